@@ -1,0 +1,43 @@
+// A non-owning view of a HyperLogLog. Registers are 32 bits wide, the narrowest that has an atomic
+// max, and only ever rise, so their final values do not depend on the order of the keys.
+#pragma once
+
+#include <cuhash/atomics.cuh>
+#include <cuhash/hash.cuh>
+
+namespace cuhash {
+
+// What one key asks of the sketch: that register `index` be at least `rank`.
+struct Observation {
+  u32 index, rank;
+};
+
+// Reading first spares nearly every atomic, since a register soon outranks most keys.
+CUHASH_FN void raise_to(u32* cell, u32 rank) {
+  if (rank > atomics::load(cell)) atomics::fetch<Op::max>(cell, rank);
+}
+
+struct Sketch {
+  u32* registers;
+  u32 precision;
+
+  CUHASH_FN u32 size() const { return 1u << precision; }
+
+  // The "xxh64" scheme, which is the register rule of Spark's HLL++.
+  template <class Key>
+  CUHASH_FN Observation observe(Key key) const {
+    constexpr u64 seed = 42;
+    u64 hash;
+    if constexpr (sizeof(Key) < 4) {
+      hash = xxh64(u32(i32(key)), seed);
+    } else {
+      hash = xxh64(canonical_bits(key), seed);
+    }
+    return {u32(hash >> 32) >> (32 - precision),
+            leading_zeros(hash << precision | 1u << (precision - 1)) + 1};
+  }
+
+  CUHASH_FN void record(Observation seen) const { raise_to(registers + seen.index, seen.rank); }
+};
+
+}  // namespace cuhash

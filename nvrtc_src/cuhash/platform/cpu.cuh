@@ -1,0 +1,112 @@
+// The CPU device: a block is one host thread, and a warp is one lane. gpu.cuh documents the names.
+#pragma once
+
+#include <sched.h>
+#include <string.h>
+
+#include <cuhash/types.cuh>
+
+#define CUHASH_FN inline __attribute__((always_inline))
+#define CUHASH_KERNEL(threads) extern "C" __attribute__((visibility("default"))) void
+
+namespace cuhash {
+
+namespace detail {
+struct Block {
+  u32 index, count;
+  u32* shared;
+};
+inline thread_local Block block;
+}  // namespace detail
+
+// The host calls this on the thread that is about to run a kernel.
+extern "C" __attribute__((visibility("default"), used)) inline void cuhash_enter_block(
+    u64 index, u64 count, u32* shared) {
+  detail::block = {u32(index), u32(count), shared};
+}
+
+constexpr bool on_gpu = false;
+constexpr u32 warp_size = 1;
+
+CUHASH_FN u32 thread_in_block() { return 0; }
+CUHASH_FN u32 threads_per_block() { return 1; }
+CUHASH_FN u32 lane() { return 0; }
+CUHASH_FN u32 warp_in_grid() { return detail::block.index; }
+CUHASH_FN u32 warps_in_grid() { return detail::block.count; }
+CUHASH_FN u32* shared_words() { return detail::block.shared; }
+
+CUHASH_FN void sync_block() {}
+CUHASH_FN void sync_warp() {}
+CUHASH_FN u32 lanes_where(bool flag) { return flag; }
+CUHASH_FN u32 lower_lanes_where(bool) { return 0; }
+CUHASH_FN u64 from_first_lane(u64 value) { return value; }
+CUHASH_FN u64 warp_sum(u64 value) { return value; }
+
+// A thread takes one stretch of indices, so that no two write to the same cache line.
+template <class Visit>
+CUHASH_FN void for_each_index(u64 count, Visit visit) {
+  const u64 share = count / warps_in_grid() + 1;
+  const u64 first = share * warp_in_grid();
+  const u64 end = first + share < count ? first + share : count;
+  for (u64 index = first; index < end; ++index) visit(index, true);
+}
+
+CUHASH_FN void fence() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+CUHASH_FN void pause() { sched_yield(); }
+
+CUHASH_FN u32 leading_zeros(u64 nonzero) { return __builtin_clzll(nonzero); }
+CUHASH_FN u64 multiply_high(u64 a, u64 b) { return u64(__uint128_t(a) * b >> 64); }
+
+CUHASH_FN u128 load_settled(const u128* address) { return *address; }
+
+CUHASH_FN u128 load_changing(const u128* address) {
+  return {__atomic_load_n(&address->low, __ATOMIC_RELAXED),
+          __atomic_load_n(&address->high, __ATOMIC_RELAXED)};
+}
+
+namespace hardware {
+
+#if defined(__GCC_HAVE_SYNC_COMPARE_AND_SWAP_16)
+constexpr bool has_wide_cas = true;
+#else
+constexpr bool has_wide_cas = false;
+#endif
+
+template <Op op, class T>
+constexpr bool has_fetch = !is_float<T> && op != Op::min && op != Op::max;
+
+template <class T>
+CUHASH_FN T load(const T* address) {
+  return __atomic_load_n(address, __ATOMIC_RELAXED);
+}
+
+template <class T>
+CUHASH_FN void store(T* address, T value) {
+  __atomic_store_n(address, value, __ATOMIC_RELAXED);
+}
+
+template <class T>
+CUHASH_FN T compare_exchange(T* address, T expected, T desired) {
+  if constexpr (is_same<T, u128>) {
+    // The __atomic form would call into libatomic at this width.
+    const __uint128_t found = __sync_val_compare_and_swap(
+        reinterpret_cast<__uint128_t*>(address), __uint128_t(expected.high) << 64 | expected.low,
+        __uint128_t(desired.high) << 64 | desired.low);
+    return {u64(found), u64(found >> 64)};
+  } else {
+    __atomic_compare_exchange_n(address, &expected, desired, false, __ATOMIC_RELAXED,
+                                __ATOMIC_RELAXED);
+    return expected;
+  }
+}
+
+template <Op op, class T>
+CUHASH_FN T fetch(T* address, T value) {
+  return op == Op::add       ? __atomic_fetch_add(address, value, __ATOMIC_RELAXED)
+         : op == Op::bit_and ? __atomic_fetch_and(address, value, __ATOMIC_RELAXED)
+         : op == Op::bit_or  ? __atomic_fetch_or(address, value, __ATOMIC_RELAXED)
+                             : __atomic_fetch_xor(address, value, __ATOMIC_RELAXED);
+}
+
+}  // namespace hardware
+}  // namespace cuhash

@@ -1,0 +1,137 @@
+// Threads, warps, loads and atomic instructions on a GPU, from sm_50 on.
+#pragma once
+
+#include <cuhash/types.cuh>
+
+#define CUHASH_FN __device__ __forceinline__
+
+// The host launches a kernel with the block size that it declares here.
+#define CUHASH_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+
+#if defined(__CUDA_ARCH__)
+#define CUHASH_ARCH __CUDA_ARCH__
+#else
+#define CUHASH_ARCH 0
+#endif
+
+namespace cuhash {
+
+constexpr bool on_gpu = true;
+constexpr u32 warp_size = 32;
+
+CUHASH_FN u32 thread_in_block() { return threadIdx.x; }
+CUHASH_FN u32 threads_per_block() { return blockDim.x; }
+CUHASH_FN u32 lane() { return threadIdx.x % warp_size; }
+CUHASH_FN u32 warp_in_grid() {
+  return blockIdx.x * (blockDim.x / warp_size) + threadIdx.x / warp_size;
+}
+CUHASH_FN u32 warps_in_grid() { return gridDim.x * (blockDim.x / warp_size); }
+
+CUHASH_FN u32* shared_words() {
+  extern __shared__ u32 cuhash_shared_words[];
+  return cuhash_shared_words;
+}
+
+// Every lane of the warp must reach these together.
+CUHASH_FN void sync_block() { __syncthreads(); }
+CUHASH_FN void sync_warp() { __syncwarp(); }
+CUHASH_FN u32 lanes_where(bool flag) { return __popc(__ballot_sync(~0u, flag)); }
+CUHASH_FN u32 lower_lanes_where(bool flag) {
+  return __popc(__ballot_sync(~0u, flag) & ((1u << lane()) - 1));
+}
+CUHASH_FN u64 from_first_lane(u64 value) { return __shfl_sync(~0u, value, 0); }
+CUHASH_FN u64 warp_sum(u64 value) {
+  for (u32 distance = warp_size / 2; distance > 0; distance /= 2) {
+    value += __shfl_xor_sync(~0u, value, distance);
+  }
+  return value;
+}
+
+// Spreads the indices below `count` over the grid. Whole warps call visit(index, in_range), and
+// they reconverge after each call: lanes left to drift apart after a probe loop issue their loads
+// one by one.
+template <class Visit>
+CUHASH_FN void for_each_index(u64 count, Visit visit) {
+  const u64 step = u64(gridDim.x) * blockDim.x;
+  for (u64 index = u64(blockIdx.x) * blockDim.x + threadIdx.x; index - lane() < count;
+       index += step) {
+    visit(index, index < count);
+    sync_warp();
+  }
+}
+
+CUHASH_FN void fence() { __threadfence(); }
+
+CUHASH_FN void pause() {
+#if CUHASH_ARCH >= 700
+  __nanosleep(200);
+#endif
+}
+
+CUHASH_FN u32 leading_zeros(u64 nonzero) { return __clzll(nonzero); }
+CUHASH_FN u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
+
+// Sixteen bytes of global memory that nothing writes during this launch.
+CUHASH_FN u128 load_settled(const u128* address) {
+  const ulonglong2 value = __ldg(reinterpret_cast<const ulonglong2*>(address));
+  return {value.x, value.y};
+}
+
+// Sixteen bytes of global memory that other threads may be writing. Each half is read whole.
+CUHASH_FN u128 load_changing(const u128* address) {
+  u128 value;
+#if CUHASH_ARCH >= 700
+  asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];"
+#else
+  asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];"
+#endif
+               : "=l"(value.low), "=l"(value.high)
+               : "l"(address)
+               : "memory");
+  return value;
+}
+
+// What the target does in one relaxed atomic instruction, on 4- and 8-byte operands.
+namespace hardware {
+
+constexpr bool has_wide_cas = CUHASH_ARCH >= 900;
+
+template <Op op, class T>
+constexpr bool has_fetch =
+    !is_float<T> || (op == Op::add && (is_same<T, f32> || CUHASH_ARCH >= 600));
+
+template <class T>
+CUHASH_FN T load(const T* address) {
+  return *static_cast<const volatile T*>(address);
+}
+
+template <class T>
+CUHASH_FN void store(T* address, T value) {
+  *static_cast<volatile T*>(address) = value;
+}
+
+template <class T>
+CUHASH_FN T compare_exchange(T* address, T expected, T desired) {
+  return atomicCAS(address, expected, desired);
+}
+
+template <Op op, class T>
+CUHASH_FN T fetch(T* address, T value) {
+  if constexpr (op == Op::min) {
+    return atomicMin(address, value);
+  } else if constexpr (op == Op::max) {
+    return atomicMax(address, value);
+  } else if constexpr (is_float<T>) {
+    return atomicAdd(address, value);
+  } else {
+    Bits<T>* const word = reinterpret_cast<Bits<T>*>(address);
+    const Bits<T> operand = value;
+    return op == Op::add       ? atomicAdd(word, operand)
+           : op == Op::bit_and ? atomicAnd(word, operand)
+           : op == Op::bit_or  ? atomicOr(word, operand)
+                               : atomicXor(word, operand);
+  }
+}
+
+}  // namespace hardware
+}  // namespace cuhash

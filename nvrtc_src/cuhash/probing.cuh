@@ -1,0 +1,49 @@
+// The order in which a key visits buckets.
+//
+// Its home is chosen by multiply-high, so hash order is memory order: a rehash sweeps both tables
+// once, and a batch sorted by hash touches one segment at a time. Each bucket is followed by the
+// other half of its 64 bytes, which memory has already delivered. The key then jumps within its
+// segment, by a step of its own, which keeps misses short at high load.
+//
+// A segment can fill while the table has room. After `home_probes` buckets the key therefore
+// starts again anywhere in the table and walks on from there, until it has seen every bucket.
+#pragma once
+
+#include <cuhash/hash.cuh>
+#include <cuhash/storage.cuh>
+
+namespace cuhash {
+
+class Probe {
+ public:
+  static constexpr u32 home_probes = 64;
+
+  CUHASH_FN Probe(u64 hash, u64 first_bucket) : hash_(hash), bucket_(first_bucket) {}
+
+  CUHASH_FN u64 bucket() const { return bucket_; }
+
+  // Moves to the next bucket. False once there is none left, which bounds every probe loop.
+  CUHASH_FN bool advance(u64 buckets) {
+    ++visited_;
+    if (visited_ % 2 == 1) {
+      bucket_ ^= 1;
+    } else if (visited_ < home_probes) {
+      // An odd number of pairs, so no pair comes twice.
+      const u32 step = u32(hash_) << 2 | 2;
+      bucket_ ^= (u32(bucket_) ^ (u32(bucket_) + step)) % segment_buckets;
+    } else if (visited_ == home_probes) {
+      bucket_ = multiply_high(scramble(hash_), buckets);
+    } else {
+      bucket_ = bucket_ + 2 < buckets ? bucket_ + 2 : bucket_ + 2 - buckets;
+      return visited_ < home_probes + buckets;
+    }
+    return true;
+  }
+
+ private:
+  u64 hash_;
+  u64 bucket_;
+  u64 visited_ = 0;
+};
+
+}  // namespace cuhash

@@ -1,0 +1,82 @@
+// The table's memory. cuhash/_table/_layout.py computes the same sizes. In order:
+//
+//   Counters   256 bytes
+//   buckets    32 bytes each, a whole number of segments
+//   side run   32 slots, of which the first two buckets are used
+//   marks      two bits a slot, zero except while the table is being cleaned
+//
+// Invariants:
+// - Zeroed memory is an empty table.
+// - An empty slot's value is zero.
+// - A bucket fills from its first slot, so it has room exactly when its last slot is empty.
+// - The two words that mark empty and erased slots are keys like any other. Each has a bucket to
+//   itself in the side run, and is stored there as `stand_in_key`.
+#pragma once
+
+#include <cuhash/platform.cuh>
+
+namespace cuhash {
+
+constexpr u32 empty_key = 0;
+constexpr u32 erased_key = 1;
+constexpr u32 stand_in_key = 2;
+
+constexpr u32 bucket_bytes = 32;
+constexpr u32 segment_buckets = 1024;  // 32 KB, which fits in any card's shared memory
+constexpr u32 run_slots = 32;
+
+struct alignas(256) Counters {
+  u64 size;
+  u64 promised;  // size, plus the room that running warps hold: see kernels/allowance.cuh
+  u64 erased;    // tombstones
+  u64 refused;   // nonzero once a write has found no room
+  u64 matches;   // the answer of the last counting lookup
+  u64 cleaning;  // tells the second launch of a cleaning that the first one ran
+};
+
+template <class Word>
+struct alignas(2 * sizeof(Word)) Slot {
+  Word key, value;
+};
+
+template <class Word>
+struct Storage {
+  static constexpr u32 bucket_slots = bucket_bytes / sizeof(Slot<Word>);
+
+  struct Bucket {
+    Slot<Word> slots[bucket_slots];
+  };
+
+  Counters* counters;
+  u64 buckets;
+
+  CUHASH_FN u64 main_slots() const { return buckets * bucket_slots; }
+  CUHASH_FN u64 all_slots() const { return main_slots() + run_slots; }
+
+  CUHASH_FN Slot<Word>* slot(u64 index) const {
+    return reinterpret_cast<Slot<Word>*>(counters + 1) + index;
+  }
+
+  CUHASH_FN u32* marks() const { return reinterpret_cast<u32*>(slot(all_slots())); }
+
+  // `changing` says whether this launch may be writing the table.
+  template <bool changing>
+  CUHASH_FN Bucket load_bucket(u64 index) const {
+    const u128* const halves = reinterpret_cast<const u128*>(slot(index * bucket_slots));
+    const u128 loaded[2] = {changing ? load_changing(halves) : load_settled(halves),
+                            changing ? load_changing(halves + 1) : load_settled(halves + 1)};
+    Bucket bucket;
+    memcpy(&bucket, loaded, bucket_bytes);
+    return bucket;
+  }
+
+  // Reads slot `index` of a table that is not changing, with its real key. False if it is free.
+  CUHASH_FN bool read_entry(u64 index, Slot<Word>& entry) const {
+    entry = *slot(index);
+    if (entry.key < stand_in_key) return false;
+    if (index >= main_slots()) entry.key = Word((index - main_slots()) / bucket_slots);
+    return true;
+  }
+};
+
+}  // namespace cuhash

@@ -1,0 +1,84 @@
+// Rehashes a table in place to be rid of its tombstones, in two launches and with no waiting.
+//
+// Each slot has two marks. Whoever sets `lifted` carries the slot's old entry to its new place.
+// Whoever sets `settled` owns the slot as that new place, and sets `lifted` with it, so an entry
+// is never overwritten before somebody has picked it up. An entry settles in the first unsettled
+// slot of its probe sequence, which is where an insert into an empty table would put it.
+#pragma once
+
+#include <cuhash/table.cuh>
+
+namespace cuhash::cleaning {
+
+constexpr u32 lifted = 1, settled = 2;
+constexpr u32 slots_per_mark_word = 16;
+
+CUHASH_FN u32 marks_of(u32 mark_word, u64 slot) {
+  return mark_word >> 2 * (slot % slots_per_mark_word) & (lifted | settled);
+}
+
+// Returns the marks that the slot had before.
+CUHASH_FN u32 set_marks(u32* mark_words, u64 slot, u32 marks) {
+  u32* const word = mark_words + slot / slots_per_mark_word;
+  const u32 before = marks_of(atomics::load(word), slot);
+  if ((before & marks) == marks) return before;
+  return marks_of(atomics::fetch<Op::bit_or>(word, marks << 2 * (slot % slots_per_mark_word)),
+                  slot);
+}
+
+template <class Word>
+CUHASH_FN Slot<Word> read_slot(const Slot<Word>* slot) {
+  return {atomics::load(&slot->key), atomics::load(&slot->value)};
+}
+
+// Settles `entry`, and returns the entry that this lifted in turn, or a free one.
+template <class Word>
+CUHASH_FN Slot<Word> settle(const Table<Word>& table, Slot<Word> entry) {
+  Probe at = table.probe(entry.key);
+  do {
+    for (u32 offset = 0; offset < table.bucket_slots; ++offset) {
+      const u64 index = at.bucket() * table.bucket_slots + offset;
+      const u32 before = set_marks(table.marks(), index, lifted | settled);
+      if (before & settled) continue;
+      Slot<Word>* const slot = table.slot(index);
+      const Slot<Word> displaced = before & lifted ? Slot<Word>{} : read_slot(slot);
+      // Pairs with the fence in resettle(): whoever lifted this slot has finished reading it.
+      if (before & lifted) fence();
+      atomics::store(&slot->key, entry.key);
+      atomics::store(&slot->value, entry.value);
+      return displaced;
+    }
+  } while (at.advance(table.buckets));
+  return {};
+}
+
+template <class Word>
+CUHASH_FN void resettle(const Table<Word>& table) {
+  for_each_index(table.main_slots(), [&](u64 index, bool in_range) {
+    if (!in_range) return;
+    // Read before the mark is set, since from then on the slot may be overwritten. If it already
+    // has been, the mark says so and what was read is dropped.
+    Slot<Word> entry = read_slot(table.slot(index));
+    if (entry.key < stand_in_key) return;
+    fence();
+    if (set_marks(table.marks(), index, lifted) & lifted) return;
+    // Every round settles a slot for good, so the chain ends.
+    while (entry.key >= stand_in_key) entry = settle(table, entry);
+  });
+}
+
+// Empties the slots that nothing settled in, and clears the marks for the next cleaning.
+template <class Word>
+CUHASH_FN void sweep(const Table<Word>& table) {
+  for_each_index(table.main_slots() / slots_per_mark_word, [&](u64 word, bool in_range) {
+    if (!in_range) return;
+    const u32 marks = table.marks()[word];
+    table.marks()[word] = 0;
+    for (u32 offset = 0; offset < slots_per_mark_word; ++offset) {
+      if (marks_of(marks, offset) & settled) continue;
+      *table.slot(word * slots_per_mark_word + offset) = {};
+    }
+  });
+}
+
+}  // namespace cuhash::cleaning
