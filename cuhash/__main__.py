@@ -1,0 +1,5 @@
+import sys
+
+from cuhash._cli import main
+
+sys.exit(main())

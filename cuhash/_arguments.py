@@ -1,0 +1,26 @@
+"""Checks on plain Python arguments."""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+
+def integer(name: str, value: Any, lowest: int | None = None, highest: int | None = None) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    number = operator.index(value)
+    if lowest is not None and number < lowest:
+        raise ValueError(f"{name} must be at least {lowest}, not {number}")
+    if highest is not None and number > highest:
+        raise ValueError(f"{name} must be at most {highest}, not {number}")
+    return number
+
+
+def choice(name: str, value: Any, choices: Collection[str]) -> str:
+    """Returns `value` as `choices` spells it."""
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a string, not {value!r}")
+    cleaned = value.strip().lower()
+    if cleaned not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return cleaned

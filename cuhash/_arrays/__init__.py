@@ -1,0 +1,19 @@
+"""Other libraries' arrays in and out, and the stream order of the calls that use them."""
+
+from cuhash._arrays._array import Array
+from cuhash._arrays._call import Call, Timeline
+from cuhash._arrays._operands import as_input, as_output, as_values, library_like
+from cuhash._arrays._results import Result
+from cuhash._arrays._view import View
+
+__all__ = [
+    "Array",
+    "Call",
+    "Result",
+    "Timeline",
+    "View",
+    "as_input",
+    "as_output",
+    "as_values",
+    "library_like",
+]

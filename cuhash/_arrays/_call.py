@@ -1,0 +1,223 @@
+"""One call on a container: its turn, its stream, and the lifetime of the memory that it uses."""
+
+import itertools
+import math
+import threading
+from typing import Any
+
+import numpy as np
+
+from cuhash._arrays._array import Array
+from cuhash._arrays._view import View
+from cuhash._compile._modules import CONVERT
+from cuhash._dtypes import DType
+from cuhash._runtime import HOST, LEGACY_STREAM, Device, Memory, Module, Stream, load_module
+
+_KERNEL_AXES = 6
+
+
+class Timeline:
+    """Makes the calls on one container take effect in the order made, whatever their streams."""
+
+    def __init__(self, device: Device, noun: str, capturable: bool) -> None:
+        self.device = device
+        self.noun = noun
+        self.capturable = capturable
+        self.lock = threading.Lock()
+        self.closed = False
+        # Replays of a captured call happen without the host's knowledge.
+        self.was_captured = False
+        # Where the last call ran, and an event that follows it.
+        self.stream: Stream | None = None
+        self.event: Any = None
+        self.converter: Module | None = None
+
+    def branch(self) -> "Timeline":
+        """A timeline for a new container, whose calls follow those made so far on this one."""
+        branch = Timeline(self.device, self.noun, self.capturable)
+        with self.lock:
+            branch.stream, branch.event = self.stream, self.event
+        return branch
+
+
+class Call:
+    """A context manager. `views` are the call's arrays; anything else among them is passed over."""
+
+    __slots__ = (
+        "timeline", "device", "stream", "capturing", "held", "written",
+        "_asked", "_views", "_scratch", "_nbytes", "_pushed",
+    )  # fmt: skip
+
+    stream: Stream
+
+    def __init__(self, timeline: Timeline, stream: Any, *views: Any) -> None:
+        self.timeline = timeline
+        self.device = device = timeline.device
+        self._asked = None if stream is None else (_handle_of(stream), stream)
+        self._views = views = tuple([view for view in views if type(view) is View])
+        # Kept alive until the call's work ends.
+        self.held: list[Any] = [views]
+        # The arrays that receive results.
+        self.written: list[View] = []
+        self._scratch: list[Memory] = []
+        self._nbytes = 0
+        for view in views:
+            if view.ordinal != device.ordinal and view.ordinal != HOST:
+                raise ValueError(
+                    f"an array is on cuda:{view.ordinal} and the {timeline.noun} is on "
+                    f"{device.name}: move the array there first"
+                )
+            self._nbytes += view.size * view.dtype.width
+
+    def __enter__(self) -> "Call":
+        timeline = self.timeline
+        self._pushed = False
+        timeline.lock.acquire()
+        try:
+            if timeline.closed:
+                raise ValueError(f"the {timeline.noun} is closed: make a new one")
+            self._pushed = self.device.activate()
+            self.stream = stream = self._choose_stream()
+            self.capturing = stream.is_capturing()
+            if self.capturing:
+                self._join_capture()
+            else:
+                self._wait_for_earlier_work()
+        except BaseException:
+            self._leave()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            if not self.capturing:
+                self._finish()
+        finally:
+            self._leave()
+
+    def _choose_stream(self) -> Stream:
+        if self._asked is not None:
+            return self.device.stream(*self._asked)
+        for view in self._views:
+            if view.stream is not None and view.library.has_current_stream:
+                return self.device.stream(view.stream, view.stream_owner)
+        last = self.timeline.stream
+        if last is None or getattr(last.owner, "is_closed", False):
+            return self.device.stream(LEGACY_STREAM)
+        return self.device.stream(last.handle, last.owner)
+
+    def _join_capture(self) -> None:
+        if not self.timeline.capturable:
+            raise ValueError(
+                f"a graph would outlive this {self.timeline.noun}'s memory when it grows: make it "
+                "with grow=False"
+            )
+        self.timeline.was_captured = True
+
+    def _wait_for_earlier_work(self) -> None:
+        stream, timeline = self.stream, self.timeline
+        if stream is not timeline.stream and timeline.event is not None:
+            stream.wait_for_event(timeline.event)
+        for view in self._views:
+            if view.event is not None:
+                stream.wait_for_event(view.event)
+            elif view.stream is not None and view.stream != stream.handle:
+                stream.wait_for_stream(self.device.stream(view.stream))
+
+    def _finish(self) -> None:
+        stream, timeline = self.stream, self.timeline
+        for memory in self._scratch:
+            stream.release(memory)
+        timeline.event = event = stream.finish(self.held, self._nbytes)
+        timeline.stream = stream
+        for view in self.written:
+            if type(view.array) is Array:
+                view.array._ready = event
+            elif self._asked is None and view.stream is not None and view.stream != stream.handle:
+                # The caller named no stream, so will read the result on the array's own.
+                self.device.stream(view.stream).wait_for_event(event)
+
+    def _leave(self) -> None:
+        if self._pushed:
+            self.device.deactivate()
+        self.timeline.lock.release()
+
+    def refuse_capture(self) -> None:
+        if self.capturing:
+            raise ValueError(
+                "this call cannot be captured in a graph, because it would allocate or wait. "
+                "Capture only calls on contiguous GPU arrays of the container's dtypes, with out="
+            )
+
+    def allocate(self, nbytes: int) -> Memory:
+        self.refuse_capture()
+        memory = self.stream.allocate(nbytes)
+        self.held.append(memory)
+        return memory
+
+    def scratch(self, nbytes: int) -> int:
+        """The address of memory that lasts as long as the call's work."""
+        self._scratch.append(self.allocate(nbytes))
+        return self._scratch[-1].address
+
+    def download(self, address: int, count: int, dtype: Any) -> np.ndarray[Any, Any]:
+        """Waits for the call's work so far."""
+        self.wait_for_replays()
+        copy = np.empty(count, dtype)
+        self.stream.download(copy, address)
+        return copy
+
+    def wait_for_replays(self) -> None:
+        self.refuse_capture()
+        if self.timeline.was_captured:
+            self.device.synchronize()
+
+    def read(self, view: View, dtype: DType) -> int:
+        """The address of the array on the device, contiguous and in `dtype`."""
+        if view.is_packed_as(dtype, self.device.ordinal) or not view.size:
+            return view.address
+        packed = self.scratch(view.size * dtype.width)
+        if view.ordinal == self.device.ordinal:
+            self.convert(view, packed, dtype, to_view=False)
+        else:
+            self.stream.upload(packed, np.ascontiguousarray(view.as_numpy(), dtype.numpy))
+        return packed
+
+    def read_values(self, values: View | int, dtype: DType) -> tuple[int, int, int]:
+        """The kernels' `Values`: an address, a step, and a scalar for when there is no address."""
+        if isinstance(values, int):
+            return 0, 0, values
+        return self.read(values, dtype), 1 if values.shape else 0, 0
+
+    def convert(self, view: View, packed: int, dtype: DType, to_view: bool) -> None:
+        """Copies between an array on the device, of any layout, and packed memory."""
+        if self.timeline.converter is None:
+            self.timeline.converter = load_module(self.device, CONVERT)
+        kernel = self.timeline.converter.kernel("convert")
+        axes = view.axes()
+        inner = (axes + [(1, 0)] * _KERNEL_AXES)[:_KERNEL_AXES]
+        count = math.prod(extent for extent, _ in inner)
+        outer = [
+            [step * stride for step in range(extent)] for extent, stride in axes[_KERNEL_AXES:]
+        ]
+        for index, offsets in enumerate(itertools.product(*reversed(outer))):
+            kernel.launch(
+                self.stream,
+                count,
+                *(view.address + sum(offsets), view.dtype.code),
+                *(packed + index * count * dtype.width, dtype.code),
+                *(count, int(to_view)),
+                *itertools.chain.from_iterable(inner),
+            )
+
+
+def _handle_of(stream: Any) -> int:
+    if getattr(stream, "is_closed", False):
+        raise ValueError("the stream is closed")
+    if hasattr(stream, "cuda_stream"):  # torch
+        return int(stream.cuda_stream)
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    if type(stream).__module__.startswith("cupy.cuda.stream"):  # before CuPy 14
+        return int(stream.ptr)
+    raise TypeError(f"stream must be a cuda.core, CuPy or torch stream, not {stream!r}")

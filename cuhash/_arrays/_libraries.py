@@ -1,0 +1,217 @@
+"""One adapter for each kind of array. torch and CuPy are reached only once the caller has imported
+them, and are read directly, which is several times quicker than DLPack."""
+
+import contextlib
+import math
+import sys
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from cuhash import _dtypes
+from cuhash._arrays._array import OWN, Array, OwnLibrary
+from cuhash._arrays._view import Library, Shape, View, unless_c_order
+from cuhash._dtypes import DType
+from cuhash._runtime import HOST, LEGACY_STREAM, Device, Stream
+from cuhash._runtime._devices import get_device
+
+_DLPACK_ON_GPU = (2, 13)  # CUDA, and CUDA managed
+
+
+class _NumPy(Library):
+    def view(self, array: Any) -> View:
+        if isinstance(array, np.ma.MaskedArray):
+            raise TypeError("a masked array is ambiguous: pass its .compressed() or .filled()")
+        dtype = _dtypes.of_array(array.dtype)
+        writable = array.flags.writeable and array.dtype.isnative
+        if not array.dtype.isnative:
+            array = array.astype(dtype.numpy)
+        strides = None if array.flags.c_contiguous else array.strides
+        view = View(self, array, array.ctypes.data, array.shape, strides, dtype, HOST)
+        view.writable = writable
+        return view
+
+    def empty(
+        self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
+    ) -> Any:
+        try:
+            return np.empty(shape, dtype.numpy)
+        except MemoryError:
+            raise get_device("cpu").out_of_memory(math.prod(shape) * dtype.width) from None
+
+
+class _Torch(Library):
+    has_current_stream = True
+
+    def __init__(self) -> None:
+        self._torch: Any = sys.modules["torch"]
+
+    def view(self, array: Any) -> View:
+        on_gpu = array.is_cuda
+        if not (on_gpu or array.is_cpu) or array.layout is not self._torch.strided:
+            raise TypeError(
+                f"a {array.layout} tensor on {array.device} cannot be read: pass a dense one on a "
+                "CUDA device or the CPU"
+            )
+        dtype = _dtypes.of_array(array.dtype)
+        # A lazily negated tensor holds the values that it was made from.
+        is_negated = array.is_neg()
+        if is_negated:
+            array = array.resolve_neg()
+        strides = None if array.is_contiguous() else tuple(s * dtype.width for s in array.stride())
+        view = View(
+            self, array, array.data_ptr(), tuple(array.shape), strides, dtype, array.get_device()
+        )
+        view.writable = not is_negated
+        if on_gpu:
+            view.stream = self._current_stream(view.ordinal)
+        return view
+
+    def empty(
+        self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
+    ) -> Any:
+        torch = self._torch
+        scalar_type = getattr(torch, dtype.name)
+        if on_host or device.ordinal == HOST:
+            return torch.empty(shape, dtype=scalar_type, device="cpu")
+        try:
+            if self._current_stream(device.ordinal) == stream.handle:
+                return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
+            with torch.cuda.stream(self._wrap(stream, device)):
+                return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
+        except torch.cuda.OutOfMemoryError as error:
+            raise device.out_of_memory(math.prod(shape) * dtype.width) from error
+
+    def _current_stream(self, ordinal: int) -> int:
+        # torch.cuda.current_stream() costs as much as a launch.
+        return self._torch._C._cuda_getCurrentRawStream(ordinal) or LEGACY_STREAM
+
+    def _wrap(self, stream: Stream, device: Device) -> Any:
+        if stream.handle == LEGACY_STREAM:
+            return self._torch.cuda.default_stream(device.ordinal)
+        return self._torch.cuda.ExternalStream(stream.handle, device.ordinal)
+
+
+class _CuPy(Library):
+    has_current_stream = True
+
+    def __init__(self) -> None:
+        self._cupy: Any = sys.modules["cupy"]
+
+    def view(self, array: Any) -> View:
+        data = array.data
+        strides = None if array.flags.c_contiguous else array.strides
+        dtype = _dtypes.of_array(array.dtype)
+        view = View(self, array, data.ptr, array.shape, strides, dtype, data.device_id)
+        view.stream_owner = self._cupy.cuda.get_current_stream(view.ordinal)
+        view.stream = view.stream_owner.ptr or LEGACY_STREAM
+        return view
+
+    def empty(
+        self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
+    ) -> Any:
+        if device.ordinal == HOST:
+            raise ValueError("a container on the CPU cannot make CuPy arrays: pass another like=")
+        cuda = self._cupy.cuda
+        scope: Any = contextlib.nullcontext()
+        if (cuda.get_current_stream().ptr or LEGACY_STREAM) != stream.handle:
+            scope = self._wrap(stream)
+        try:
+            with scope:
+                return self._cupy.empty(shape, dtype.numpy)
+        except cuda.memory.OutOfMemoryError as error:
+            raise device.out_of_memory(math.prod(shape) * dtype.width) from error
+
+    def _wrap(self, stream: Stream) -> Any:
+        cuda = self._cupy.cuda
+        if stream.handle == LEGACY_STREAM:
+            return cuda.Stream.null
+        if not hasattr(cuda.Stream, "from_external"):  # before CuPy 14
+            return cuda.ExternalStream(stream.handle)
+        return cuda.Stream.from_external(
+            SimpleNamespace(__cuda_stream__=lambda: (0, stream.handle))
+        )
+
+
+class _DLPack(OwnLibrary):
+    def __init__(self, is_mutable: bool) -> None:
+        self._is_mutable = is_mutable
+
+    def view(self, array: Any) -> View:
+        from cuda.core.utils import StridedMemoryView
+
+        kind, ordinal = array.__dlpack_device__()
+        on_gpu = kind in _DLPACK_ON_GPU
+        try:
+            # The producer makes the default stream wait for it, and the call then waits for that.
+            lent = StridedMemoryView.from_dlpack(array, LEGACY_STREAM if on_gpu else -1)
+        except BufferError as error:
+            raise TypeError(f"a {type(array).__name__} could not be read: {error}") from error
+        dtype = _dtypes.of_array(lent.dtype)
+        strides = lent.strides and tuple(stride * dtype.width for stride in lent.strides)
+        strides = unless_c_order(lent.shape, strides, dtype.width)
+        view = View(self, lent, lent.ptr, lent.shape, strides, dtype, ordinal if on_gpu else HOST)
+        view.writable = self._is_mutable and not lent.readonly
+        view.stream = LEGACY_STREAM if on_gpu else None
+        return view
+
+
+class _CudaArrayInterface(OwnLibrary):
+    """Read here because StridedMemoryView refuses version 2."""
+
+    def view(self, array: Any) -> View:
+        from cuhash._runtime import _driver
+
+        interface = array.__cuda_array_interface__
+        if interface.get("mask") is not None:
+            raise TypeError("a masked array is ambiguous: drop or fill the masked elements first")
+        if not np.dtype(interface["typestr"]).isnative:
+            raise TypeError("a GPU array must be little-endian")
+        address, is_read_only = interface["data"]
+        shape, dtype = tuple(interface["shape"]), _dtypes.of_array(interface["typestr"])
+        strides = unless_c_order(shape, interface.get("strides"), dtype.width)
+        ordinal = _driver.ordinal_of_address(address) if address else _driver.current_ordinal()
+        view = View(self, array, address or 0, shape, strides, dtype, ordinal)
+        view.writable = not is_read_only
+        # Numba names no stream for work on the default one.
+        view.stream = interface.get("stream") or LEGACY_STREAM
+        return view
+
+
+NUMPY = _NumPy()
+
+_by_type: dict[type, Library | None] = {np.ndarray: NUMPY, Array: OWN, list: None, tuple: None}
+
+
+def library_of(array: Any) -> Library | None:
+    """None for what is not an array: a Python value, or something that converts to NumPy."""
+    try:
+        return _by_type[type(array)]
+    except KeyError:
+        pass
+    library = _identify(array)
+    # Whether an object has the protocols can differ between objects of a type.
+    if isinstance(library, _Torch | _CuPy):
+        _by_type[type(array)] = library
+    return library
+
+
+def library_named(module_name: str) -> Library | None:
+    known: dict[str, type[Library]] = {"numpy": _NumPy, "torch": _Torch, "cupy": _CuPy}
+    return known[module_name]() if module_name in known else None
+
+
+def _identify(array: Any) -> Library | None:
+    if isinstance(array, np.ndarray):
+        return NUMPY
+    if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
+        return _Torch()
+    if "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
+        return _CuPy()
+    if hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
+        # JAX does not mark its buffers read-only.
+        return _DLPack(is_mutable=not type(array).__module__.startswith("jax"))
+    if hasattr(array, "__cuda_array_interface__"):
+        return _CudaArrayInterface()
+    return None

@@ -1,0 +1,88 @@
+"""Checks a call's array arguments, before anything is locked or changed."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from cuhash._arrays import _python_values
+from cuhash._arrays._array import OWN
+from cuhash._arrays._libraries import NUMPY, library_named, library_of
+from cuhash._arrays._view import Library, Shape, View
+from cuhash._dtypes import DType
+from cuhash._runtime import HOST
+
+_BUFFERS = (bytes, bytearray, memoryview)
+
+
+def as_input(array: Any, dtype: DType, role: str) -> View:
+    library = library_of(array)
+    view = library.view(array) if library else NUMPY.view(_to_numpy(array, dtype, role))
+    if view.dtype is not dtype and not dtype.holds_all_of(view.dtype):
+        raise TypeError(
+            f"{role} must be {dtype}, which cannot hold every {view.dtype}: cast the array "
+            f"yourself, or make the container with {view.dtype}"
+        )
+    return view
+
+
+def _to_numpy(values: Any, dtype: DType, role: str) -> np.ndarray[Any, Any]:
+    if isinstance(values, _BUFFERS):
+        return np.asarray(memoryview(values))
+    if hasattr(values, "__array__") and not isinstance(values, np.generic):
+        return np.asarray(values)
+    return _python_values.to_numpy(values, dtype, role)
+
+
+def as_values(values: Any, dtype: DType, shape: Shape, role: str) -> View | int:
+    """One value for each key, or one for them all. A number comes back as its bits."""
+    if isinstance(values, _python_values.NUMBERS):
+        return _python_values.scalar_bits(values, dtype, role)
+    view = as_input(values, dtype, role)
+    if view.shape not in (shape, ()):
+        raise ValueError(
+            f"{role} has shape {view.shape} and keys has {shape}: pass one value for each key, or "
+            "a scalar"
+        )
+    return view
+
+
+def as_output(out: Any, dtype: DType, shape: Shape) -> View | None:
+    if out is None:
+        return None
+    library = library_of(out)
+    view = library.view(out) if library else None
+    if view is None or not view.writable:
+        raise TypeError(f"out must be a writable array, and this {type(out).__name__} is not")
+    if view.dtype is not dtype:
+        raise TypeError(f"out must be {dtype}, not {view.dtype}")
+    if view.shape != shape:
+        raise ValueError(f"out has shape {view.shape} and keys has {shape}: they must be the same")
+    if view.strides is not None and view.size and _may_overlap_itself(view):
+        raise ValueError("the elements of out overlap: pass an array with a place for each result")
+    return view
+
+
+def _may_overlap_itself(view: View) -> bool:
+    span = view.dtype.width
+    for stride, extent in sorted((abs(stride), extent) for extent, stride in view.axes()):
+        if stride < span:
+            return True
+        span += stride * (extent - 1)
+    return False
+
+
+def library_like(like: Any) -> tuple[Library, View | None, bool]:
+    """The library for the results of a call with no array argument, the view of `like` if it is
+    an array, and whether the results belong on the host."""
+    if like is None:
+        return OWN, None, False
+    if isinstance(like, ModuleType):
+        return library_named(like.__name__) or OWN, None, False
+    library = library_of(like)
+    if library is None:
+        if not isinstance(like, list | tuple):
+            raise TypeError(f"like must be an array or a library such as torch, not {like!r}")
+        return NUMPY, None, True
+    view = library.view(like)
+    return library, view, view.ordinal == HOST

@@ -1,0 +1,103 @@
+"""What cuhash knows about an array, whichever library it came from."""
+
+import math
+from abc import ABC, abstractmethod
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from cuhash._dtypes import DType
+from cuhash._runtime import Device, Stream
+
+Shape = tuple[int, ...]
+
+
+class Library(ABC):
+    # Whether its views carry a "current stream", which calls then run on by default.
+    has_current_stream = False
+
+    @abstractmethod
+    def view(self, array: Any) -> "View": ...
+
+    @abstractmethod
+    def empty(
+        self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
+    ) -> Any:
+        """A new array for a result. `on_host` says where the array that it answers lives."""
+
+
+class View:
+    __slots__ = (
+        "library", "array", "address", "shape", "size", "strides", "dtype", "ordinal",
+        "writable", "stream", "stream_owner", "event",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        library: Library,
+        array: Any,
+        address: int,
+        shape: Shape,
+        strides: Shape | None,
+        dtype: DType,
+        ordinal: int,
+    ) -> None:
+        self.library = library
+        # Keeps the memory alive.
+        self.array = array
+        self.address = address
+        self.shape = shape
+        self.size = math.prod(shape)
+        # In bytes, and None for C order.
+        self.strides = strides
+        self.dtype = dtype
+        self.ordinal = ordinal
+        self.writable = True
+        # Work that may still be using the array: a stream's handle, or an event.
+        self.stream: int | None = None
+        self.stream_owner: Any = None
+        self.event: Any = None
+
+    def is_packed_as(self, dtype: DType, ordinal: int) -> bool:
+        """Whether a kernel on that device can use the memory as it is."""
+        return (
+            self.strides is None
+            and self.dtype is dtype
+            and self.ordinal == ordinal
+            and self.address % dtype.width == 0
+        )
+
+    def axes(self) -> list[tuple[int, int]]:
+        """(extent, stride) for as few axes as describe the array, the fastest first."""
+        if self.strides is None:
+            return [(self.size, self.dtype.width)]
+        return merged_axes(self.shape, self.strides)
+
+    def as_numpy(self) -> np.ndarray[Any, Any]:
+        """The same memory, which must be the host's."""
+        interface = {
+            "version": 3,
+            "data": (self.address, not self.writable),
+            "shape": self.shape,
+            "strides": self.strides,
+            "typestr": f"<u{self.dtype.width}",
+        }
+        holder = SimpleNamespace(__array_interface__=interface, array=self.array)
+        return np.asarray(holder).view(self.dtype.numpy)
+
+
+def merged_axes(shape: Shape, strides: Shape) -> list[tuple[int, int]]:
+    axes: list[tuple[int, int]] = []
+    for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if axes and stride == axes[-1][0] * axes[-1][1]:
+            axes[-1] = (axes[-1][0] * extent, axes[-1][1])
+        elif extent != 1:
+            axes.append((extent, stride))
+    return axes
+
+
+def unless_c_order(shape: Shape, strides: Shape | None, width: int) -> Shape | None:
+    if strides is None or merged_axes(shape, strides) in ([], [(math.prod(shape), width)]):
+        return None
+    return strides

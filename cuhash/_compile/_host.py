@@ -1,0 +1,85 @@
+"""Builds a module for the CPU device, as a shared library, with the host's C++ compiler."""
+
+import platform
+import shlex
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuhash import _settings
+from cuhash._compile._modules import ModuleSpec, sources_digest
+from cuhash._compile._toolchains import Headers, toolkit_headers
+from cuhash._errors import CompileError
+from cuhash._resources import SOURCES
+
+_FLAGS = (
+    *("-x", "c++", "-std=c++17", "-O2", "-shared", "-fPIC", "-fvisibility=hidden"),
+    # Slots are read as words, as floats and as 16-byte units.
+    "-fno-strict-aliasing",
+    *(("-mcx16",) if platform.machine() == "x86_64" else ()),
+)
+_INSTALL = (
+    "install g++ or clang++ (`apt install g++`, `dnf install gcc-c++` or "
+    "`conda install cxx-compiler`), or set CXX to a C++17 compiler"
+)
+
+
+def find_compiler() -> tuple[str, ...]:
+    """The command that runs the compiler: CXX, else the first of the usual names."""
+    chosen = _settings.text("CXX")
+    for name, *arguments in [shlex.split(chosen)] if chosen else [["c++"], ["g++"], ["clang++"]]:
+        if found := shutil.which(name):
+            return (found, *arguments)
+    missing = f"CXX is {chosen!r}, which was not found" if chosen else "none was found"
+    raise CompileError(f"The CPU device needs a C++ compiler, and {missing}: {_INSTALL}.")
+
+
+@dataclass(frozen=True)
+class HostBuild:
+    spec: ModuleSpec
+    atomics: str
+    compiler: tuple[str, ...]
+
+    def identity(self) -> str:
+        """Everything that the resulting bytes depend on."""
+        program = Path(self.compiler[0]).stat()
+        return repr(
+            (
+                sources_digest(),
+                self.spec.name,
+                self._command(),
+                (program.st_size, program.st_mtime_ns),
+                (platform.machine(), platform.libc_ver()),
+                self._headers().identity,
+            )
+        )
+
+    def run(self) -> bytes:
+        includes = [f"-I{directory}" for directory in (SOURCES, *self._headers().directories)]
+        with tempfile.TemporaryDirectory() as folder:
+            library = Path(folder) / "module.so"
+            compiler = subprocess.run(
+                [*self._command(), *includes, self.spec.source, "-o", library],
+                capture_output=True,
+                text=True,
+                errors="replace",
+            )
+            if compiler.returncode != 0 or not library.exists():
+                raise CompileError(
+                    f"{self.compiler[0]} could not build {self.spec.name}. If it is not a working "
+                    f"C++17 compiler, {_INSTALL}.",
+                    compiler.stderr,
+                )
+            return library.read_bytes()
+
+    def _command(self) -> list[str]:
+        defines = [f"-D{define}" for define in self.spec.defines_for(self.atomics)]
+        return [*self.compiler, *_FLAGS, *defines]
+
+    def _headers(self) -> Headers:
+        if self.spec.uses_atomics and self.atomics == "atomic_ref":
+            # CCCL 3.0 includes the runtime's headers if it sees them, and the wheel's lack crt/.
+            return toolkit_headers(13, ("cccl",))
+        return Headers((), "")

@@ -1,0 +1,86 @@
+"""Builds a module for a GPU target with a given NVRTC."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from cuhash._compile import _nvrtc_worker
+from cuhash._compile._modules import ModuleSpec, sources_digest
+from cuhash._compile._toolchains import Nvrtc, installed_nvrtcs, toolkit_headers
+from cuhash._errors import CompileError
+from cuhash._resources import SOURCES
+from cuhash.arch import Target
+
+
+@dataclass(frozen=True)
+class GpuBuild:
+    spec: ModuleSpec
+    atomics: str
+    target: Target
+    nvrtc: Nvrtc
+
+    def identity(self) -> str:
+        """Everything that the resulting bytes depend on."""
+        headers = toolkit_headers(self.nvrtc.version[0]).identity if self._needs_toolkit else None
+        return repr(
+            (
+                sources_digest(),
+                self.spec.name,
+                self._options(),
+                str(self.target),
+                self.nvrtc.release,
+                headers,
+            )
+        )
+
+    def run(self) -> bytes:
+        includes = [SOURCES]
+        if self._needs_toolkit:
+            includes += toolkit_headers(self.nvrtc.version[0]).directories
+        request = {
+            "library": str(self.nvrtc.library),
+            "text": self.spec.source.read_text(encoding="utf-8"),
+            "ptx": self.target.is_ptx,
+            "options": self._options() | {"include_path": [str(path) for path in includes]},
+        }
+        try:
+            return _nvrtc_worker.run(request) if self._is_loaded_here() else _run_apart(request)
+        except _nvrtc_worker.Rejected as rejection:
+            raise CompileError(
+                f"NVRTC {self.nvrtc} could not build {self.spec.name} for {self.target} "
+                f"with {self.atomics}:",
+                str(rejection),
+            ) from None
+
+    @property
+    def _needs_toolkit(self) -> bool:
+        return self.spec.uses_atomics and self.atomics == "atomic_ref"
+
+    def _options(self) -> dict[str, Any]:
+        return {
+            "name": self.spec.source.name,
+            "arch": f"sm_{self.target.capability}{self.target.suffix}",
+            "std": "c++17",
+            "define_macro": list(self.spec.defines_for(self.atomics)) or None,
+        }
+
+    def _is_loaded_here(self) -> bool:
+        # Asking loads the newest one, unless another library has already loaded its own.
+        if self.nvrtc != installed_nvrtcs()[0]:
+            return False
+        from cuda.bindings import nvrtc
+
+        return tuple(nvrtc.nvrtcVersion()[1:]) == self.nvrtc.version
+
+
+def _run_apart(request: dict[str, Any]) -> bytes:
+    worker = subprocess.run(
+        [sys.executable, "-P", _nvrtc_worker.__file__],
+        input=json.dumps(request).encode(),
+        capture_output=True,
+    )
+    if worker.returncode != 0:
+        raise _nvrtc_worker.Rejected(worker.stderr.decode(errors="replace"))
+    return worker.stdout

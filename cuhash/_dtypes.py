@@ -1,0 +1,98 @@
+"""The one table of dtypes: C type, width, legal roles and reductions, and lossless casts."""
+
+from enum import IntEnum
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+
+class Kind(IntEnum):
+    """Numbered as in nvrtc_src/kernels/convert.cu."""
+
+    SIGNED = 0
+    UNSIGNED = 1
+    IEEE_FLOAT = 2
+    BRAIN_FLOAT = 3
+
+
+class DType:
+    """One row of the table. There is one instance of each, so they compare by identity."""
+
+    def __init__(self, scalar: type, c_type: str, kind: Kind, digits: int) -> None:
+        self.numpy: np.dtype[Any] = np.dtype(scalar)
+        self.name = self.numpy.name
+        self.width = self.numpy.itemsize
+        self.c_type = c_type
+        self.kind = kind
+        self.code = kind * 256 + self.width
+        self.is_float = kind >= Kind.IEEE_FLOAT
+        # Binary digits of magnitude that it holds exactly.
+        self.digits = digits
+        self.reductions = ("add", "min", "max") + (() if self.is_float else ("and", "or", "xor"))
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def holds_all_of(self, other: "DType") -> bool:
+        if other.is_float:
+            return other is self or (self.is_float and self.width > other.width)
+        if self.kind is Kind.UNSIGNED and other.kind is Kind.SIGNED:
+            return False
+        return self.digits >= other.digits
+
+
+BOOL = DType(np.bool_, "u8", Kind.UNSIGNED, 1)
+UINT32 = DType(np.uint32, "u32", Kind.UNSIGNED, 32)
+
+KEY_DTYPES = (
+    DType(np.int8, "i8", Kind.SIGNED, 7),
+    DType(np.int16, "i16", Kind.SIGNED, 15),
+    DType(np.int32, "i32", Kind.SIGNED, 31),
+    DType(np.int64, "i64", Kind.SIGNED, 63),
+    DType(np.uint8, "u8", Kind.UNSIGNED, 8),
+    DType(np.uint16, "u16", Kind.UNSIGNED, 16),
+    UINT32,
+    DType(np.uint64, "u64", Kind.UNSIGNED, 64),
+    DType(np.float32, "f32", Kind.IEEE_FLOAT, 24),
+    DType(np.float64, "f64", Kind.IEEE_FLOAT, 53),
+)
+VALUE_DTYPES = (
+    *KEY_DTYPES,
+    DType(np.float16, "f16", Kind.IEEE_FLOAT, 11),
+    DType(ml_dtypes.bfloat16, "bf16", Kind.BRAIN_FLOAT, 8),
+)
+_ARRAY_DTYPES = (BOOL, *VALUE_DTYPES)
+_BY_NAME = {dtype.name: dtype for dtype in _ARRAY_DTYPES}
+
+# NumPy's and torch's own dtype objects, as arrays have shown them.
+_by_library_dtype: dict[Any, DType] = {}
+
+
+def _name_of(spelling: Any) -> str:
+    if isinstance(spelling, str) or type(spelling).__module__ == "torch":
+        spelling = str(spelling).strip().removeprefix("torch.")
+        if spelling.lower() in _BY_NAME:
+            return str(spelling.lower())
+    try:
+        # np.dtype(None) is float64.
+        return "None" if spelling is None else np.dtype(spelling).name
+    except (TypeError, ValueError):
+        return str(spelling)
+
+
+def named(spelling: Any, role: str, allowed: tuple[DType, ...]) -> DType:
+    """The dtype that a NumPy, CuPy or torch dtype or a string names."""
+    name = _name_of(spelling)
+    dtype = _BY_NAME.get(name)
+    if dtype is None or dtype not in allowed:
+        raise TypeError(f"{role} must be one of {', '.join(map(str, allowed))}, not {name}")
+    return dtype
+
+
+def of_array(library_dtype: Any) -> DType:
+    dtype = _by_library_dtype.get(library_dtype)
+    if dtype is None:
+        dtype = named(library_dtype, "an array's dtype", _ARRAY_DTYPES)
+        _by_library_dtype[library_dtype] = dtype
+    return dtype

@@ -1,0 +1,158 @@
+"""The HyperLogLog sketch."""
+
+from typing import Any
+
+import numpy as np
+
+from cuhash import _arguments, _dtypes, _estimator
+from cuhash._arrays import Call, Result, as_input, library_like
+from cuhash._compile._modules import sketch_module
+from cuhash._container import Container
+from cuhash._dtypes import UINT32
+from cuhash._runtime import Kernel
+
+_BYTES_PER_LOAD = 16
+
+# Kernels that keep a block's registers in shared memory, fastest first, and their bits a register.
+_BLOCK_KERNELS = (("sketch_add_words", 32), ("sketch_add_nibbles", 4))
+
+# Below so many keys a register, clearing and flushing those copies costs more than they save.
+_KEYS_PER_REGISTER_FOR_BLOCKS = 64
+
+
+class HyperLogLog(Container):
+    """Estimates how many distinct keys it has seen, in 2**precision registers.
+
+    The registers are the same for any order, batching, strategy and device.
+    """
+
+    def __init__(
+        self,
+        dtype: Any = "int64",
+        precision: int = 14,
+        *,
+        scheme: str = "xxh64",
+        atomics: str = "auto",
+        device: Any = None,
+        stream: Any = None,
+    ) -> None:
+        self._key = _dtypes.named(dtype, "dtype", _dtypes.KEY_DTYPES)
+        self._precision = _arguments.integer("precision", precision, 4, 18)
+        self._scheme = _arguments.choice("scheme", scheme, ("xxh64",))
+        self._size = 1 << self._precision
+        super().__init__(sketch_module(self._key), atomics, device, capturable=True)
+        with Call(self._timeline, stream) as call:
+            self._memory = call.allocate(self._size * UINT32.width)
+            call.stream.zero(self._memory.address, self._memory.nbytes)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._key.numpy
+
+    @property
+    def precision(self) -> int:
+        return self._precision
+
+    @property
+    def scheme(self) -> str:
+        return self._scheme
+
+    @property
+    def relative_error(self) -> float:
+        """The standard deviation of count() over the true count."""
+        return _estimator.relative_error(self._precision)
+
+    @property
+    def nbytes(self) -> int:
+        """The device memory that it holds."""
+        return 0 if self._timeline.closed else self._memory.nbytes
+
+    def add(self, keys: Any, *, stream: Any = None) -> None:
+        keys = as_input(keys, self._key, "keys")
+        with Call(self._timeline, stream, keys) as call:
+            if keys.size:
+                self._adding_kernel(call, keys.size).launch(
+                    call.stream,
+                    keys.size * self._key.width // _BYTES_PER_LOAD,
+                    *(self._registers(call), self._precision),
+                    *(call.read(keys, self._key), keys.size),
+                )
+
+    def _adding_kernel(self, call: Call, keys: int) -> Kernel:
+        if keys >= _KEYS_PER_REGISTER_FOR_BLOCKS * self._size:
+            for name, bits in _BLOCK_KERNELS:
+                if self._size * bits // 8 <= call.device.shared_memory:
+                    return self._module.kernel(name, self._size * bits // 8)
+        return self._module.kernel("sketch_add_direct")
+
+    def count(self, *, stream: Any = None) -> int:
+        """The estimate of how many distinct keys have been added."""
+        return round(_estimator.estimate(self.registers(stream=stream)))
+
+    def registers(self, *, stream: Any = None) -> np.ndarray[Any, np.dtype[np.uint8]]:
+        with Call(self._timeline, stream) as call:
+            return call.download(self._memory.address, self._size, np.uint32).astype(np.uint8)
+
+    def merge(self, other: "HyperLogLog", *, stream: Any = None) -> None:
+        """Adds everything that `other` has seen. It may be on another device."""
+        self._check_mergeable(other)
+        # A snapshot, so that no call holds two containers' locks.
+        snapshot = other._snapshot(stream) if other.device == self.device else other.registers()
+        theirs = as_input(snapshot, UINT32, "registers")
+        with Call(self._timeline, stream, theirs) as call:
+            self._module.kernel("sketch_merge").launch(
+                call.stream,
+                self._size,
+                self._registers(call),
+                call.read(theirs, UINT32),
+                self._size,
+            )
+
+    def _check_mergeable(self, other: Any) -> None:
+        if not isinstance(other, HyperLogLog):
+            raise TypeError(f"only a HyperLogLog can be merged, not a {type(other).__name__}")
+        for setting in ("scheme", "dtype", "precision"):
+            ours, theirs = getattr(self, setting), getattr(other, setting)
+            if ours != theirs:
+                raise ValueError(
+                    f"the sketches differ in {setting}, {ours} and {theirs}, so their registers "
+                    f"mean different things: make both with the same {setting}"
+                )
+
+    def _snapshot(self, stream: Any) -> Any:
+        library, _, on_host = library_like(None)
+        with Call(self._timeline, stream) as call:
+            copy = Result.new(call, library, on_host, (self._size,), UINT32)
+            call.stream.copy(copy.address, self._registers(call), self._memory.nbytes)
+            return copy.deliver()
+
+    def clear(self, *, stream: Any = None) -> None:
+        with Call(self._timeline, stream) as call:
+            call.stream.zero(self._registers(call), self._memory.nbytes)
+
+    def __or__(self, other: "HyperLogLog") -> "HyperLogLog":
+        if not isinstance(other, HyperLogLog):
+            return NotImplemented
+        union = self.copy()
+        union.merge(other)
+        return union
+
+    def __ior__(self, other: "HyperLogLog") -> "HyperLogLog":
+        self.merge(other)
+        return self
+
+    def __repr__(self) -> str:
+        state = "closed" if self._timeline.closed else f"precision={self._precision}"
+        return f"<cuhash.HyperLogLog of {self._key} on {self.device}, {state}>"
+
+    def _registers(self, call: Call) -> int:
+        call.held.append(self._memory)
+        return self._memory.address
+
+    def _copy_memory(self, call: Call) -> None:
+        original = self._registers(call)
+        self._memory = call.allocate(self._memory.nbytes)
+        call.stream.copy(self._memory.address, original, self._memory.nbytes)
+
+    def _release_memory(self, call: Call) -> None:
+        call.stream.release(self._memory)

@@ -1,0 +1,120 @@
+"""The CPU device. Work runs before the call that queues it returns, so streams have no effect."""
+
+import ctypes
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cuhash._runtime._interface import HOST, LEGACY_STREAM, Device, Kernel, Memory, Stream
+
+_ALIGNMENT = 256
+
+# Fewer items than this do not repay starting a thread.
+_WORK_PER_THREAD = 1 << 14
+
+
+class CpuDevice(Device):
+    name = "cpu"
+    ordinal = HOST
+    # As much as the largest cards have, so that the CPU takes the paths that they do.
+    shared_memory = 227 * 1024
+
+    def __init__(self) -> None:
+        self.total_memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        self.threads = len(os.sched_getaffinity(0))
+        self._stream = _CpuStream(self)
+
+    def activate(self) -> bool:
+        return False
+
+    def deactivate(self) -> None:
+        pass
+
+    def stream(self, handle: int, owner: Any = None) -> Stream:
+        return self._stream
+
+    def load(self, image: bytes, is_ptx: bool) -> ctypes.CDLL:
+        with tempfile.TemporaryDirectory() as folder:
+            library = Path(folder) / "module.so"
+            library.write_bytes(image)
+            return ctypes.CDLL(str(library))
+
+    def kernel(self, code: ctypes.CDLL, name: str, shared_bytes: int) -> Kernel:
+        return _CpuKernel(self, code, name, shared_bytes)
+
+    def synchronize(self) -> None:
+        pass
+
+    def return_memory(self, stream: Stream) -> None:
+        pass
+
+
+class _CpuStream(Stream):
+    handle = LEGACY_STREAM
+
+    def __init__(self, device: CpuDevice) -> None:
+        self._device = device
+
+    def allocate(self, nbytes: int) -> Memory:
+        if nbytes > self._device.total_memory:
+            raise self._device.out_of_memory(nbytes)
+        try:
+            block = np.empty(nbytes + _ALIGNMENT, np.uint8)
+        except MemoryError:
+            raise self._device.out_of_memory(nbytes) from None
+        start = block.ctypes.data
+        return Memory(start + -start % _ALIGNMENT, nbytes, block)
+
+    def release(self, memory: Memory) -> None:
+        memory.owner = None
+
+    def zero(self, address: int, nbytes: int) -> None:
+        ctypes.memset(address, 0, nbytes)
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        ctypes.memmove(target, source, nbytes)
+
+    def is_capturing(self) -> bool:
+        return False
+
+    def wait_for_event(self, event: Any) -> None:
+        pass
+
+    def wait_for_stream(self, other: Stream) -> None:
+        pass
+
+    def finish(self, held: list[Any], nbytes: int) -> None:
+        return None
+
+
+class _CpuKernel(Kernel):
+    def __init__(self, device: CpuDevice, code: ctypes.CDLL, name: str, shared_bytes: int) -> None:
+        self._device = device
+        self._enter_block = code["cuhash_enter_block"]
+        self._function = code[name]
+        self._shared_bytes = shared_bytes
+
+    def warps(self, work: int) -> int:
+        return max(1, min(self._device.threads, work // _WORK_PER_THREAD))
+
+    def launch(self, stream: Stream, work: int, *arguments: int) -> None:
+        blocks = self.warps(work)
+        words = [ctypes.c_int64(argument) for argument in arguments]
+
+        def run_block(index: int) -> None:
+            shared = ctypes.create_string_buffer(self._shared_bytes)
+            self._enter_block(ctypes.c_int64(index), ctypes.c_int64(blocks), shared)
+            self._function(*words)
+
+        if blocks == 1:
+            run_block(0)
+            return
+        # ctypes releases the GIL. A pool for each launch leaves no thread for a fork to lose, and
+        # waits for every block even on Ctrl-C.
+        with ThreadPoolExecutor(blocks) as pool:
+            for block in [pool.submit(run_block, index) for index in range(blocks)]:
+                block.result()

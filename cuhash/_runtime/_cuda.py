@@ -1,0 +1,209 @@
+"""A CUDA device, on its primary context, which is the one that every array library uses."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from cuda import core
+from cuda.bindings import driver
+
+from cuhash._errors import Error
+from cuhash._runtime._driver import Result, check, is_pinned
+from cuhash._runtime._in_flight import InFlight
+from cuhash._runtime._interface import LEGACY_STREAM, Device, Kernel, Memory, Stream
+
+_PER_THREAD_STREAM = 2
+_REMEMBERED_STREAMS = 256
+_WARP_SIZE = 32
+
+# The share of the card's memory that the pool keeps for reuse, since mapping it anew is slow.
+_POOL_SHARE = 1 / 16
+
+
+class CudaDevice(Device):
+    def __init__(self, ordinal: int) -> None:
+        self.name = f"cuda:{ordinal}"
+        self.ordinal = ordinal
+        previous = check(driver.cuCtxGetCurrent())
+        try:
+            self._start(core.Device(ordinal))
+        except Exception as error:  # cuda.core's CUDAError is private
+            raise Error(
+                f"{self.name} failed to start ({error}). Check it with nvidia-smi, or pass "
+                'device="cpu".'
+            ) from error
+        finally:
+            driver.cuCtxSetCurrent(previous)
+
+    def _start(self, gpu: Any) -> None:
+        gpu.set_current()
+        self.gpu = gpu
+        self._context = check(driver.cuCtxGetCurrent())
+        self._context_id = int(self._context)
+        self.capability = 10 * gpu.compute_capability.major + gpu.compute_capability.minor
+        major, rest = divmod(check(driver.cuDriverGetVersion()), 1000)
+        self.driver_version = (major, rest // 10)
+        self.total_memory = check(driver.cuDeviceTotalMem(self.ordinal))
+        self.shared_memory = max(
+            gpu.properties.max_shared_memory_per_block,
+            gpu.properties.max_shared_memory_per_block_optin,
+        )
+        self.in_flight = InFlight(self._context, gpu.create_event)
+        # Memory that is simply dropped is freed here: the stream that allocated it may be gone.
+        self.freeing_stream = gpu.create_stream()
+        self._streams: dict[Any, _CudaStream] = {}
+        self._has_pool = gpu.properties.memory_pools_supported
+        if not self._has_pool:
+            self.allocator = gpu.memory_resource
+            return
+        self.allocator = core.DeviceMemoryResource(gpu, core.DeviceMemoryResourceOptions())
+        check(
+            driver.cuMemPoolSetAttribute(
+                self.allocator.handle,
+                driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                driver.cuuint64_t(int(self.total_memory * _POOL_SHARE)),
+            )
+        )
+
+    def activate(self) -> bool:
+        if int(driver.cuCtxGetCurrent()[1] or 0) == self._context_id:
+            return False
+        check(driver.cuCtxPushCurrent(self._context))
+        return True
+
+    def deactivate(self) -> None:
+        driver.cuCtxPopCurrent()
+
+    def stream(self, handle: int, owner: Any = None) -> Stream:
+        handle = handle or LEGACY_STREAM
+        key = (handle, threading.current_thread()) if handle == _PER_THREAD_STREAM else handle
+        stream = self._streams.get(key)
+        if stream is None:
+            if int(check(driver.cuStreamGetCtx(handle))) != self._context_id:
+                raise ValueError(f"the stream is not on {self.name}: pass one that is")
+            if len(self._streams) >= _REMEMBERED_STREAMS:
+                self._streams.clear()
+            stream = self._streams[key] = _CudaStream(self, handle)
+        if owner is not None:
+            stream.owner = owner
+        return stream
+
+    def load(self, image: bytes, is_ptx: bool) -> Any:
+        return core.ObjectCode.from_ptx(image) if is_ptx else core.ObjectCode.from_cubin(image)
+
+    def kernel(self, code: Any, name: str, shared_bytes: int) -> Kernel:
+        return _CudaKernel(self, code.get_kernel(name), shared_bytes)
+
+    def synchronize(self) -> None:
+        check(driver.cuCtxSynchronize())
+
+    def return_memory(self, stream: Stream) -> None:
+        check(driver.cuStreamSynchronize(stream.handle))
+        self.in_flight.collect()
+        self.freeing_stream.sync()
+        if self._has_pool:
+            check(driver.cuMemPoolTrimTo(self.allocator.handle, 0))
+
+
+class _CudaStream(Stream):
+    def __init__(self, device: CudaDevice, handle: int) -> None:
+        self._device = device
+        self.handle = handle
+        self.raw = driver.CUstream(handle)
+        self.core = core.Stream.from_handle(handle)
+
+    def allocate(self, nbytes: int) -> Memory:
+        device = self._device
+        if nbytes > device.total_memory:
+            raise device.out_of_memory(nbytes)
+        buffer = self._try_allocate(nbytes)
+        if buffer is None:
+            # Finished work may be holding the memory.
+            device.return_memory(self)
+            buffer = self._try_allocate(nbytes)
+        if buffer is None:
+            raise device.out_of_memory(nbytes)
+        buffer.set_deallocation_stream(device.freeing_stream)
+        return Memory(int(buffer.handle), nbytes, buffer)
+
+    def _try_allocate(self, nbytes: int) -> Any:
+        try:
+            return self._device.allocator.allocate(max(nbytes, 1), stream=self.core)
+        except Exception as error:  # cuda.core's CUDAError is private
+            if Result.CUDA_ERROR_OUT_OF_MEMORY.name not in str(error):
+                raise
+            return None
+
+    def release(self, memory: Memory) -> None:
+        memory.owner.close(self.core)
+
+    def zero(self, address: int, nbytes: int) -> None:
+        check(driver.cuMemsetD8Async(address, 0, nbytes, self.raw))
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        check(driver.cuMemcpyAsync(target, source, nbytes, self.raw))
+
+    def upload(self, target: int, source: np.ndarray[Any, Any]) -> None:
+        super().upload(target, source)
+        # The driver has read pageable memory by now, but reads pinned memory later.
+        if is_pinned(source.ctypes.data):
+            check(driver.cuStreamSynchronize(self.raw))
+
+    def download(self, target: np.ndarray[Any, Any], source: int) -> None:
+        super().download(target, source)
+        check(driver.cuStreamSynchronize(self.raw))
+        self._device.in_flight.collect()
+
+    def is_capturing(self) -> bool:
+        return self.handle != LEGACY_STREAM and bool(check(driver.cuStreamIsCapturing(self.raw)))
+
+    def wait_for_event(self, event: Any) -> None:
+        check(driver.cuStreamWaitEvent(self.raw, event.handle, 0))
+
+    def wait_for_stream(self, other: Stream) -> None:
+        event = self._device.gpu.create_event()
+        check(driver.cuEventRecord(event.handle, other.handle))
+        self.wait_for_event(event)
+
+    def finish(self, held: list[Any], nbytes: int) -> Any:
+        return self._device.in_flight.add(self, held, nbytes)
+
+
+class _CudaKernel(Kernel):
+    """Starts no more blocks than the card runs at once; kernels loop over the rest of the work."""
+
+    def __init__(self, device: CudaDevice, kernel: Any, shared_bytes: int) -> None:
+        self._kernel = kernel
+        self._shared_bytes = shared_bytes
+        self._threads: int = kernel.attributes.max_threads_per_block
+        properties = device.gpu.properties
+        if shared_bytes > properties.max_shared_memory_per_block:
+            # Always the most, since other launches of this kernel share the setting.
+            check(
+                driver.cuKernelSetAttribute(
+                    driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                    device.shared_memory,
+                    kernel.handle,
+                    device.ordinal,
+                )
+            )
+        resident = kernel.occupancy.max_active_blocks_per_multiprocessor(
+            self._threads, shared_bytes
+        )
+        self._most_blocks: int = max(resident, 1) * properties.multiprocessor_count
+        self._configs: dict[int, Any] = {}
+
+    def _blocks(self, work: int) -> int:
+        return min(work // self._threads + 1, self._most_blocks)
+
+    def warps(self, work: int) -> int:
+        return self._blocks(work) * self._threads // _WARP_SIZE
+
+    def launch(self, stream: Any, work: int, *arguments: int) -> None:
+        blocks = self._blocks(work)
+        config = self._configs.get(blocks)
+        if config is None:
+            config = self._configs[blocks] = core.LaunchConfig(
+                grid=blocks, block=self._threads, shmem_size=self._shared_bytes
+            )
+        core.launch(stream.core, config, self._kernel, *arguments)

@@ -1,0 +1,68 @@
+"""Turns a `device=` argument into a device. CUDA is imported only when a GPU may be meant."""
+
+import functools
+import re
+import threading
+import warnings
+from typing import Any
+
+from cuhash import _settings
+from cuhash._errors import UnsupportedError
+from cuhash._runtime._cpu import CpuDevice
+from cuhash._runtime._interface import HOST, Device
+
+_lock = threading.Lock()
+_devices: dict[int, Device] = {}
+
+
+def get_device(device: Any) -> Device:
+    ordinal = _ordinal(device)
+    with _lock:
+        if ordinal not in _devices:
+            _devices[ordinal] = _open(ordinal)
+        return _devices[ordinal]
+
+
+def _open(ordinal: int) -> Device:
+    if ordinal == HOST:
+        return CpuDevice()
+    from cuhash._runtime._cuda import CudaDevice
+
+    return CudaDevice(ordinal)
+
+
+def _ordinal(device: Any) -> int:
+    origin = "device"
+    if device is None:
+        origin, device = "CUHASH_DEVICE", _settings.text("CUHASH_DEVICE")
+    if not (device is None or isinstance(device, str) or type(device).__module__ == "torch"):
+        raise TypeError(f'device must be a string such as "cuda:0" or "cpu", not {device!r}')
+    match = re.fullmatch(r"cpu|cuda(?::([0-9]{1,9}))?", str(device).strip().lower())
+    if device is not None and not match:
+        raise ValueError(f'{origin} must be "cuda", "cuda:N" or "cpu", not {device!r}')
+    if match and match[0] == "cpu":
+        return HOST
+
+    from cuhash._runtime import _driver
+
+    count = _driver.visible_gpus()
+    if device is None and count == 0:
+        _warn_of_no_gpu()
+        return HOST
+    wanted = int(match[1]) if match and match[1] else None
+    if count <= (wanted or 0):
+        raise UnsupportedError(
+            f"{origin} is {str(device)!r}, but the number of visible GPUs is {count}. "
+            'Check nvidia-smi and CUDA_VISIBLE_DEVICES, or choose "cpu".'
+        )
+    return _driver.current_ordinal() if wanted is None else wanted
+
+
+@functools.cache
+def _warn_of_no_gpu() -> None:
+    warnings.warn(
+        'cuhash sees no GPU and will run on the CPU. Pass device="cpu" or set CUHASH_DEVICE=cpu to '
+        "say that this is intended.",
+        RuntimeWarning,
+        stacklevel=6,
+    )

@@ -1,0 +1,54 @@
+"""The CUDA driver's own calls, for what cuda.core lacks or does too slowly for every call."""
+
+from typing import Any
+
+from cuda.bindings import driver
+
+from cuhash._errors import Error
+
+Result = driver.CUresult
+
+
+def check(returned: tuple[Any, ...]) -> Any:
+    """The last value that a driver call returned, unless it failed."""
+    if returned[0]:
+        raise Error(
+            f"CUDA failed with {returned[0].name}. If an earlier kernel faulted, restart the "
+            "process; otherwise check the GPU with nvidia-smi."
+        )
+    return returned[-1]
+
+
+def visible_gpus() -> int:
+    """Zero where there is no driver or no GPU. A GPU that is there but fails to start raises."""
+    try:
+        (result,) = driver.cuInit(0)
+    except RuntimeError:  # the driver's library is not installed
+        return 0
+    if result in (Result.CUDA_ERROR_NO_DEVICE, Result.CUDA_ERROR_STUB_LIBRARY):
+        return 0
+    if result:
+        raise Error(
+            f"The CUDA driver failed to start ({result.name}). Check the GPU with nvidia-smi, or "
+            'pass device="cpu". A process forked after CUDA started cannot use it: use spawn.'
+        )
+    return int(check(driver.cuDeviceGetCount()))
+
+
+def current_ordinal() -> int:
+    result, device = driver.cuCtxGetDevice()
+    return 0 if result else int(device)
+
+
+def ordinal_of_address(address: int) -> int:
+    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    result, ordinal = driver.cuPointerGetAttribute(attribute, address)
+    if result:
+        raise ValueError(f"the array's address {address:#x} is not GPU memory ({result.name})")
+    return int(ordinal)
+
+
+def is_pinned(host_address: int) -> bool:
+    # The plural call answers 0 for pageable memory, where the singular one fails.
+    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+    return bool(check(driver.cuPointerGetAttributes(1, [attribute], host_address))[0])

@@ -1,0 +1,132 @@
+"""What the containers need of a device. Addresses and kernel arguments are Python ints."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cuhash._errors import OutOfMemoryError
+
+# The ordinal of host memory, and so of the CPU device.
+HOST = -1
+
+# CUDA's handle for the default stream.
+LEGACY_STREAM = 1
+
+
+class Memory:
+    """An allocation aligned to 256 bytes. Dropping it frees it, so work in flight must hold it."""
+
+    __slots__ = ("address", "nbytes", "owner")
+
+    def __init__(self, address: int, nbytes: int, owner: Any) -> None:
+        self.address = address
+        self.nbytes = nbytes
+        self.owner = owner
+
+
+class Stream(ABC):
+    """A queue of work on a device. Only download() waits for it."""
+
+    handle: int
+    # The caller's stream object, which keeps the handle valid.
+    owner: Any = None
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Memory: ...
+
+    @abstractmethod
+    def release(self, memory: Memory) -> None:
+        """Frees it once the work queued so far is done."""
+
+    @abstractmethod
+    def zero(self, address: int, nbytes: int) -> None: ...
+
+    @abstractmethod
+    def copy(self, target: int, source: int, nbytes: int) -> None: ...
+
+    def upload(self, target: int, source: np.ndarray[Any, Any]) -> None:
+        """Copies a contiguous host array, which the caller may change as soon as this returns."""
+        self.copy(target, source.ctypes.data, source.nbytes)
+
+    def download(self, target: np.ndarray[Any, Any], source: int) -> None:
+        """Fills a contiguous host array."""
+        self.copy(target.ctypes.data, source, target.nbytes)
+
+    @abstractmethod
+    def is_capturing(self) -> bool: ...
+
+    @abstractmethod
+    def wait_for_event(self, event: Any) -> None: ...
+
+    @abstractmethod
+    def wait_for_stream(self, other: "Stream") -> None: ...
+
+    @abstractmethod
+    def finish(self, held: list[Any], nbytes: int) -> Any:
+        """Keeps `held` alive until the work queued so far is done. Returns an event for that."""
+
+
+class Kernel(ABC):
+    @abstractmethod
+    def warps(self, work: int) -> int:
+        """How many warps launch() starts for `work` items."""
+
+    @abstractmethod
+    def launch(self, stream: Stream, work: int, *arguments: int) -> None:
+        """Each argument is a signed 64-bit integer."""
+
+
+class Device(ABC):
+    name: str
+    ordinal: int
+    total_memory: int
+    # The most that one block can have, in bytes.
+    shared_memory: int
+    # 10 x major + minor. The CPU has none.
+    capability: int | None = None
+    # The newest CUDA that the driver knows.
+    driver_version: tuple[int, int] = (0, 0)
+
+    @abstractmethod
+    def activate(self) -> bool:
+        """Makes the device current. If that returns True, deactivate() must follow."""
+
+    @abstractmethod
+    def deactivate(self) -> None: ...
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        pushed = self.activate()
+        try:
+            yield
+        finally:
+            if pushed:
+                self.deactivate()
+
+    @abstractmethod
+    def stream(self, handle: int, owner: Any = None) -> Stream:
+        """The same object for the same stream."""
+
+    @abstractmethod
+    def load(self, image: bytes, is_ptx: bool) -> Any: ...
+
+    @abstractmethod
+    def kernel(self, code: Any, name: str, shared_bytes: int) -> Kernel:
+        """An entry point of what load() returned."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Waits for every stream."""
+
+    @abstractmethod
+    def return_memory(self, stream: Stream) -> None:
+        """Waits for `stream`, and gives back to the system what has been freed."""
+
+    def out_of_memory(self, nbytes: int) -> OutOfMemoryError:
+        return OutOfMemoryError(
+            f"{self.name} has no room for {nbytes:,} more bytes, of {self.total_memory:,} in all. "
+            "Free other arrays and their library's cache, use smaller batches, or raise max_load."
+        )

@@ -1,0 +1,66 @@
+"""The sizes of a table. nvrtc_src/cuhash/storage.cuh describes the memory that they measure."""
+
+import math
+from dataclasses import dataclass, replace
+
+DEFAULT_MAX_LOAD = 0.5
+
+# The first fields of `Counters`, 8 bytes each.
+COUNTERS = ("size", "promised", "erased", "refused", "matches")
+
+_COUNTERS_BYTES = 256
+_BUCKET_BYTES = 32
+_SEGMENT_BYTES = 1024 * _BUCKET_BYTES
+_RUN_SLOTS = 32
+_SLOTS_PER_MARK_BYTE = 4
+
+# Beyond any memory, yet small enough for exact arithmetic.
+_ABSURD_CAPACITY = 1 << 52
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Of the slots beyond `capacity`, a third may hold keys that are about to make the table
+    grow, a third may be tombstones, and a third is always empty, so that misses end quickly."""
+
+    slot_bytes: int
+    max_load: float
+    grows: bool
+    capacity: int = 0
+    slots: int = 0
+
+    def holding(self, capacity: int) -> "Layout":
+        """The smallest table like this one that holds so many keys."""
+        capacity = min(capacity, _ABSURD_CAPACITY)
+        segment_slots = _SEGMENT_BYTES // self.slot_bytes
+        slots = max(1, math.ceil(capacity / self.max_load / segment_slots)) * segment_slots
+        if self.grows:
+            capacity = max(capacity, int(slots * self.max_load))
+        return replace(self, capacity=capacity, slots=slots)
+
+    @property
+    def buckets(self) -> int:
+        return self.slots * self.slot_bytes // _BUCKET_BYTES
+
+    @property
+    def nbytes(self) -> int:
+        marks = self.slots // _SLOTS_PER_MARK_BYTE
+        return _COUNTERS_BYTES + (self.slots + _RUN_SLOTS) * self.slot_bytes + marks
+
+    @property
+    def tolerated_tombstones(self) -> int:
+        return (self.slots - self.capacity) // 3
+
+    @property
+    def size_limit(self) -> int:
+        """The most keys that it ever holds."""
+        return self.capacity + (self.tolerated_tombstones if self.grows else 0)
+
+    @property
+    def listing_stride(self) -> int:
+        """See nvrtc_src/kernels/listing.cuh. The golden ratio spreads every stretch most evenly."""
+        runs = self.slots // _RUN_SLOTS + 1
+        stride = round(runs * (math.sqrt(5) - 1) / 2)
+        while math.gcd(stride, runs) != 1:
+            stride += 1
+        return stride
