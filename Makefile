@@ -1,0 +1,40 @@
+# Each target makes the environment that it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+CUDA_FILES = $(shell find nvrtc_src examples -name '*.cu' -o -name '*.cuh')
+
+.PHONY: demo test lint format bench
+
+# make demo FILES="a.txt some/folder"
+demo: .venv/has-cuhash
+	$(BIN)/python examples/count_ngrams.py $(FILES)
+
+# The tests of torch, CuPy, JAX and Numba input skip unless those are there: make test WITH=torch
+test: lint
+	$(if $(WITH),$(BIN)/pip install --quiet $(WITH))
+	$(BIN)/pytest -m exclusive
+	$(BIN)/pytest -m "not exclusive" --numprocesses auto --maxprocesses 8
+
+lint: .venv/has-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CUDA_FILES)
+
+format: .venv/has-test
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(CUDA_FILES)
+
+bench: .venv/has-bench
+	$(BIN)/pytest benchmarks --benchmark-quiet
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/has-cuhash: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@

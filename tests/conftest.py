@@ -1,0 +1,77 @@
+"""Fixtures that run a test on each device and with each strategy."""
+
+import functools
+import os
+
+import hypothesis
+import pytest
+from support import needs_gpu
+
+import cuhash
+from cuhash._runtime import get_device
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    # The fixtures here only name a device and a strategy.
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if hasattr(config, "cache"):
+        os.environ.setdefault("CUHASH_CACHE_DIR", str(config.cache.mkdir("cuhash")))
+    # Left alone, JAX takes most of the card for itself.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    for name in ("CUHASH_DEVICE", "CUHASH_ATOMICS", "CUHASH_MATRIX"):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def device(request, monkeypatch):
+    if request.param == "cpu":
+        # More threads than a small machine has cores, so that they are preempted in mid-write.
+        monkeypatch.setattr(get_device("cpu"), "threads", 4)
+    return request.param
+
+
+@pytest.fixture(params=["cas", "atomic_ref"])
+def atomics(request):
+    return request.param
+
+
+@pytest.fixture
+def make_map(device, atomics):
+    return functools.partial(cuhash.HashMap, device=device, atomics=atomics)
+
+
+@pytest.fixture
+def make_sketch(device, atomics):
+    return functools.partial(cuhash.HyperLogLog, device=device, atomics=atomics)
+
+
+@pytest.fixture(params=["int32", "int64"])
+def word(request):
+    """A dtype for each slot size: 8 bytes, and 16."""
+    return request.param
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def gpu_torch(torch):
+    if not torch.cuda.is_available():
+        pytest.skip("this torch has no CUDA")
+    return torch
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")

@@ -1,0 +1,109 @@
+"""Data and oracles that the tests share."""
+
+import os
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+import xxhash
+
+from cuhash._runtime._driver import visible_gpus
+
+ROOT = Path(__file__).resolve().parent.parent
+
+GPUS = visible_gpus()
+needs_gpu = pytest.mark.skipif(GPUS == 0, reason="no GPU is visible")
+
+INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+KEY_DTYPES = [*INTEGERS, "float32", "float64"]
+VALUE_DTYPES = [*KEY_DTYPES, "float16", "bfloat16"]
+
+
+def numpy_dtype(name):
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+def bits(array):
+    return np.asarray(array).view(f"u{array.dtype.itemsize}")
+
+
+def random_bits(count, dtype, seed=0):
+    """Every bit pattern is as likely, so floats include NaNs and subnormals."""
+    dtype = numpy_dtype(dtype)
+    return np.frombuffer(np.random.default_rng(seed).bytes(count * dtype.itemsize), dtype).copy()
+
+
+def distinct(count, dtype="int64", start=0):
+    """Scattered integers. Calls whose ranges of start..start+count do not meet share none."""
+    indices = np.arange(start, start + count, dtype=np.uint64)
+    return (indices * np.uint64(0x9E3779B97F4A7C15)).astype(dtype)
+
+
+def to_numpy(array):
+    if hasattr(array, "copy_to_host"):
+        return array.copy_to_host()
+    if hasattr(array, "cpu"):
+        return array.cpu().numpy()
+    return array.get() if hasattr(array, "get") else np.asarray(array)
+
+
+def contents(hash_map):
+    keys, values = hash_map.items(like=np)
+    as_dict = dict(zip(keys.tolist(), values.tolist(), strict=True))
+    assert len(as_dict) == len(keys) == len(hash_map), "a key is stored twice, or miscounted"
+    return as_dict
+
+
+def assert_holds(hash_map, keys, values):
+    """The map holds exactly these distinct keys, as lookups and as items() see it."""
+    values = np.broadcast_to(np.asarray(values, hash_map.value_dtype), np.shape(keys))
+    assert len(hash_map) == len(keys)
+    looked_up, found = hash_map.find(keys)
+    assert found.all()
+    np.testing.assert_array_equal(bits(looked_up), bits(values))
+    listed_keys, listed_values = hash_map.items(like=np)
+    listed, expected = np.argsort(listed_keys), np.argsort(keys)
+    np.testing.assert_array_equal(listed_keys[listed], keys[expected])
+    np.testing.assert_array_equal(bits(listed_values[listed]), bits(values[expected]))
+
+
+def key_bytes(key, dtype):
+    if dtype.kind == "f":
+        key = float("nan") if key != key else key + 0.0
+        return struct.pack("<f" if dtype.itemsize == 4 else "<d", key)
+    return key.to_bytes(max(dtype.itemsize, 4), "little", signed=dtype.kind == "i")
+
+
+def reference_hashes(keys):
+    return [xxhash.xxh64_intdigest(key_bytes(key, keys.dtype), 42) for key in keys.tolist()]
+
+
+def reference_registers(hashes, precision):
+    registers = [0] * 2**precision
+    for hashed in hashes:
+        index, rest = divmod(hashed, 2 ** (64 - precision))
+        registers[index] = max(registers[index], 64 - precision - rest.bit_length() + 1)
+    return np.array(registers, np.uint8)
+
+
+def run_python(*arguments, cwd=None, **environment):
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    variables = {name: str(value) for name, value in environment.items()}
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": path} | variables,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+
+
+def python_output(code, **environment):
+    finished = run_python("-c", code, **environment)
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout.strip()
