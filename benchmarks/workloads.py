@@ -1,0 +1,36 @@
+"""The keys that all benchmarks share."""
+
+import pytest
+
+torch = pytest.importorskip("torch")
+cupy = pytest.importorskip("cupy")
+if not torch.cuda.is_available():
+    pytest.skip("the benchmarks need a GPU", allow_module_level=True)
+
+KEYS = 100_000_000
+
+
+def distinct_keys(count, dtype, start=0):
+    """Random-looking keys. Calls whose ranges of start..start+count do not meet share none."""
+    dtype = getattr(torch, dtype)
+    half = dtype.itemsize * 4
+    keys = torch.arange(start, start + count, dtype=dtype, device="cuda")
+    # Each step is a bijection on the dtype's bits.
+    for multiplier in (0x2C1B3C6D, 0x297A2D39, 0x5BD1E995):
+        keys *= multiplier
+        keys ^= keys >> half & (1 << half) - 1
+    return keys
+
+
+def shuffled(keys):
+    return keys[torch.randperm(len(keys), device="cuda", generator=_generator())]
+
+
+def drawn_keys(count, choices):
+    """`count` int64 keys, each drawn from `choices` values."""
+    rows = torch.randint(choices, (count,), device="cuda", generator=_generator())
+    return distinct_keys(choices, "int64")[rows]
+
+
+def _generator():
+    return torch.Generator("cuda").manual_seed(0)
