@@ -53,13 +53,16 @@ def test_first_use(benchmark, report, tmp_path, atomics, cache, source, target):
             "CUHASH_CACHE_DIR": str(folder),
             "CUHASH_ATOMICS": atomics,
             "CUDA_CACHE_DISABLE": "1",
+            # Bytecode is kept, as it is for an installed package.
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": str(tmp_path.parent / "bytecode"),
         }
         output = subprocess.check_output(
             [sys.executable, "-c", FIRST_USE], env=os.environ | variables, text=True
         )
         runs.append(output.split())
 
-    benchmark.pedantic(first_use, rounds=3, warmup_rounds=int(cache == "warm"))
+    benchmark.pedantic(first_use, rounds=3, warmup_rounds=1)
     assert [origin for _, origin in runs[-3:]] == [source] * 3
     taken = statistics.median(float(duration) for duration, _ in runs[-3:])
     report(SECTION, f"First use with a {cache} cache, s", atomics, taken, target)

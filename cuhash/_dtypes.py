@@ -29,6 +29,9 @@ class DType:
         self.is_float = kind >= Kind.IEEE_FLOAT
         # Binary digits of magnitude that it holds exactly.
         self.digits = digits
+        # The integers that a kernel argument carries for it unchanged.
+        lowest = -(1 << digits) if kind is Kind.SIGNED else 0
+        self.plain_integers = range(0) if self.is_float else range(lowest, 1 << min(digits, 63))
         self.reductions = ("add", "min", "max") + (() if self.is_float else ("and", "or", "xor"))
 
     def __repr__(self) -> str:
@@ -65,9 +68,6 @@ VALUE_DTYPES = (
 _ARRAY_DTYPES = (BOOL, *VALUE_DTYPES)
 _BY_NAME = {dtype.name: dtype for dtype in _ARRAY_DTYPES}
 
-# NumPy's and torch's own dtype objects, as arrays have shown them.
-_by_library_dtype: dict[Any, DType] = {}
-
 
 def _name_of(spelling: Any) -> str:
     if isinstance(spelling, str) or type(spelling).__module__ == "torch":
@@ -90,9 +90,11 @@ def named(spelling: Any, role: str, allowed: tuple[DType, ...]) -> DType:
     return dtype
 
 
-def of_array(library_dtype: Any) -> DType:
-    dtype = _by_library_dtype.get(library_dtype)
-    if dtype is None:
-        dtype = named(library_dtype, "an array's dtype", _ARRAY_DTYPES)
-        _by_library_dtype[library_dtype] = dtype
-    return dtype
+class _ArrayDTypes(dict[Any, DType]):
+    def __missing__(self, library_dtype: Any) -> DType:
+        self[library_dtype] = dtype = named(library_dtype, "an array's dtype", _ARRAY_DTYPES)
+        return dtype
+
+
+# By NumPy's and torch's own dtype objects.
+OF_ARRAY = _ArrayDTypes()

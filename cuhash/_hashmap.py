@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuhash import _arguments, _dtypes
-from cuhash._arrays import Call, Result, as_input, as_output, as_values, library_like
+from cuhash._arrays import Call, Result, View, as_input, as_output, as_values, library_like
 from cuhash._compile._modules import map_module
 from cuhash._container import Container
 from cuhash._dtypes import BOOL, DType
+from cuhash._runtime import HOST
 from cuhash._table import DEFAULT_MAX_LOAD, Layout, Rows, Table
 
 
@@ -117,11 +118,9 @@ class HashMap(Container):
         values_view = as_output(out[0], self._value, keys.shape)
         found_view = as_output(out[1], BOOL, keys.shape)
         with Call(self._timeline, stream, keys, values_view, found_view) as call:
-            values = Result.for_keys(call, keys, self._value, out[0], values_view)
-            found = Result.for_keys(call, keys, BOOL, out[1], found_view)
-            if keys.size:
-                rows = Rows(call.read(keys, self._key), keys.size)
-                self._table.slots.find(call, rows, values.address, found.address)
+            values = _result(call, out[0], values_view, self._value, keys)
+            found = _result(call, out[1], found_view, BOOL, keys)
+            self._look_up(call, keys, 0, values.address, found.address)
             return FindResult(values.deliver(), found.deliver())
 
     def get(self, keys: Any, default: Any = 0, *, out: Any = None, stream: Any = None) -> Any:
@@ -130,11 +129,8 @@ class HashMap(Container):
         default = as_values(default, self._value, keys.shape, "default")
         out_view = as_output(out, self._value, keys.shape)
         with Call(self._timeline, stream, keys, default, out_view) as call:
-            values = Result.for_keys(call, keys, self._value, out, out_view, default)
-            if keys.size:
-                address = call.read(keys, self._key)
-                rows = Rows(address, keys.size, call.read_values(default, self._value))
-                self._table.slots.find(call, rows, values.address, 0)
+            values = _result(call, out, out_view, self._value, keys, default)
+            self._look_up(call, keys, default, values.address, 0)
             return values.deliver()
 
     def contains(self, keys: Any, *, out: Any = None, stream: Any = None) -> Any:
@@ -142,11 +138,16 @@ class HashMap(Container):
         keys = as_input(keys, self._key, "keys")
         out_view = as_output(out, BOOL, keys.shape)
         with Call(self._timeline, stream, keys, out_view) as call:
-            found = Result.for_keys(call, keys, BOOL, out, out_view)
-            if keys.size:
-                rows = Rows(call.read(keys, self._key), keys.size)
-                self._table.slots.find(call, rows, 0, found.address)
+            found = _result(call, out, out_view, BOOL, keys)
+            self._look_up(call, keys, 0, 0, found.address)
             return found.deliver()
+
+    def _look_up(
+        self, call: Call, keys: View, default: View | int, values: int, found: int
+    ) -> None:
+        if keys.size:
+            address, defaults = call.read(keys, self._key), call.read_values(default, self._value)
+            self._table.slots.find(call, address, keys.size, defaults, values, found)
 
     def count(self, keys: Any, *, stream: Any = None) -> int:
         """How many of these keys are present, repeats counted."""
@@ -217,6 +218,14 @@ class HashMap(Container):
 
     def _release_memory(self, call: Call) -> None:
         call.stream.release(self._table.slots.memory)
+
+
+def _result(
+    call: Call, out: Any, view: View | None, dtype: DType, keys: View, default: View | int = 0
+) -> Result:
+    if view is None:
+        return Result.new(call, keys.library, keys.ordinal == HOST, keys.shape, dtype)
+    return Result(call, out, view, keys, default)
 
 
 def _hash_seed(seed: int | None) -> int:

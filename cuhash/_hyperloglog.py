@@ -74,8 +74,7 @@ class HyperLogLog(Container):
                 self._adding_kernel(call, keys.size).launch(
                     call.stream,
                     keys.size * self._key.width // _BYTES_PER_LOAD,
-                    *(self._registers(call), self._precision),
-                    *(call.read(keys, self._key), keys.size),
+                    (self._registers(call), self._precision, call.read(keys, self._key), keys.size),
                 )
 
     def _adding_kernel(self, call: Call, keys: int) -> Kernel:
@@ -100,13 +99,8 @@ class HyperLogLog(Container):
         snapshot = other._snapshot(stream) if other.device == self.device else other.registers()
         theirs = as_input(snapshot, UINT32, "registers")
         with Call(self._timeline, stream, theirs) as call:
-            self._module.kernel("sketch_merge").launch(
-                call.stream,
-                self._size,
-                self._registers(call),
-                call.read(theirs, UINT32),
-                self._size,
-            )
+            arguments = (self._registers(call), call.read(theirs, UINT32), self._size)
+            self._module.kernel("sketch_merge").launch(call.stream, self._size, arguments)
 
     def _check_mergeable(self, other: Any) -> None:
         if not isinstance(other, HyperLogLog):

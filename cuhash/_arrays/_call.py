@@ -41,66 +41,84 @@ class Timeline:
 
 
 class Call:
-    """A context manager. `views` are the call's arrays; anything else among them is passed over."""
+    """A context manager. `views` are the call's arrays; anything else among them is passed over.
 
-    __slots__ = (
-        "timeline", "device", "stream", "capturing", "held", "written",
-        "_asked", "_views", "_scratch", "_nbytes", "_pushed",
-    )  # fmt: skip
+    A small call is mostly this class's own time, so what is usual here takes no further call.
+    """
 
     stream: Stream
+    capturing = False
+    _pushed = False
+    _scratch: tuple[Memory, ...] = ()
+    # Results that something other than the call's stream will read.
+    _awaited: tuple[View, ...] = ()
 
     def __init__(self, timeline: Timeline, stream: Any, *views: Any) -> None:
         self.timeline = timeline
         self.device = device = timeline.device
-        self._asked = None if stream is None else (_handle_of(stream), stream)
-        self._views = views = tuple([view for view in views if type(view) is View])
         # Kept alive until the call's work ends.
-        self.held: list[Any] = [views]
-        # The arrays that receive results.
-        self.written: list[View] = []
-        self._scratch: list[Memory] = []
-        self._nbytes = 0
+        self.held: list[Any] = []
+        self._named_stream = stream is not None
+        handle = None if stream is None else _handle_of(stream)
+        nbytes = 0
+        others: tuple[View, ...] = ()
         for view in views:
-            if view.ordinal != device.ordinal and view.ordinal != HOST:
+            if type(view) is not View:
+                continue
+            self.held.append(view.array)
+            nbytes += view.nbytes
+            if view.ordinal == HOST:
+                continue
+            if view.ordinal != device.ordinal:
                 raise ValueError(
                     f"an array is on cuda:{view.ordinal} and the {timeline.noun} is on "
                     f"{device.name}: move the array there first"
                 )
-            self._nbytes += view.size * view.dtype.width
+            if handle is None and view.library.has_current_stream:
+                handle, stream = view.stream, view.stream_owner
+            elif view.stream is None or view.stream != handle:
+                others += (view,)
+        self._handle, self._owner, self._nbytes = handle, stream, nbytes
+        # Inputs that may have work pending on another stream.
+        self._others = others
 
     def __enter__(self) -> "Call":
-        timeline = self.timeline
-        self._pushed = False
+        timeline, device = self.timeline, self.device
         timeline.lock.acquire()
         try:
             if timeline.closed:
                 raise ValueError(f"the {timeline.noun} is closed: make a new one")
-            self._pushed = self.device.activate()
-            self.stream = stream = self._choose_stream()
-            self.capturing = stream.is_capturing()
-            if self.capturing:
+            self._pushed = device.activate()
+            handle = self._handle
+            stream = self._last_stream() if handle is None else device.stream(handle, self._owner)
+            self.stream = stream
+            if stream.handle != LEGACY_STREAM and stream.is_capturing():
                 self._join_capture()
-            else:
+            elif stream is not timeline.stream or self._others:
                 self._wait_for_earlier_work()
         except BaseException:
             self._leave()
             raise
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         try:
-            if not self.capturing:
-                self._finish()
+            if self.capturing:
+                return
+            stream, timeline = self.stream, self.timeline
+            for memory in self._scratch:
+                stream.release(memory)
+            timeline.event = event = stream.finish(self.held, self._nbytes)
+            timeline.stream = stream
+            for view in self._awaited:
+                if view.stream is None:
+                    view.array._ready = event
+                else:
+                    self.device.stream(view.stream).wait_for_event(event)
         finally:
             self._leave()
 
-    def _choose_stream(self) -> Stream:
-        if self._asked is not None:
-            return self.device.stream(*self._asked)
-        for view in self._views:
-            if view.stream is not None and view.library.has_current_stream:
-                return self.device.stream(view.stream, view.stream_owner)
+    def _last_stream(self) -> Stream:
         last = self.timeline.stream
         if last is None or getattr(last.owner, "is_closed", False):
             return self.device.stream(LEGACY_STREAM)
@@ -112,35 +130,28 @@ class Call:
                 f"a graph would outlive this {self.timeline.noun}'s memory when it grows: make it "
                 "with grow=False"
             )
-        self.timeline.was_captured = True
+        self.capturing = self.timeline.was_captured = True
 
     def _wait_for_earlier_work(self) -> None:
         stream, timeline = self.stream, self.timeline
         if stream is not timeline.stream and timeline.event is not None:
             stream.wait_for_event(timeline.event)
-        for view in self._views:
+        for view in self._others:
             if view.event is not None:
                 stream.wait_for_event(view.event)
             elif view.stream is not None and view.stream != stream.handle:
                 stream.wait_for_stream(self.device.stream(view.stream))
 
-    def _finish(self) -> None:
-        stream, timeline = self.stream, self.timeline
-        for memory in self._scratch:
-            stream.release(memory)
-        timeline.event = event = stream.finish(self.held, self._nbytes)
-        timeline.stream = stream
-        for view in self.written:
-            if type(view.array) is Array:
-                view.array._ready = event
-            elif self._asked is None and view.stream is not None and view.stream != stream.handle:
-                # The caller named no stream, so will read the result on the array's own.
-                self.device.stream(view.stream).wait_for_event(event)
-
     def _leave(self) -> None:
         if self._pushed:
             self.device.deactivate()
         self.timeline.lock.release()
+
+    def publish(self, view: View) -> None:
+        """Orders the readers of a result after this call, unless the caller took that on by naming
+        a stream."""
+        if type(view.array) is Array or not (self._named_stream or view.stream is None):
+            self._awaited += (view,)
 
     def refuse_capture(self) -> None:
         if self.capturing:
@@ -157,7 +168,7 @@ class Call:
 
     def scratch(self, nbytes: int) -> int:
         """The address of memory that lasts as long as the call's work."""
-        self._scratch.append(self.allocate(nbytes))
+        self._scratch += (self.allocate(nbytes),)
         return self._scratch[-1].address
 
     def download(self, address: int, count: int, dtype: Any) -> np.ndarray[Any, Any]:
@@ -174,7 +185,7 @@ class Call:
 
     def read(self, view: View, dtype: DType) -> int:
         """The address of the array on the device, contiguous and in `dtype`."""
-        if view.is_packed_as(dtype, self.device.ordinal) or not view.size:
+        if (view.packed_on == self.device.ordinal and view.dtype is dtype) or not view.size:
             return view.address
         packed = self.scratch(view.size * dtype.width)
         if view.ordinal == self.device.ordinal:
@@ -201,14 +212,10 @@ class Call:
             [step * stride for step in range(extent)] for extent, stride in axes[_KERNEL_AXES:]
         ]
         for index, offsets in enumerate(itertools.product(*reversed(outer))):
-            kernel.launch(
-                self.stream,
-                count,
-                *(view.address + sum(offsets), view.dtype.code),
-                *(packed + index * count * dtype.width, dtype.code),
-                *(count, int(to_view)),
-                *itertools.chain.from_iterable(inner),
-            )
+            strided = (view.address + sum(offsets), view.dtype.code)
+            plain = (packed + index * count * dtype.width, dtype.code)
+            layout = itertools.chain.from_iterable(inner)
+            kernel.launch(self.stream, count, (*strided, *plain, count, int(to_view), *layout))
 
 
 def _handle_of(stream: Any) -> int:

@@ -23,7 +23,7 @@ class _NumPy(Library):
     def view(self, array: Any) -> View:
         if isinstance(array, np.ma.MaskedArray):
             raise TypeError("a masked array is ambiguous: pass its .compressed() or .filled()")
-        dtype = _dtypes.of_array(array.dtype)
+        dtype = _dtypes.OF_ARRAY[array.dtype]
         writable = array.flags.writeable and array.dtype.isnative
         if not array.dtype.isnative:
             array = array.astype(dtype.numpy)
@@ -46,26 +46,26 @@ class _Torch(Library):
 
     def __init__(self) -> None:
         self._torch: Any = sys.modules["torch"]
+        self._dense = self._torch.strided
+        # torch.cuda.current_stream() costs as much as a launch. A CPU build has neither.
+        self._raw_stream: Any = getattr(self._torch._C, "_cuda_getCurrentRawStream", None)
 
     def view(self, array: Any) -> View:
         on_gpu = array.is_cuda
-        if not (on_gpu or array.is_cpu) or array.layout is not self._torch.strided:
+        if not (on_gpu or array.is_cpu) or array.layout is not self._dense:
             raise TypeError(
                 f"a {array.layout} tensor on {array.device} cannot be read: pass a dense one on a "
                 "CUDA device or the CPU"
             )
-        dtype = _dtypes.of_array(array.dtype)
-        # A lazily negated tensor holds the values that it was made from.
-        is_negated = array.is_neg()
-        if is_negated:
-            array = array.resolve_neg()
-        strides = None if array.is_contiguous() else tuple(s * dtype.width for s in array.stride())
-        view = View(
-            self, array, array.data_ptr(), tuple(array.shape), strides, dtype, array.get_device()
-        )
-        view.writable = not is_negated
+        if array.is_neg():  # its memory holds the values that it negates
+            view = self.view(array.resolve_neg())
+            view.writable = False
+            return view
+        dtype, ordinal = _dtypes.OF_ARRAY[array.dtype], array.get_device()
+        strides = None if array.is_contiguous() else _in_bytes(array.stride(), dtype)
+        view = View(self, array, array.data_ptr(), array.shape, strides, dtype, ordinal)
         if on_gpu:
-            view.stream = self._current_stream(view.ordinal)
+            view.stream = self._raw_stream(ordinal) or LEGACY_STREAM
         return view
 
     def empty(
@@ -76,16 +76,12 @@ class _Torch(Library):
         if on_host or device.ordinal == HOST:
             return torch.empty(shape, dtype=scalar_type, device="cpu")
         try:
-            if self._current_stream(device.ordinal) == stream.handle:
+            if (self._raw_stream(device.ordinal) or LEGACY_STREAM) == stream.handle:
                 return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
             with torch.cuda.stream(self._wrap(stream, device)):
                 return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
         except torch.cuda.OutOfMemoryError as error:
             raise device.out_of_memory(math.prod(shape) * dtype.width) from error
-
-    def _current_stream(self, ordinal: int) -> int:
-        # torch.cuda.current_stream() costs as much as a launch.
-        return self._torch._C._cuda_getCurrentRawStream(ordinal) or LEGACY_STREAM
 
     def _wrap(self, stream: Stream, device: Device) -> Any:
         if stream.handle == LEGACY_STREAM:
@@ -102,7 +98,7 @@ class _CuPy(Library):
     def view(self, array: Any) -> View:
         data = array.data
         strides = None if array.flags.c_contiguous else array.strides
-        dtype = _dtypes.of_array(array.dtype)
+        dtype = _dtypes.OF_ARRAY[array.dtype]
         view = View(self, array, data.ptr, array.shape, strides, dtype, data.device_id)
         view.stream_owner = self._cupy.cuda.get_current_stream(view.ordinal)
         view.stream = view.stream_owner.ptr or LEGACY_STREAM
@@ -148,8 +144,8 @@ class _DLPack(OwnLibrary):
             lent = StridedMemoryView.from_dlpack(array, LEGACY_STREAM if on_gpu else -1)
         except BufferError as error:
             raise TypeError(f"a {type(array).__name__} could not be read: {error}") from error
-        dtype = _dtypes.of_array(lent.dtype)
-        strides = lent.strides and tuple(stride * dtype.width for stride in lent.strides)
+        dtype = _dtypes.OF_ARRAY[lent.dtype]
+        strides = lent.strides and _in_bytes(lent.strides, dtype)
         strides = unless_c_order(lent.shape, strides, dtype.width)
         view = View(self, lent, lent.ptr, lent.shape, strides, dtype, ordinal if on_gpu else HOST)
         view.writable = self._is_mutable and not lent.readonly
@@ -169,7 +165,7 @@ class _CudaArrayInterface(OwnLibrary):
         if not np.dtype(interface["typestr"]).isnative:
             raise TypeError("a GPU array must be little-endian")
         address, is_read_only = interface["data"]
-        shape, dtype = tuple(interface["shape"]), _dtypes.of_array(interface["typestr"])
+        shape, dtype = tuple(interface["shape"]), _dtypes.OF_ARRAY[interface["typestr"]]
         strides = unless_c_order(shape, interface.get("strides"), dtype.width)
         ordinal = _driver.ordinal_of_address(address) if address else _driver.current_ordinal()
         view = View(self, array, address or 0, shape, strides, dtype, ordinal)
@@ -179,21 +175,21 @@ class _CudaArrayInterface(OwnLibrary):
         return view
 
 
+def _in_bytes(strides: Shape, dtype: DType) -> Shape:
+    return tuple(stride * dtype.width for stride in strides)
+
+
 NUMPY = _NumPy()
 
-_by_type: dict[type, Library | None] = {np.ndarray: NUMPY, Array: OWN, list: None, tuple: None}
+# The types that settle the matter. The protocols can differ between objects of one type.
+LIBRARY_OF_TYPE: dict[type, Library] = {np.ndarray: NUMPY, Array: OWN}
 
 
 def library_of(array: Any) -> Library | None:
     """None for what is not an array: a Python value, or something that converts to NumPy."""
-    try:
-        return _by_type[type(array)]
-    except KeyError:
-        pass
-    library = _identify(array)
-    # Whether an object has the protocols can differ between objects of a type.
+    library = LIBRARY_OF_TYPE.get(type(array)) or _identify(array)
     if isinstance(library, _Torch | _CuPy):
-        _by_type[type(array)] = library
+        LIBRARY_OF_TYPE[type(array)] = library
     return library
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cuhash._arrays import _python_values
 from cuhash._arrays._array import OWN
-from cuhash._arrays._libraries import NUMPY, library_named, library_of
+from cuhash._arrays._libraries import LIBRARY_OF_TYPE, NUMPY, library_named, library_of
 from cuhash._arrays._view import Library, Shape, View
 from cuhash._dtypes import DType
 from cuhash._runtime import HOST
@@ -16,7 +16,7 @@ _BUFFERS = (bytes, bytearray, memoryview)
 
 
 def as_input(array: Any, dtype: DType, role: str) -> View:
-    library = library_of(array)
+    library = LIBRARY_OF_TYPE.get(type(array)) or library_of(array)
     view = library.view(array) if library else NUMPY.view(_to_numpy(array, dtype, role))
     if view.dtype is not dtype and not dtype.holds_all_of(view.dtype):
         raise TypeError(
@@ -36,13 +36,15 @@ def _to_numpy(values: Any, dtype: DType, role: str) -> np.ndarray[Any, Any]:
 
 def as_values(values: Any, dtype: DType, shape: Shape, role: str) -> View | int:
     """One value for each key, or one for them all. A number comes back as its bits."""
+    if type(values) is int and values in dtype.plain_integers:
+        return values
     if isinstance(values, _python_values.NUMBERS):
         return _python_values.scalar_bits(values, dtype, role)
     view = as_input(values, dtype, role)
     if view.shape not in (shape, ()):
         raise ValueError(
-            f"{role} has shape {view.shape} and keys has {shape}: pass one value for each key, or "
-            "a scalar"
+            f"{role} has shape {tuple(view.shape)} and keys has {tuple(shape)}: pass one value "
+            "for each key, or a scalar"
         )
     return view
 
@@ -50,14 +52,14 @@ def as_values(values: Any, dtype: DType, shape: Shape, role: str) -> View | int:
 def as_output(out: Any, dtype: DType, shape: Shape) -> View | None:
     if out is None:
         return None
-    library = library_of(out)
+    library = LIBRARY_OF_TYPE.get(type(out)) or library_of(out)
     view = library.view(out) if library else None
     if view is None or not view.writable:
         raise TypeError(f"out must be a writable array, and this {type(out).__name__} is not")
     if view.dtype is not dtype:
         raise TypeError(f"out must be {dtype}, not {view.dtype}")
     if view.shape != shape:
-        raise ValueError(f"out has shape {view.shape} and keys has {shape}: they must be the same")
+        raise ValueError(f"out must have the keys' shape {tuple(shape)}, not {tuple(view.shape)}")
     if view.strides is not None and view.size and _may_overlap_itself(view):
         raise ValueError("the elements of out overlap: pass an array with a place for each result")
     return view

@@ -7,7 +7,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from cuhash._dtypes import DType, Kind
+from cuhash._dtypes import DType
 
 _INTEGERS = (numbers.Integral, np.bool_)
 _FLOATS = (float, np.floating, ml_dtypes.bfloat16)
@@ -71,10 +71,6 @@ def _does_not_fit(number: int | float, dtype: DType, role: str) -> ValueError:
 
 def scalar_bits(number: Any, dtype: DType, role: str) -> int:
     """The number's bits in that dtype, as a kernel argument."""
-    if type(number) is int and not dtype.is_float:
-        lowest = -(1 << dtype.digits) if dtype.kind is Kind.SIGNED else 0
-        if lowest <= number < 1 << min(dtype.digits, 63):
-            return number
     # repr tells -0.0 from 0.0, which compare equal.
     return _converted_bits(number, repr(number) if number == 0 else "", dtype, role)
 

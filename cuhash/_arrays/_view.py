@@ -28,10 +28,11 @@ class Library(ABC):
 
 
 class View:
-    __slots__ = (
-        "library", "array", "address", "shape", "size", "strides", "dtype", "ordinal",
-        "writable", "stream", "stream_owner", "event",
-    )  # fmt: skip
+    writable = True
+    # Work that may still be using the array: a stream's handle, or an event.
+    stream: int | None = None
+    stream_owner: Any = None
+    event: Any = None
 
     def __init__(
         self,
@@ -48,25 +49,14 @@ class View:
         self.array = array
         self.address = address
         self.shape = shape
-        self.size = math.prod(shape)
+        self.size = size = shape[0] if len(shape) == 1 else math.prod(shape)
+        self.nbytes = size * dtype.width
         # In bytes, and None for C order.
         self.strides = strides
         self.dtype = dtype
         self.ordinal = ordinal
-        self.writable = True
-        # Work that may still be using the array: a stream's handle, or an event.
-        self.stream: int | None = None
-        self.stream_owner: Any = None
-        self.event: Any = None
-
-    def is_packed_as(self, dtype: DType, ordinal: int) -> bool:
-        """Whether a kernel on that device can use the memory as it is."""
-        return (
-            self.strides is None
-            and self.dtype is dtype
-            and self.ordinal == ordinal
-            and self.address % dtype.width == 0
-        )
+        # The device whose kernels can use the memory as it is, if there is one.
+        self.packed_on = ordinal if strides is None and not address % dtype.width else None
 
     def axes(self) -> list[tuple[int, int]]:
         """(extent, stride) for as few axes as describe the array, the fastest first."""

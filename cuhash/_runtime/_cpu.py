@@ -101,7 +101,7 @@ class _CpuKernel(Kernel):
     def warps(self, work: int) -> int:
         return max(1, min(self._device.threads, work // _WORK_PER_THREAD))
 
-    def launch(self, stream: Stream, work: int, *arguments: int) -> None:
+    def launch(self, stream: Stream, work: int, arguments: tuple[int, ...]) -> None:
         blocks = self.warps(work)
         words = [ctypes.c_int64(argument) for argument in arguments]
 

@@ -155,7 +155,7 @@ class _CudaStream(Stream):
         self._device.in_flight.collect()
 
     def is_capturing(self) -> bool:
-        return self.handle != LEGACY_STREAM and bool(check(driver.cuStreamIsCapturing(self.raw)))
+        return bool(check(driver.cuStreamIsCapturing(self.raw)))
 
     def wait_for_event(self, event: Any) -> None:
         check(driver.cuStreamWaitEvent(self.raw, event.handle, 0))
@@ -199,7 +199,7 @@ class _CudaKernel(Kernel):
     def warps(self, work: int) -> int:
         return self._blocks(work) * self._threads // _WARP_SIZE
 
-    def launch(self, stream: Any, work: int, *arguments: int) -> None:
+    def launch(self, stream: Any, work: int, arguments: tuple[int, ...]) -> None:
         blocks = self._blocks(work)
         config = self._configs.get(blocks)
         if config is None:

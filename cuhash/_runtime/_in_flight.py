@@ -58,7 +58,8 @@ class InFlight:
             elif not queue[-1].is_open:
                 queue.append(_Batch(self._create_event()))
             batch = queue[-1]
-            batch.held.append(held)
+            # Keeping the list itself would set off Python's garbage collector every few calls.
+            batch.held += held
             batch.nbytes += nbytes
             batch.is_open = batch.nbytes < _BATCH_BYTES
             self._nbytes += nbytes

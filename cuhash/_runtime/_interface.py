@@ -75,7 +75,7 @@ class Kernel(ABC):
         """How many warps launch() starts for `work` items."""
 
     @abstractmethod
-    def launch(self, stream: Stream, work: int, *arguments: int) -> None:
+    def launch(self, stream: Stream, work: int, arguments: tuple[int, ...]) -> None:
         """Each argument is a signed 64-bit integer."""
 
 

@@ -18,12 +18,17 @@ UNLIMITED = -1
 SURVEY_PRECISION = 13
 
 
+# What Call.read_values returns.
+Values = tuple[int, int, int]
+ZEROS = (0, 0, 0)
+
+
 class Rows(NamedTuple):
-    """A batch on the device. `values` is what Call.read_values returns."""
+    """A batch on the device."""
 
     keys: int
     length: int
-    values: tuple[int, int, int] = (0, 0, 0)
+    values: Values = ZEROS
 
 
 class Slots:
@@ -35,10 +40,11 @@ class Slots:
         self.seed = seed
         self.memory = call.allocate(layout.nbytes)
         self._table = (self.memory.address, layout.buckets, seed)
+        self._find = module.kernel("map_find")
 
     def _launch(self, call: Call, name: str, work: int, *arguments: int, shared: int = 0) -> None:
         call.held.append(self.memory)
-        self.module.kernel(name, shared).launch(call.stream, work, *self._table, *arguments)
+        self.module.kernel(name, shared).launch(call.stream, work, self._table + arguments)
 
     def clear(self, call: Call) -> None:
         call.held.append(self.memory)
@@ -69,9 +75,13 @@ class Slots:
             self._launch(call, "map_write", rows.length, *batch, 1, limit)
         self._launch(call, "map_write", rows.length, *batch, 0, limit)
 
-    def find(self, call: Call, rows: Rows, values: int, found: int) -> None:
-        keys, length, defaults = rows
-        self._launch(call, "map_find", length, keys, length, *defaults, values, found)
+    def find(
+        self, call: Call, keys: int, length: int, defaults: Values, values: int, found: int
+    ) -> None:
+        call.held.append(self.memory)
+        self._find.launch(
+            call.stream, length, (*self._table, keys, length, *defaults, values, found)
+        )
 
     def erase(self, call: Call, rows: Rows) -> None:
         self._launch(call, "map_erase", rows.length, rows.keys, rows.length)

@@ -16,7 +16,7 @@ from cuhash._arrays import Call
 from cuhash._errors import CapacityError, OutOfMemoryError
 from cuhash._runtime import Module
 from cuhash._table._layout import Layout
-from cuhash._table._slots import SURVEY_PRECISION, UNLIMITED, Rows, Slots
+from cuhash._table._slots import SURVEY_PRECISION, UNLIMITED, ZEROS, Rows, Slots
 
 _SURVEY_MARGIN = 5 * _estimator.relative_error(SURVEY_PRECISION)
 
@@ -51,7 +51,7 @@ class Table:
     def count(self, call: Call, rows: Rows) -> int:
         call.wait_for_replays()
         self.slots.reset_counter(call, "matches")
-        self.slots.find(call, rows, 0, 0)
+        self.slots.find(call, rows.keys, rows.length, ZEROS, 0, 0)
         if call.timeline.was_captured:
             self.length(call)
         return self.slots.read_counters(call)["matches"]
@@ -112,7 +112,7 @@ class Table:
         """After a refusal, the rows whose key is present are exactly those that were applied."""
         try:
             done = call.scratch(rows.length)
-            self.slots.find(call, Rows(rows.keys, rows.length), 0, done)
+            self.slots.find(call, rows.keys, rows.length, ZEROS, 0, done)
             self._grow(call, self._bound + self._bound // 8)
         except OutOfMemoryError as error:
             raise OutOfMemoryError(
