@@ -1,6 +1,8 @@
 """A concurrent hash map and a HyperLogLog for GPU buffers."""
 
+from cuhash import arch
 from cuhash._arrays import Array
+from cuhash._bundle import Bundle
 from cuhash._errors import (
     CapacityError,
     CompileError,
@@ -12,6 +14,7 @@ from cuhash._errors import (
 )
 from cuhash._hashmap import FindResult, HashMap
 from cuhash._hyperloglog import HyperLogLog
+from cuhash._planning import build, get_include, plan
 from cuhash._version import __version__
 
 __all__ = [
@@ -19,6 +22,11 @@ __all__ = [
     "FindResult",
     "HyperLogLog",
     "Array",
+    "Bundle",
+    "arch",
+    "build",
+    "get_include",
+    "plan",
     "Error",
     "CapacityError",
     "CompileError",

@@ -1,57 +1,174 @@
 """The `cuhash` command."""
 
 import argparse
+import json
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from cuhash import _settings
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+from cuhash import _planning, _settings
+from cuhash._bundle import manifest_of
 from cuhash._compile._host import find_compiler
+from cuhash._compile._modules import sources_digest
+from cuhash._compile._resolver import CPU_TIER, jit_target
 from cuhash._compile._toolchains import installed_nvrtcs
-from cuhash._errors import CompileError, Error
-from cuhash._runtime import _driver, get_device
-from cuhash._runtime._loader import CPU_TIER, choose_target
+from cuhash._errors import CompileError, Error, UnsupportedError
 from cuhash._version import __version__
-from cuhash.arch import load_matrix
+from cuhash.arch import Plan, Selection
 from cuhash.arch._capabilities import dotted
+from cuhash.arch._matrix import Tier, load_matrix
+from cuhash.arch._spellings import parse_capability
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="cuhash")
-    parser.add_argument("--version", action="version", version=f"cuhash {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("info", help="show the GPU, compilers, tier, strategies and cache")
-    parser.parse_args(arguments)
+    options = _parser().parse_args(_attach_arch(sys.argv[1:] if arguments is None else arguments))
     try:
-        for label, value in _info():
-            print(f"{label:<14}{value}")
-    except (Error, ValueError) as error:
+        options.run(options)
+    except (Error, ValueError, OSError) as error:
         print(f"cuhash: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        return 130
     return 0
 
 
-def _info() -> Iterator[tuple[str, str]]:
-    matrix = load_matrix()
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="cuhash")
+    parser.add_argument("--version", action="version", version=f"cuhash {__version__}")
+    commands = parser.add_subparsers(required=True)
+    info = commands.add_parser("info", help="show the GPU, compilers, strategies, cache and bundle")
+    plan = commands.add_parser("plan", help="show each target's tier, strategies and compiler")
+    build = commands.add_parser("build", help="compile the plan into a bundle; needs no GPU")
+    for command, run in ((info, _info), (plan, _plan), (build, _build)):
+        command.set_defaults(run=run)
+    for command in (plan, build):
+        command.add_argument("--matrix", metavar="FILE", help="default: CUHASH_MATRIX, else ours")
+        command.add_argument(
+            "--arch",
+            metavar="LIST",
+            action="extend",
+            nargs="+",
+            help='replaces the matrix\'s targets: "8.6+PTX", "86-real", "sm_90", "all", "native"',
+        )
+    plan.add_argument("--device", metavar="8.6", help="also say what such a card would load")
+    plan.add_argument("--tier", metavar="NAME", help="only pre_pascal, pascal or volta_plus")
+    plan.add_argument(
+        "--format", type=str.lower, choices=["table", "json", "cmake", "torch"], default="table"
+    )
+    build.add_argument("--out", metavar="DIR", required=True, help="the bundle's folder")
+    build.add_argument("--jobs", "-j", type=int, metavar="N", help="default: one for each core")
+    return parser
+
+
+def _attach_arch(arguments: Sequence[str]) -> list[str]:
+    """argparse would take nvcc's spellings, as in `--arch -arch=sm_86`, for options of ours."""
+    attached: list[str] = []
+    for argument in arguments:
+        if attached[-1:] == ["--arch"] and argument.startswith(("-arch", "-gen", "--gen", "--gpu")):
+            attached[-1] += f"={argument}"
+        else:
+            attached.append(argument)
+    return attached
+
+
+def _info(_: argparse.Namespace) -> None:
+    for label, value in list(_facts()):
+        print(f"{label:<14}{value}")
+
+
+def _facts() -> Iterator[tuple[str, str]]:
+    from cuhash._runtime import _driver
+
+    def about(tier: Tier) -> list[tuple[str, str]]:
+        return [("tier", tier.name), ("strategies", ", ".join(tier.atomics))]
+
+    matrix, bundle = load_matrix(), manifest_of(None)
+    cards = [_driver.card(ordinal) for ordinal in range(_driver.visible_gpus())]
     yield "cuhash", __version__
-    gpus = _driver.visible_gpus()
-    if not gpus:
+    yield "driver", f"CUDA {dotted(cards[0].driver)}" if cards else "not in use"
+    if not cards:
         yield "GPU", "none is visible, so containers run on the CPU"
-        yield "driver", "not in use"
-        yield "tier", CPU_TIER
-        yield "strategies", ", ".join(matrix.tiers[CPU_TIER].atomics)
-    for ordinal in range(gpus):
-        device = get_device(f"cuda:{ordinal}")
-        assert device.capability
-        target = choose_target(device.capability, matrix)
-        yield "GPU", f"{device.name}, compute capability {dotted(device.capability)}"
-        yield "driver", "CUDA {}.{}".format(*device.driver_version)
-        yield "target", str(target)
-        yield "tier", matrix.tier_of(target).name
-        yield "strategies", ", ".join(matrix.tier_of(target).atomics)
-    yield "NVRTC", ", ".join(nvrtc.release for nvrtc in installed_nvrtcs())
+        yield from about(matrix.tiers[CPU_TIER])
+    for card in cards:
+        yield "GPU", str(card)
+        try:
+            target, nvrtc = jit_target(card, matrix)
+        except UnsupportedError as error:
+            yield "JIT target", f"none. {error}"
+        else:
+            yield "JIT target", f"{target}, by NVRTC {nvrtc}"
+            yield from about(matrix.tier_of(target))
+    yield "NVRTC", ", ".join(nvrtc.release for nvrtc in installed_nvrtcs().values()) or "none"
     try:
         yield "C++ compiler", shlex.join(find_compiler())
     except CompileError as error:
         yield "C++ compiler", str(error)
+    yield "JIT", "on" if _settings.jit_allowed() else "off"
+    yield "matrix", str(matrix.path)
     yield "cache", str(_settings.cache_dir())
+    if bundle is None:
+        yield "bundle", "none"
+    else:
+        targets = ", ".join(map(str, sorted({entry.target for entry in bundle.entries})))
+        age = "" if bundle.sources == sources_digest() else " (built from other sources)"
+        yield "bundle", f"{bundle.folder}: {targets}{age}"
+
+
+def _plan(options: argparse.Namespace) -> None:
+    plan = _planning.plan(options.matrix, arch=_arch(options), tier=options.tier)
+    selection = None
+    if options.device is not None:
+        card = parse_capability(options.device, _planning.native_capabilities)
+        selection = plan.select(card)
+    if options.format == "json":
+        print(json.dumps(_as_json(plan, selection), indent=2))
+    elif options.format == "table":
+        Console(markup=False, highlight=False).print(_as_table(plan))
+        for reason in dict.fromkeys(planned.reason for planned in plan.targets if planned.reason):
+            targets = [str(planned.target) for planned in plan.targets if planned.reason == reason]
+            print(f"{', '.join(targets)}: {reason}.")
+        if selection:
+            print(f"Selected: {selection.target or 'none'} ({selection.reason}).")
+    else:
+        print(plan.for_cmake() if options.format == "cmake" else plan.for_torch())
+
+
+def _arch(options: argparse.Namespace) -> str | None:
+    return None if options.arch is None else " ".join(options.arch)
+
+
+def _as_json(plan: Plan, selection: Selection | None) -> dict[str, Any]:
+    return {
+        "targets": [vars(planned) | {"target": str(planned.target)} for planned in plan.targets],
+        "selected": str(selection.target) if selection and selection.target else None,
+        "why": selection.reason if selection else None,
+    }
+
+
+def _as_table(plan: Plan) -> Table:
+    table = Table("Target", "Tier", "Atomics", "NVRTC", box=None, pad_edge=False)
+    for planned in plan.targets:
+        atomics = ", ".join(planned.atomics)
+        table.add_row(str(planned.target), planned.tier, atomics, planned.nvrtc or "none")
+    return table
+
+
+def _build(options: argparse.Namespace) -> None:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Building", total=None)
+        report = _planning.build(
+            options.out,
+            options.matrix,
+            arch=_arch(options),
+            jobs=options.jobs,
+            progress=lambda done, total: bar.update(task, completed=done, total=total),
+        )
+    for module in report.unbuilt:
+        print(f"{module} was not built: no target is in its tiers.")
+    print(f"{report.path}: {report.compiled} compiled, {report.reused} reused.")

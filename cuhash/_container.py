@@ -1,18 +1,25 @@
 """What every container has: a device, a loaded module, an order for its calls, and an end."""
 
+import functools
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
 from cuhash._arrays import Call, Timeline
-from cuhash._compile._modules import ModuleSpec
+from cuhash._bundle import manifest_of
+from cuhash._compile._modules import CONVERT, ModuleSpec
 from cuhash._runtime import Image, get_device, load_module
 
 
 class Container(ABC):
-    def __init__(self, spec: ModuleSpec, atomics: str, device: Any, capturable: bool) -> None:
+    def __init__(
+        self, spec: ModuleSpec, atomics: str, device: Any, bundle: Any, capturable: bool
+    ) -> None:
         opened = get_device(device)
-        self._module = load_module(opened, spec, atomics)
-        self._timeline = Timeline(opened, type(self).__name__, capturable)
+        manifest = manifest_of(bundle)
+        self._module = load_module(opened, spec, atomics, manifest)
+        # Loaded only if an array needs it.
+        converter = functools.cache(lambda: load_module(opened, CONVERT, "cas", manifest))
+        self._timeline = Timeline(opened, type(self).__name__, capturable, converter)
 
     @property
     def device(self) -> str:

@@ -40,6 +40,7 @@ class HashMap(Container):
         seed: int | None = None,
         atomics: str = "auto",
         device: Any = None,
+        bundle: Any = None,
         stream: Any = None,
     ) -> None:
         self._key = _dtypes.named(key_dtype, "key_dtype", _dtypes.KEY_DTYPES)
@@ -52,7 +53,9 @@ class HashMap(Container):
         if not isinstance(grow, bool | np.bool_):
             raise TypeError(f"grow must be True or False, not {grow!r}")
         hash_seed = _hash_seed(seed)
-        super().__init__(map_module(self._key, self._value), atomics, device, capturable=not grow)
+        super().__init__(
+            map_module(self._key, self._value), atomics, device, bundle, capturable=not grow
+        )
         slot_bytes = 16 if max(self._key.width, self._value.width) > 4 else 8
         layout = Layout(slot_bytes, float(max_load), bool(grow)).holding(capacity)
         with Call(self._timeline, stream) as call:

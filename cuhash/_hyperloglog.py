@@ -34,13 +34,14 @@ class HyperLogLog(Container):
         scheme: str = "xxh64",
         atomics: str = "auto",
         device: Any = None,
+        bundle: Any = None,
         stream: Any = None,
     ) -> None:
         self._key = _dtypes.named(dtype, "dtype", _dtypes.KEY_DTYPES)
         self._precision = _arguments.integer("precision", precision, 4, 18)
         self._scheme = _arguments.choice("scheme", scheme, ("xxh64",))
         self._size = 1 << self._precision
-        super().__init__(sketch_module(self._key), atomics, device, capturable=True)
+        super().__init__(sketch_module(self._key), atomics, device, bundle, capturable=True)
         with Call(self._timeline, stream) as call:
             self._memory = call.allocate(self._size * UINT32.width)
             call.stream.zero(self._memory.address, self._memory.nbytes)

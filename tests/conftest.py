@@ -2,12 +2,14 @@
 
 import functools
 import os
+from pathlib import Path
 
 import hypothesis
 import pytest
 from support import needs_gpu
 
 import cuhash
+from cuhash._compile._toolchains import Nvrtc
 from cuhash._runtime import get_device
 
 hypothesis.settings.register_profile(
@@ -27,7 +29,8 @@ def pytest_configure(config):
         os.environ.setdefault("CUHASH_CACHE_DIR", str(config.cache.mkdir("cuhash")))
     # Left alone, JAX takes most of the card for itself.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    for name in ("CUHASH_DEVICE", "CUHASH_ATOMICS", "CUHASH_MATRIX"):
+    # CUHASH_TARGET stays: it runs the suite on an older target's code.
+    for name in ("CUHASH_DEVICE", "CUHASH_ATOMICS", "CUHASH_MATRIX", "CUHASH_BUNDLE", "CUHASH_JIT"):
         os.environ.pop(name, None)
 
 
@@ -41,6 +44,9 @@ def device(request, monkeypatch):
 
 @pytest.fixture(params=["cas", "atomic_ref"])
 def atomics(request):
+    forced = os.environ.get("CUHASH_TARGET")
+    if forced and request.param not in cuhash.plan(arch=forced).targets[0].atomics:
+        pytest.skip(f"{forced} has no {request.param}")
     return request.param
 
 
@@ -58,6 +64,18 @@ def make_sketch(device, atomics):
 def word(request):
     """A dtype for each slot size: 8 bytes, and 16."""
     return request.param
+
+
+@pytest.fixture
+def pretend_nvrtcs(monkeypatch):
+    def pretend(*releases):
+        compilers = [Nvrtc(release, Path("nowhere")) for release in releases]
+        for user in ("_planning", "_compile._resolver", "_compile._builder"):
+            monkeypatch.setattr(
+                f"cuhash.{user}.installed_nvrtcs", lambda: {c.version: c for c in compilers}
+            )
+
+    return pretend
 
 
 @pytest.fixture

@@ -11,7 +11,10 @@ import numpy as np
 import pytest
 import xxhash
 
+from cuhash._compile._toolchains import installed_nvrtcs
 from cuhash._runtime._driver import visible_gpus
+from cuhash.arch import Target
+from cuhash.arch._compilers import choose_nvrtc
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -88,6 +91,22 @@ def reference_registers(hashes, precision):
         index, rest = divmod(hashed, 2 ** (64 - precision))
         registers[index] = max(registers[index], 64 - precision - rest.bit_length() + 1)
     return np.array(registers, np.uint8)
+
+
+def capability_in_elf(cubin):
+    assert cubin[:4] == b"\x7fELF"
+    (flags,) = struct.unpack_from("<I", cubin, 48)
+    # From version 8 of CUDA's ELF ABI, the capability is in the second byte.
+    return flags >> 8 * (cubin[8] >= 8) & 0xFF
+
+
+def nvrtc_for(target):
+    installed = installed_nvrtcs()
+    return installed.get(choose_nvrtc(Target.parse(target), installed, 13))
+
+
+def needs_nvrtc_for(target):
+    return pytest.mark.skipif(not nvrtc_for(target), reason=f"no installed NVRTC builds {target}")
 
 
 def run_python(*arguments, cwd=None, **environment):

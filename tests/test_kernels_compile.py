@@ -1,16 +1,15 @@
 """Every kernel builds to a real cubin, which needs no GPU."""
 
+import dataclasses
 import re
-import struct
 
 import pytest
-from support import KEY_DTYPES, VALUE_DTYPES
+from support import KEY_DTYPES, ROOT, VALUE_DTYPES, capability_in_elf, nvrtc_for
 
 import cuhash
 from cuhash import _dtypes
 from cuhash._compile._modules import CONVERT, ModuleSpec, map_module, sketch_module
 from cuhash._compile._nvrtc import GpuBuild
-from cuhash._compile._toolchains import installed_nvrtcs
 from cuhash.arch import Target
 
 
@@ -19,18 +18,10 @@ def dtype(name):
 
 
 def build(spec, atomics, target):
-    target = Target.parse(target)
-    nvrtc = next((nvrtc for nvrtc in installed_nvrtcs() if nvrtc.builds(target)), None)
+    nvrtc = nvrtc_for(target)
     if nvrtc is None:
         pytest.skip(f"no installed NVRTC builds {target}")
-    return GpuBuild(spec, atomics, target, nvrtc).run()
-
-
-def capability_in_elf(cubin):
-    assert cubin[:4] == b"\x7fELF"
-    (flags,) = struct.unpack_from("<I", cubin, 48)
-    # From version 8 of CUDA's ELF ABI, the capability is in the second byte.
-    return flags >> 8 * (cubin[8] >= 8) & 0xFF
+    return GpuBuild(spec, atomics, Target.parse(target), nvrtc).run()
 
 
 def assert_builds(spec, atomics, target):
@@ -51,7 +42,16 @@ SPECS = [
 ]
 
 
-@pytest.mark.parametrize("target", ["sm_75", "sm_90", "sm_120"])
+@pytest.mark.parametrize(
+    ("target", "atomics"),
+    [
+        (str(planned.target), atomics)
+        for planned in cuhash.plan(
+            ROOT / "arch_matrix.toml", arch="5.2 6.1 7.0 7.5 9.0 12.0"
+        ).targets
+        for atomics in planned.atomics
+    ],
+)
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_every_kernel_for_every_target(spec, target, atomics):
     assert_builds(spec, atomics, target)
@@ -74,6 +74,22 @@ def test_the_strategies_are_different_code():
     scoped = rb"atom\.cas\.relaxed\.gpu\.b64"
     assert re.search(scoped, build(SPECS[0], "atomic_ref", "compute_90"))
     assert not re.search(scoped, build(SPECS[0], "cas", "compute_90"))
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
+def test_the_pre_pascal_build_is_free_of_cuda_atomic(spec, tmp_path):
+    (tmp_path / "cuda").mkdir()
+    (tmp_path / "cuda" / "atomic").write_text("#error included")
+    trapped = dataclasses.replace(spec, include=(tmp_path,))
+    assert_builds(trapped, "cas", "sm_52")
+    if spec.uses_atomics:
+        with pytest.raises(cuhash.CompileError, match="included"):
+            build(trapped, "atomic_ref", "sm_61")
+
+
+def test_atomic_ref_before_pascal_is_refused_by_the_header():
+    with pytest.raises(cuhash.CompileError, match="needs sm_60"):
+        build(SPECS[0], "atomic_ref", "compute_52")
 
 
 def test_a_compile_error_carries_the_log(tmp_path):

@@ -3,15 +3,15 @@
 import itertools
 import math
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cuhash._arrays._array import Array
 from cuhash._arrays._view import View
-from cuhash._compile._modules import CONVERT
 from cuhash._dtypes import DType
-from cuhash._runtime import HOST, LEGACY_STREAM, Device, Memory, Module, Stream, load_module
+from cuhash._runtime import HOST, LEGACY_STREAM, Device, Memory, Module, Stream
 
 _KERNEL_AXES = 6
 
@@ -19,10 +19,13 @@ _KERNEL_AXES = 6
 class Timeline:
     """Makes the calls on one container take effect in the order made, whatever their streams."""
 
-    def __init__(self, device: Device, noun: str, capturable: bool) -> None:
+    def __init__(
+        self, device: Device, noun: str, capturable: bool, converter: Callable[[], Module]
+    ) -> None:
         self.device = device
         self.noun = noun
         self.capturable = capturable
+        self.converter = converter
         self.lock = threading.Lock()
         self.closed = False
         # Replays of a captured call happen without the host's knowledge.
@@ -30,11 +33,10 @@ class Timeline:
         # Where the last call ran, and an event that follows it.
         self.stream: Stream | None = None
         self.event: Any = None
-        self.converter: Module | None = None
 
     def branch(self) -> "Timeline":
         """A timeline for a new container, whose calls follow those made so far on this one."""
-        branch = Timeline(self.device, self.noun, self.capturable)
+        branch = Timeline(self.device, self.noun, self.capturable, self.converter)
         with self.lock:
             branch.stream, branch.event = self.stream, self.event
         return branch
@@ -202,9 +204,7 @@ class Call:
 
     def convert(self, view: View, packed: int, dtype: DType, to_view: bool) -> None:
         """Copies between an array on the device, of any layout, and packed memory."""
-        if self.timeline.converter is None:
-            self.timeline.converter = load_module(self.device, CONVERT)
-        kernel = self.timeline.converter.kernel("convert")
+        kernel = self.timeline.converter().kernel("convert")
         axes = view.axes()
         inner = (axes + [(1, 0)] * _KERNEL_AXES)[:_KERNEL_AXES]
         count = math.prod(extent for extent, _ in inner)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuhash import _settings
-from cuhash._compile._modules import ModuleSpec, sources_digest
+from cuhash._compile._modules import ModuleSpec
 from cuhash._compile._toolchains import Headers, toolkit_headers
 from cuhash._errors import CompileError
 from cuhash._resources import SOURCES
@@ -47,7 +47,7 @@ class HostBuild:
         program = Path(self.compiler[0]).stat()
         return repr(
             (
-                sources_digest(),
+                self.spec.digest(),
                 self.spec.name,
                 self._command(),
                 (program.st_size, program.st_mtime_ns),
@@ -79,7 +79,7 @@ class HostBuild:
         return [*self.compiler, *_FLAGS, *defines]
 
     def _headers(self) -> Headers:
-        if self.spec.uses_atomics and self.atomics == "atomic_ref":
+        if self.spec.needs_toolkit(self.atomics):
             # CCCL 3.0 includes the runtime's headers if it sees them, and the wheel's lack crt/.
             return toolkit_headers(13, ("cccl",))
-        return Headers((), "")
+        return Headers()

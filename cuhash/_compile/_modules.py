@@ -2,9 +2,10 @@
 
 import functools
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from cuhash._compile._includes import digest_with_headers
 from cuhash._dtypes import DType
 from cuhash._resources import SOURCES
 
@@ -16,33 +17,59 @@ class ModuleSpec:
     name: str
     source: Path
     defines: tuple[str, ...] = ()
+    # Only a project's own modules have these two.
+    include: tuple[Path, ...] = ()
+    fast_math: bool = False
     uses_atomics: bool = True
+    # For messages: what a user calls it, and how a matrix asks for it.
+    title: str = field(default="", compare=False)
+    matrix_lines: str = field(default="", compare=False)
 
     def defines_for(self, atomics: str) -> tuple[str, ...]:
         if not self.uses_atomics:
             return self.defines
         return (*self.defines, f"CUHASH_ATOMIC_REF={int(atomics == 'atomic_ref')}")
 
+    def needs_toolkit(self, atomics: str) -> bool:
+        return bool(self.include) or (self.uses_atomics and atomics == "atomic_ref")
 
-CONVERT = ModuleSpec("convert", SOURCES / "kernels" / "convert.cu", uses_atomics=False)
+    def digest(self) -> str:
+        if not self.include:
+            return sources_digest()
+        return digest_with_headers(self.source, (*self.include, SOURCES))
 
 
+CONVERT = ModuleSpec(
+    "cuhash.convert",
+    SOURCES / "kernels" / "convert.cu",
+    uses_atomics=False,
+    title="array conversion kernel",
+    matrix_lines="any container",
+)
+
+
+@functools.cache
 def map_module(key: DType, value: DType) -> ModuleSpec:
     key_type = _without_sign(key)
     return ModuleSpec(
-        f"map.{key_type}.{value.c_type}",
+        f"cuhash.map.{key_type}.{value.c_type}",
         SOURCES / "kernels" / "map.cu",
         (f"CUHASH_KEY={key_type}", f"CUHASH_VALUE={value.c_type}"),
+        title=f"HashMap({key}, {value})",
+        matrix_lines=f'container = "HashMap", key = "{key}", value = "{value}"',
     )
 
 
+@functools.cache
 def sketch_module(key: DType) -> ModuleSpec:
     # A narrow key is widened before it is hashed, so its sign matters.
     key_type = key.c_type if key.width < 4 else _without_sign(key)
     return ModuleSpec(
-        f"hyperloglog.{key_type}",
+        f"cuhash.hyperloglog.{key_type}",
         SOURCES / "kernels" / "hyperloglog.cu",
         (f"CUHASH_KEY={key_type}",),
+        title=f"HyperLogLog({key})",
+        matrix_lines=f'container = "HyperLogLog", key = "{key}"',
     )
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cuhash._compile import _nvrtc_worker
-from cuhash._compile._modules import ModuleSpec, sources_digest
-from cuhash._compile._toolchains import Nvrtc, installed_nvrtcs, toolkit_headers
+from cuhash._compile._modules import ModuleSpec
+from cuhash._compile._toolchains import Headers, Nvrtc, installed_nvrtcs, toolkit_headers
 from cuhash._errors import CompileError
 from cuhash._resources import SOURCES
-from cuhash.arch import Target
+from cuhash.arch._targets import Target
 
 
 @dataclass(frozen=True)
@@ -23,25 +23,22 @@ class GpuBuild:
 
     def identity(self) -> str:
         """Everything that the resulting bytes depend on."""
-        headers = toolkit_headers(self.nvrtc.version[0]).identity if self._needs_toolkit else None
         return repr(
             (
-                sources_digest(),
+                self.spec.digest(),
                 self.spec.name,
                 self._options(),
                 str(self.target),
                 self.nvrtc.release,
-                headers,
+                self._headers().identity,
             )
         )
 
     def run(self) -> bytes:
-        includes = [SOURCES]
-        if self._needs_toolkit:
-            includes += toolkit_headers(self.nvrtc.version[0]).directories
+        includes = [*self.spec.include, SOURCES, *self._headers().directories]
         request = {
             "library": str(self.nvrtc.library),
-            "text": self.spec.source.read_text(encoding="utf-8"),
+            "text": self.spec.source.read_text(encoding="utf-8-sig", errors="replace"),
             "ptx": self.target.is_ptx,
             "options": self._options() | {"include_path": [str(path) for path in includes]},
         }
@@ -54,21 +51,23 @@ class GpuBuild:
                 str(rejection),
             ) from None
 
-    @property
-    def _needs_toolkit(self) -> bool:
-        return self.spec.uses_atomics and self.atomics == "atomic_ref"
+    def _headers(self) -> Headers:
+        if self.spec.needs_toolkit(self.atomics):
+            return toolkit_headers(self.nvrtc.version[0])
+        return Headers()
 
     def _options(self) -> dict[str, Any]:
         return {
             "name": self.spec.source.name,
             "arch": f"sm_{self.target.capability}{self.target.suffix}",
             "std": "c++17",
+            "use_fast_math": self.spec.fast_math,
             "define_macro": list(self.spec.defines_for(self.atomics)) or None,
         }
 
     def _is_loaded_here(self) -> bool:
         # Asking loads the newest one, unless another library has already loaded its own.
-        if self.nvrtc != installed_nvrtcs()[0]:
+        if self.nvrtc.version != max(installed_nvrtcs()):
             return False
         from cuda.bindings import nvrtc
 

@@ -5,14 +5,13 @@ import importlib.metadata
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuhash.arch._capabilities import Version, nvrtc_builds
-from cuhash.arch._targets import Target
+from cuhash.arch._capabilities import Version, dotted
 
 
 @dataclass(frozen=True)
 class Headers:
-    directories: tuple[Path, ...]
-    identity: str
+    directories: tuple[Path, ...] = ()
+    identity: str = ""
 
 
 @dataclass(frozen=True)
@@ -26,10 +25,7 @@ class Nvrtc:
         return int(major), int(minor)
 
     def __str__(self) -> str:
-        return "{}.{}".format(*self.version)
-
-    def builds(self, target: Target) -> bool:
-        return nvrtc_builds(self.version, target.capability, target.suffix)
+        return dotted(self.version)
 
 
 # For each major version, where its wheels put things: (distribution, path).
@@ -59,20 +55,25 @@ def _in_wheel(distribution: str, relative: str) -> tuple[str, Path] | None:
 
 
 @functools.cache
-def installed_nvrtcs() -> tuple[Nvrtc, ...]:
-    """Newest first. A toolkit's copy, known only by loading it, serves if there is no wheel."""
+def installed_nvrtcs() -> dict[Version, Nvrtc]:
+    """A toolkit's copy, known only by loading it, serves if there is no wheel."""
     wheels = [Nvrtc(*found) for place in _LIBRARY.values() if (found := _in_wheel(*place))]
     if wheels:
-        return tuple(wheels)
+        return {wheel.version: wheel for wheel in wheels}
     from cuda import pathfinder
     from cuda.bindings import nvrtc
 
     try:
         library = pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path
     except pathfinder.DynamicLibNotFoundError:
-        return ()
+        return {}
     _, major, minor = nvrtc.nvrtcVersion()
-    return (Nvrtc(f"{major}.{minor}", Path(library)),)
+    return {(major, minor): Nvrtc(f"{major}.{minor}", Path(library))}
+
+
+def bindings_major() -> int:
+    """12 where cuhash[cu12] was installed, which says that the driver is a CUDA 12 one."""
+    return int(importlib.metadata.version("cuda-bindings").split(".")[0])
 
 
 @functools.cache

@@ -4,13 +4,14 @@ import threading
 from typing import Any
 
 import numpy as np
-from cuda import core
+from cuda import bindings, core
 from cuda.bindings import driver
 
-from cuhash._errors import Error
-from cuhash._runtime._driver import Result, check, is_pinned
+from cuhash._errors import Error, UnsupportedError
+from cuhash._runtime._driver import Result, card, check, is_pinned
 from cuhash._runtime._in_flight import InFlight
 from cuhash._runtime._interface import LEGACY_STREAM, Device, Kernel, Memory, Stream
+from cuhash.arch._capabilities import dotted
 
 _PER_THREAD_STREAM = 2
 _REMEMBERED_STREAMS = 256
@@ -24,6 +25,12 @@ class CudaDevice(Device):
     def __init__(self, ordinal: int) -> None:
         self.name = f"cuda:{ordinal}"
         self.ordinal = ordinal
+        self.card = card(ordinal)
+        if int(bindings.__version__.split(".")[0]) > self.card.driver[0]:
+            raise UnsupportedError(
+                f"The driver is for CUDA {dotted(self.card.driver)}, and the installed cuda-python "
+                f"is {bindings.__version__}. Install the extra cuhash[cu12], or upgrade the driver."
+            )
         previous = check(driver.cuCtxGetCurrent())
         try:
             self._start(core.Device(ordinal))
@@ -40,9 +47,6 @@ class CudaDevice(Device):
         self.gpu = gpu
         self._context = check(driver.cuCtxGetCurrent())
         self._context_id = int(self._context)
-        self.capability = 10 * gpu.compute_capability.major + gpu.compute_capability.minor
-        major, rest = divmod(check(driver.cuDriverGetVersion()), 1000)
-        self.driver_version = (major, rest // 10)
         self.total_memory = check(driver.cuDeviceTotalMem(self.ordinal))
         self.shared_memory = max(
             gpu.properties.max_shared_memory_per_block,

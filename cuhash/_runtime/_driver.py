@@ -4,6 +4,7 @@ from typing import Any
 
 from cuda.bindings import driver
 
+from cuhash._compile._resolver import Card
 from cuhash._errors import Error
 
 Result = driver.CUresult
@@ -33,6 +34,21 @@ def visible_gpus() -> int:
             'pass device="cpu". A process forked after CUDA started cannot use it: use spawn.'
         )
     return int(check(driver.cuDeviceGetCount()))
+
+
+def card(ordinal: int) -> Card:
+    """Needs no context."""
+    attributes = driver.CUdevice_attribute
+    major, minor = (
+        check(driver.cuDeviceGetAttribute(attribute, ordinal))
+        for attribute in (
+            attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+            attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+        )
+    )
+    version = check(driver.cuDriverGetVersion())
+    name = check(driver.cuDeviceGetName(256, ordinal)).partition(b"\0")[0].decode()
+    return Card(10 * major + minor, (version // 1000, version % 1000 // 10), name)
 
 
 def current_ordinal() -> int:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cuhash._compile._resolver import Card
 from cuhash._errors import OutOfMemoryError
 
 # The ordinal of host memory, and so of the CPU device.
@@ -85,10 +86,8 @@ class Device(ABC):
     total_memory: int
     # The most that one block can have, in bytes.
     shared_memory: int
-    # 10 x major + minor. The CPU has none.
-    capability: int | None = None
-    # The newest CUDA that the driver knows.
-    driver_version: tuple[int, int] = (0, 0)
+    # None for the CPU.
+    card: Card | None = None
 
     @abstractmethod
     def activate(self) -> bool:

@@ -1,6 +1,7 @@
-"""GPU targets and the architecture matrix. Pure Python: it needs no GPU and imports no CUDA."""
+"""GPU targets, the architecture matrix and plans. Pure Python: it imports no CUDA."""
 
-from cuhash.arch._matrix import Matrix, Tier, load_matrix
+from cuhash.arch._planner import Plan, PlannedTarget, Selection
+from cuhash.arch._spellings import parse_targets
 from cuhash.arch._targets import Target
 
-__all__ = ["Matrix", "Target", "Tier", "load_matrix"]
+__all__ = ["Plan", "PlannedTarget", "Selection", "Target", "parse_targets"]

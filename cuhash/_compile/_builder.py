@@ -1,0 +1,126 @@
+"""Builds every image of a plan, in parallel, and writes them as a bundle."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import NamedTuple
+
+from cuhash import _settings
+from cuhash._compile import _cache
+from cuhash._compile._manifest import Entry, Manifest, existing_manifest, write_bundle
+from cuhash._compile._modules import CONVERT, ModuleSpec, map_module, sketch_module, sources_digest
+from cuhash._compile._nvrtc import GpuBuild
+from cuhash._compile._toolchains import installed_nvrtcs
+from cuhash._errors import FormatError, MatrixError, UnsupportedError
+from cuhash.arch._matrix import Matrix
+from cuhash.arch._matrix_modules import ContainerModule, SourceModule
+from cuhash.arch._planner import Plan
+
+Progress = Callable[[int, int], object]
+
+
+class BuildReport(NamedTuple):
+    """How many images were compiled and how many reused, and the modules that no target wanted."""
+
+    path: Path
+    compiled: int
+    reused: int
+    unbuilt: tuple[str, ...]
+
+
+def build_bundle(
+    matrix: Matrix, plan: Plan, folder: Path, jobs: int | None, progress: Progress | None
+) -> BuildReport:
+    builds = _builds(matrix, plan)
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file: name a folder for the bundle")
+    old = existing_manifest(folder)
+    old_entries = {entry.inputs: entry for entry in old.entries} if old else {}
+    pool = ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0)))
+    try:
+        futures = [pool.submit(_obtain, build, old, old_entries) for build in builds]
+        for done, future in enumerate(as_completed(futures), 1):
+            future.result()
+            if progress:
+                progress(done, len(futures))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    results = [future.result() for future in futures]
+    write_bundle(folder, sources_digest(), {entry: image for entry, image, _ in results})
+    compiled = sum(was_compiled for _, _, was_compiled in results)
+    built = {build.spec.name for build in builds}
+    unbuilt = [name for module in matrix.modules if (name := _spec(module).name) not in built]
+    return BuildReport(folder, compiled, len(results) - compiled, tuple(unbuilt))
+
+
+def _spec(module: ContainerModule | SourceModule) -> ModuleSpec:
+    if isinstance(module, ContainerModule):
+        return map_module(module.key, module.value) if module.value else sketch_module(module.key)
+    include = (module.source.parent, *module.include)
+    return ModuleSpec(module.name, module.source, module.defines, include, module.fast_math)
+
+
+def _builds(matrix: Matrix, plan: Plan) -> list[GpuBuild]:
+    _check_compilers(plan)
+    nvrtcs = {str(nvrtc): nvrtc for nvrtc in installed_nvrtcs().values()}
+    builds = []
+    for module in matrix.modules:
+        spec = _spec(module)
+        _check_paths(matrix, spec)
+        for planned in plan.targets:
+            if planned.tier not in module.tiers:
+                continue
+            target, nvrtc = planned.target, nvrtcs[str(planned.nvrtc)]
+            builds += [GpuBuild(spec, atomics, target, nvrtc) for atomics in planned.atomics]
+            # Any call on a container may have to pack or cast an array.
+            if isinstance(module, ContainerModule):
+                builds.append(GpuBuild(CONVERT, "cas", target, nvrtc))
+    if not builds:
+        raise MatrixError(
+            f"{matrix.path}: modules: none is for any of the targets. Add a [[modules]], or a "
+            "target in one of their tiers."
+        )
+    return list(dict.fromkeys(builds))
+
+
+def _check_compilers(plan: Plan) -> None:
+    stranded: dict[str, list[str]] = {}
+    for planned in plan.targets:
+        if planned.reason:
+            stranded.setdefault(planned.reason, []).append(str(planned.target))
+    if stranded:
+        lines = [f"  {', '.join(targets)}: {reason}" for reason, targets in stranded.items()]
+        raise UnsupportedError("\n".join(["Nothing was built, for want of a compiler:", *lines]))
+
+
+def _check_paths(matrix: Matrix, spec: ModuleSpec) -> None:
+    missing = [("source", spec.source)] if not spec.source.is_file() else []
+    missing += [("include", folder) for folder in spec.include if not folder.is_dir()]
+    for key, path in missing:
+        raise MatrixError(
+            f"{matrix.path}: the {key} of module {spec.name}: there is no {path}. Write paths "
+            "relative to the matrix."
+        )
+
+
+def _obtain(
+    build: GpuBuild, old: Manifest | None, old_entries: dict[str, Entry]
+) -> tuple[Entry, bytes, bool]:
+    """From the old bundle, else the cache, else the compiler. The flag is True for the last."""
+    identity = build.identity()
+    inputs = hashlib.sha256(identity.encode()).hexdigest()
+    if old and inputs in old_entries:
+        with contextlib.suppress(FormatError):
+            return old_entries[inputs], old.read_image(old_entries[inputs]), False
+    image = _cache.read(_settings.cache_dir(), identity)
+    is_new = image is None
+    if image is None:
+        image = build.run()
+        # So that a build that fails further on, or is interrupted, does not start over.
+        _cache.write(_settings.cache_dir(), identity, image)
+    checksum = hashlib.sha256(image).hexdigest()
+    name, version = build.spec.name, build.nvrtc.version
+    return Entry(name, build.target, build.atomics, version, checksum, inputs), image, is_new

@@ -1,0 +1,71 @@
+"""Plans and builds, with the compilers and the GPUs that this machine has."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from cuhash import _arguments
+from cuhash._compile._builder import BuildReport, Progress, build_bundle
+from cuhash._compile._toolchains import bindings_major, installed_nvrtcs
+from cuhash._resources import SOURCES
+from cuhash.arch._matrix import Matrix, load_matrix
+from cuhash.arch._matrix_modules import TIER_NAMES
+from cuhash.arch._planner import Plan, make_plan
+
+_Path = str | os.PathLike[str]
+_Arch = str | Iterable[object]
+
+
+def get_include() -> str:
+    """The folder to put on a compiler's include path for `#include <cuhash/atomics.cuh>`."""
+    return str(SOURCES)
+
+
+def plan(
+    matrix: _Path | None = None, *, arch: _Arch | None = None, tier: str | None = None
+) -> Plan:
+    """Each target of the matrix, or of `arch` instead, with its tier, strategies and compiler.
+
+    `tier` keeps only that tier's targets. It needs no GPU, except for `arch="native"`.
+    """
+    whole = _plan(load_matrix(matrix), arch)
+    if tier is None:
+        return whole
+    tier = _arguments.choice("tier", tier.replace("-", "_"), TIER_NAMES)
+    return Plan(tuple(planned for planned in whole.targets if planned.tier == tier))
+
+
+def build(
+    out: _Path,
+    matrix: _Path | None = None,
+    *,
+    arch: _Arch | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> BuildReport:
+    """Writes the matrix's modules, for every target of its plan, as a bundle in the folder `out`.
+
+    Only what changed is compiled, `jobs` at a time. `progress(done, total)` follows each image.
+    """
+    jobs = None if jobs is None else _arguments.integer("jobs", jobs, 1)
+    if not os.fspath(out).strip():
+        raise ValueError("out is empty: name a folder for the bundle")
+    loaded = load_matrix(matrix)
+    return build_bundle(
+        loaded, _plan(loaded, arch), Path(out).expanduser().absolute(), jobs, progress
+    )
+
+
+def _plan(matrix: Matrix, arch: _Arch | None) -> Plan:
+    return make_plan(
+        matrix.targets(native_capabilities, arch), installed_nvrtcs(), bindings_major()
+    )
+
+
+def native_capabilities() -> list[int]:
+    from cuhash._runtime import _driver
+
+    cards = [_driver.card(ordinal) for ordinal in range(_driver.visible_gpus())]
+    if not cards:
+        raise ValueError("no GPU is visible. Name the architectures instead, such as 8.6")
+    return [card.capability for card in cards]

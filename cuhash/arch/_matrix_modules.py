@@ -1,0 +1,101 @@
+"""The [[modules]] of a matrix: cuhash's containers, and a project's own .cu files."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cuhash import _dtypes
+from cuhash._dtypes import DType
+from cuhash.arch._fields import Fields
+
+TIER_NAMES = ("pre_pascal", "pascal", "volta_plus")
+
+# A module's name becomes part of a file name. cuhash's own modules contain a dot.
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
+
+_CONTAINER_KEYS = {"hashmap": ("key", "value"), "hyperloglog": ("key",)}
+_SOURCE_KEYS = ("source", "name", "include", "defines", "fast_math", "tiers")
+
+
+@dataclass(frozen=True)
+class ContainerModule:
+    """`value` is None for a sketch."""
+
+    key: DType
+    value: DType | None
+    tiers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SourceModule:
+    name: str
+    source: Path
+    include: tuple[Path, ...]
+    defines: tuple[str, ...]
+    fast_math: bool
+    tiers: tuple[str, ...]
+
+
+def read_modules(matrix: Fields) -> tuple[ContainerModule | SourceModule, ...]:
+    tables = matrix.raw("modules")
+    if not isinstance(tables, list):
+        raise matrix.error("modules", "must be a list. Start each module with [[modules]].")
+    modules = tuple(
+        _read(matrix.file, f"modules[{number}]", table) for number, table in enumerate(tables, 1)
+    )
+    seen = set()
+    for module in modules:
+        if isinstance(module, SourceModule):
+            if module.name.lower() in seen:
+                raise matrix.error("modules", f"two are called {module.name}. Give each a name.")
+            seen.add(module.name.lower())
+    return modules
+
+
+def _read(file: Path, where: str, table: Any) -> ContainerModule | SourceModule:
+    fields = Fields(file, where, table, ("container", "key", "value", *_SOURCE_KEYS))
+    tiers = fields.choices("tiers", TIER_NAMES) if "tiers" in fields else TIER_NAMES
+    if "source" in fields:
+        return _read_source(Fields(file, where, table, _SOURCE_KEYS), tiers)
+    if "container" not in fields:
+        raise fields.error("", 'names nothing. Add container = "HashMap" or source = "file.cu".')
+    container, *others = fields.choices("container", _CONTAINER_KEYS)
+    if others:
+        raise fields.error("container", "names several. Give each a [[modules]] of its own.")
+    fields = Fields(file, where, table, ("container", *_CONTAINER_KEYS[container], "tiers"))
+    value = _dtype(fields, "value", _dtypes.VALUE_DTYPES) if container == "hashmap" else None
+    return ContainerModule(_dtype(fields, "key", _dtypes.KEY_DTYPES), value, tiers)
+
+
+def _dtype(fields: Fields, key: str, allowed: tuple[DType, ...]) -> DType:
+    try:
+        return _dtypes.named(fields.text(key), "it", allowed)
+    except TypeError as error:
+        raise fields.error(key, str(error)) from None
+
+
+def _read_source(fields: Fields, tiers: tuple[str, ...]) -> SourceModule:
+    folder = fields.file.parent
+    source = folder / fields.text("source")
+    name = fields.text("name") if "name" in fields else source.stem
+    if not _NAME.fullmatch(name):
+        raise fields.error("name", f"{name!r} will not do. Set one of letters, digits, _ and -.")
+    include = tuple(folder / path for path in fields.texts("include"))
+    return SourceModule(name, source, include, _defines(fields), fields.flag("fast_math"), tiers)
+
+
+def _defines(fields: Fields) -> tuple[str, ...]:
+    """From { NAME = value } or ["NAME=value"]."""
+    table = fields.raw("defines")
+    if isinstance(table, dict):
+        if not all(isinstance(value, str | int) for value in table.values()):
+            raise fields.error("defines", "a value must be text, a number, true or false.")
+        defines = [f"{k}={int(v) if isinstance(v, bool) else v}" for k, v in table.items()]
+    else:
+        defines = [define.removeprefix("-D") for define in fields.texts("defines")]
+    for define in defines:
+        # A line break would end the macro and start source code.
+        if not re.fullmatch(r"[A-Za-z_]\w*(=[^\r\n\0]*)?(?<!\\)", define, re.ASCII):
+            raise fields.error("defines", f"{define!r} is no macro. Write NAME=value on one line.")
+    return tuple(defines)

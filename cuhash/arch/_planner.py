@@ -1,0 +1,89 @@
+"""A plan: each target with its tier, strategies and compiler, and what a given card would load."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from cuhash.arch._capabilities import Version, dotted
+from cuhash.arch._compilers import choose_nvrtc, why_no_nvrtc
+from cuhash.arch._matrix import Tier
+from cuhash.arch._spellings import parse_capability
+from cuhash.arch._targets import Target, best_first
+
+
+@dataclass(frozen=True)
+class PlannedTarget:
+    """`nvrtc` is a version such as "13.0", or None, and then `reason` says what to install."""
+
+    target: Target
+    tier: str
+    atomics: tuple[str, ...]
+    nvrtc: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`target` is None when nothing in the plan runs on the card."""
+
+    target: Target | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    targets: tuple[PlannedTarget, ...]
+
+    def select(self, capability: str | int | float) -> Selection:
+        """What a card of that compute capability, such as "8.6", would load, and why."""
+        card = parse_capability(capability)
+        runnable = best_first((planned.target for planned in self.targets), card)
+        if not runnable:
+            cure = f'add "sm_{card}" to the targets'
+            return Selection(None, f"nothing in the plan runs on {dotted(card)}: {cure}")
+        best, *others = runnable
+        if best.is_ptx:
+            reason = f"no cubin runs on {dotted(card)}, so the driver compiles the nearest PTX"
+        elif best.capability == card:
+            reason = f"a cubin for {dotted(card)} itself"
+        else:
+            reason = f"the nearest cubin that runs on {dotted(card)}"
+        return Selection(best, reason + (f", before {_names(others)}" if others else ""))
+
+    def for_cmake(self) -> str:
+        """A value for CMAKE_CUDA_ARCHITECTURES."""
+        endings = {(True, True): "", (True, False): "-real", (False, True): "-virtual"}
+        return ";".join(
+            f"{capability}{suffix}{endings[kinds]}"
+            for (capability, suffix), kinds in self._cubin_and_ptx().items()
+        )
+
+    def for_torch(self) -> str:
+        """A value for TORCH_CUDA_ARCH_LIST, in which PTX always comes with its cubin."""
+        families = [planned.target for planned in self.targets if planned.target.suffix == "f"]
+        if families:
+            raise ValueError(f"PyTorch has no spelling for {_names(families)}: drop the suffix f")
+        return ";".join(
+            f"{dotted(capability)}{suffix}{'+PTX' if has_ptx else ''}"
+            for (capability, suffix), (_, has_ptx) in self._cubin_and_ptx().items()
+        )
+
+    def _cubin_and_ptx(self) -> dict[tuple[int, str], tuple[bool, bool]]:
+        targets = {planned.target for planned in self.targets}
+        return {
+            arch: (Target(False, *arch) in targets, Target(True, *arch) in targets)
+            for arch in sorted((target.capability, target.suffix) for target in targets)
+        }
+
+
+def make_plan(tiers: dict[Target, Tier], installed: Collection[Version], major: int) -> Plan:
+    """`major` is the CUDA major version that the images are meant for."""
+    planned = []
+    for target, tier in tiers.items():
+        nvrtc = choose_nvrtc(target, installed, major)
+        version, reason = (dotted(nvrtc), None) if nvrtc else (None, why_no_nvrtc(target))
+        planned.append(PlannedTarget(target, tier.name, tier.atomics, version, reason))
+    return Plan(tuple(planned))
+
+
+def _names(targets: list[Target]) -> str:
+    return ", ".join(map(str, targets))

@@ -1,0 +1,189 @@
+"""`cuhash build`: what it writes, what it rebuilds, and what a failure leaves."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import capability_in_elf, needs_nvrtc_for, run_python
+
+import cuhash
+from cuhash._cli import main
+
+KERNEL = """
+#include "near.cuh"
+#include <far.cuh>
+extern "C" __global__ void scale(float* x) { x[0] = x[1] / x[2] * NEAR * FAR; }
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUHASH_CACHE_DIR", str(tmp_path / "cache"))
+    root = tmp_path / "a project, $(mine)"
+    (root / "my headers").mkdir(parents=True)
+    (root / "scale.cu").write_text(KERNEL)
+    (root / "near.cuh").write_text("#define NEAR 2")
+    (root / "my headers" / "far.cuh").write_text("#define FAR 3")
+    (root / "other.cu").write_text('extern "C" __global__ void other() {}')
+    write_matrix(root)
+    return root
+
+
+def write_matrix(root, options=""):
+    (root / "matrix.toml").write_text(
+        'targets = "8.0+PTX"\n[tiers.volta_plus]\natomics = "cas"\n'
+        '[[modules]]\nsource = "other.cu"\n'
+        f'[[modules]]\nsource = "scale.cu"\ninclude = "my headers"\n{options}'
+    )
+
+
+def build(root, **options):
+    """How many images were compiled, with no help from the cache."""
+    shutil.rmtree(root.parent / "cache", ignore_errors=True)
+    return cuhash.build(root / "out", root / "matrix.toml", **options).compiled
+
+
+def snapshot(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def scale_ptx(root):
+    (path,) = (root / "out").glob("scale.*.ptx")
+    return path.read_text()
+
+
+def test_a_bundle_is_images_and_a_manifest_with_checksums(project):
+    seen = []
+    assert build(project, progress=lambda *counts: seen.append(counts)) == 4
+    assert seen == [(1, 4), (2, 4), (3, 4), (4, 4)]
+    files = snapshot(project / "out")
+    manifest = json.loads(files.pop("manifest.json"))
+    assert manifest["version"] == 1
+    assert {image["file"]: image["sha256"] for image in manifest["images"]} == {
+        name: hashlib.sha256(data).hexdigest() for name, data in files.items()
+    }
+    assert [capability_in_elf(data) for name, data in files.items() if "cubin" in name] == [80, 80]
+    assert ".target sm_80" in scale_ptx(project)
+
+
+def test_only_what_changed_is_rebuilt(project):
+    build(project)
+    before = snapshot(project / "out")
+    assert build(project) == 0
+    assert snapshot(project / "out") == before
+    for header, text in [("near.cuh", "#define NEAR 5"), ("my headers/far.cuh", "#define FAR 7")]:
+        (project / header).write_text(text)
+        assert build(project) == 2
+    assert build(project, arch="8.0+PTX 9.0") == 2
+    next((project / "out").glob("other.sm_90.*")).write_bytes(b"damaged")
+    assert build(project, arch="9.0") == 1
+    assert len(snapshot(project / "out")) == 3
+    assert build(project.rename(project.parent / "moved"), arch="9.0") == 0
+
+
+def test_a_header_named_by_a_macro_is_never_taken_as_unchanged(project):
+    (project / "other.cu").write_text('#define NAME "near.cuh"\n#include NAME')
+    assert (build(project), build(project)) == (4, 2)
+
+
+def test_defines_and_fast_math_reach_the_compiler_as_written(project):
+    (project / "near.cuh").write_text(
+        "#define NEAR 1\n"
+        'static_assert(sizeof(TEXT) == sizeof("a, b; $(c) -d") && ON && HALF == .5);'
+    )
+    defines = "defines = { TEXT = '\"a, b; $(c) -d\"', ON = true, HALF = 0.5 }\n"
+    write_matrix(project, defines)
+    build(project)
+    assert "div.rn.f32" in scale_ptx(project)
+    write_matrix(project, defines + "fast_math = true")
+    assert build(project) == 2
+    assert "div.approx.ftz.f32" in scale_ptx(project)
+
+
+def test_a_failed_build_leaves_things_as_they_were(project):
+    (project / "near.cuh").write_text("#error not today")
+    with pytest.raises(cuhash.CompileError, match="not today"):
+        build(project)
+    assert not (project / "out").exists()
+    (project / "near.cuh").write_text("#define NEAR 2")
+    build(project)
+    before = snapshot(project / "out")
+    (project / "other.cu").write_text("// changed, and fine")
+    (project / "near.cuh").write_text("#error not today")
+    with pytest.raises(cuhash.CompileError):
+        build(project)
+    assert snapshot(project / "out") == before
+
+
+def test_a_build_stopped_while_it_writes_leaves_the_old_bundle_whole(project, monkeypatch):
+    build(project)
+    before = snapshot(project / "out")
+    (project / "near.cuh").write_text("#define NEAR 9")
+    replace = Path.replace
+
+    def stop_at_the_manifest(source, target):
+        if target.name == "manifest.json":
+            raise KeyboardInterrupt
+        return replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", stop_at_the_manifest)
+        with pytest.raises(KeyboardInterrupt):
+            build(project)
+    assert before.items() < snapshot(project / "out").items()
+    build(project)
+    assert len(snapshot(project / "out")) == 5
+
+
+def test_other_files_in_the_folder_are_safe(project):
+    (project / "out").mkdir()
+    (project / "out" / "manifest.json").write_text('{"name": "my web page"}')
+    with pytest.raises(cuhash.FormatError, match="overwritten"):
+        build(project)
+    (project / "out" / "manifest.json").rename(project / "out" / "mine.cubin")
+    build(project)
+    (project / "out" / "manifest.json").write_text("damaged")
+    build(project)
+    assert (project / "out" / "mine.cubin").read_text() == '{"name": "my web page"}'
+    assert cuhash.Bundle(project / "out").has("scale", capability="8.0")
+
+
+def test_with_no_compiler_for_a_target_nothing_is_built(project, pretend_nvrtcs, capsys):
+    pretend_nvrtcs("13.0")
+    options = ["--matrix", str(project / "matrix.toml"), "--out", str(project / "out")]
+    assert main(["build", "--arch", "5.2 7.0 8.6", *options]) == 2
+    assert (
+        "sm_52, sm_70: needs NVRTC 12: install the extra cuhash[legacy]" in capsys.readouterr().err
+    )
+    assert not (project / "out").exists()
+    assert not (project.parent / "cache").exists()
+
+
+@pytest.mark.parametrize("missing", ["scale.cu", "my headers"])
+def test_a_missing_path_is_named(project, missing):
+    (project / missing).rename(project / "elsewhere")
+    with pytest.raises(cuhash.MatrixError, match=f"module scale.*{missing}"):
+        build(project)
+
+
+def test_a_module_that_no_target_wants_is_reported(project, capsys):
+    write_matrix(project, 'tiers = "pascal"')
+    assert (
+        main(["build", "--matrix", str(project / "matrix.toml"), "--out", str(project / "o")]) == 0
+    )
+    assert "scale was not built" in capsys.readouterr().out
+
+
+@needs_nvrtc_for("sm_50")
+def test_one_command_uses_both_compilers(project):
+    arguments = ["--matrix", "matrix.toml", "--arch", "5.0 6.0 7.0 8.6", "--out", "out"]
+    finished = run_python(
+        "-m", "cuhash", "build", *arguments, cwd=project, FORCE_COLOR=1, TERM="xterm"
+    )
+    assert finished.returncode == 0, finished.stderr
+    assert "Building" in finished.stderr
+    cubins = (project / "out").glob("scale.*.cas.*")
+    assert sorted(capability_in_elf(path.read_bytes()) for path in cubins) == [50, 60, 70, 86]
+    assert ": 0 compiled" in run_python("-m", "cuhash", "build", *arguments, cwd=project).stdout
