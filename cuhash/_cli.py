@@ -15,9 +15,11 @@ from cuhash import _planning, _settings
 from cuhash._bundle import manifest_of
 from cuhash._compile._host import find_compiler
 from cuhash._compile._modules import sources_digest
-from cuhash._compile._resolver import CPU_TIER, jit_target
+from cuhash._compile._resolver import CPU_TIER, jit_target, wanted_atomics
 from cuhash._compile._toolchains import installed_nvrtcs
 from cuhash._errors import CompileError, Error, UnsupportedError
+from cuhash._runtime import HOST
+from cuhash._runtime._devices import ordinal_of
 from cuhash._version import __version__
 from cuhash.arch import Plan, Selection
 from cuhash.arch._capabilities import dotted
@@ -108,6 +110,9 @@ def _facts() -> Iterator[tuple[str, str]]:
         yield "C++ compiler", shlex.join(find_compiler())
     except CompileError as error:
         yield "C++ compiler", str(error)
+    ordinal = ordinal_of(None) if cards or _settings.text("CUHASH_DEVICE") else HOST
+    yield "device", "cpu" if ordinal == HOST else f"cuda:{ordinal}"
+    yield "atomics", wanted_atomics("auto")
     yield "JIT", "on" if _settings.jit_allowed() else "off"
     yield "matrix", str(matrix.path)
     yield "cache", str(_settings.cache_dir())

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuhash import _arguments, _dtypes
-from cuhash._arrays import Call, Result, View, as_input, as_output, as_values, library_like
+from cuhash._arrays import Call, Result, View, as_input, as_like, as_output, as_values
 from cuhash._compile._modules import map_module
 from cuhash._container import Container
 from cuhash._dtypes import BOOL, DType
-from cuhash._runtime import HOST
 from cuhash._table import DEFAULT_MAX_LOAD, Layout, Rows, Table
 
 
@@ -180,13 +179,10 @@ class HashMap(Container):
         return self._list(None, self._value, like, stream)[1]
 
     def _list(self, key: DType | None, value: DType | None, like: Any, stream: Any) -> list[Any]:
-        library, like_view, on_host = library_like(like)
-        with Call(self._timeline, stream, like_view) as call:
+        like = as_like(like, self._timeline.device)
+        with Call(self._timeline, stream, like) as call:
             length = self._table.length(call)
-            results = [
-                dtype and Result.new(call, library, on_host, (length,), dtype)
-                for dtype in (key, value)
-            ]
+            results = [dtype and Result.new(call, like, (length,), dtype) for dtype in (key, value)]
             if length:
                 addresses = [result.address if result else 0 for result in results]
                 self._table.slots.list_entries(call, *addresses)
@@ -227,7 +223,7 @@ def _result(
     call: Call, out: Any, view: View | None, dtype: DType, keys: View, default: View | int = 0
 ) -> Result:
     if view is None:
-        return Result.new(call, keys.library, keys.ordinal == HOST, keys.shape, dtype)
+        return Result.new(call, keys, keys.shape, dtype)
     return Result(call, out, view, keys, default)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cuhash import _arguments, _dtypes, _estimator
-from cuhash._arrays import Call, Result, as_input, library_like
+from cuhash._arrays import Call, Result, as_input
 from cuhash._compile._modules import sketch_module
 from cuhash._container import Container
 from cuhash._dtypes import UINT32
@@ -115,9 +115,8 @@ class HyperLogLog(Container):
                 )
 
     def _snapshot(self, stream: Any) -> Any:
-        library, _, on_host = library_like(None)
         with Call(self._timeline, stream) as call:
-            copy = Result.new(call, library, on_host, (self._size,), UINT32)
+            copy = Result.new(call, None, (self._size,), UINT32)
             call.stream.copy(copy.address, self._registers(call), self._memory.nbytes)
             return copy.deliver()
 

@@ -1,6 +1,7 @@
 """Arrays of every library and layout, in and out."""
 
 import array
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -215,6 +216,9 @@ def test_the_own_array_type(device):
     assert m.get(keys, 0).numpy().tolist() == list(values) == np.asarray(values).tolist() == [40]
     m.get([5], -1, out=keys)
     assert keys.tolist() == [-1]
+    assert ((keys == [-1]).tolist(), (keys != keys).tolist()) == ([True], [False])
+    with pytest.raises(TypeError, match="numpy"):
+        pickle.dumps(keys)
     assert hasattr(keys, "__cuda_array_interface__") == (device == "cuda")
     if device == "cpu":
         np.from_dlpack(keys)[0] = 8

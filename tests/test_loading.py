@@ -6,6 +6,7 @@ import pytest
 from support import GPUS, needs_gpu, python_output, run_python
 
 import cuhash
+from cuhash._cli import main
 
 FIRST_USE = """
 import cuhash
@@ -58,6 +59,7 @@ def test_a_bad_variable_is_named(name, monkeypatch):
     monkeypatch.setenv(name, "fast")
     with pytest.raises(ValueError, match=f"{name}.*fast"):
         cuhash.HyperLogLog()
+    assert main(["info"]) == 2
 
 
 def test_the_matrix_chooses_the_strategy(device, tmp_path, monkeypatch):

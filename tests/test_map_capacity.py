@@ -195,6 +195,17 @@ def test_running_out_of_memory_in_growth_changes_nothing(make_map, device, monke
     assert_holds(m, keys[:500], 1)
 
 
+@pytest.mark.parametrize("max_load", [0.9, 0.95])
+def test_so_does_a_batch_just_too_large(make_map, device, max_load, monkeypatch):
+    m = make_map("int64", "int64", capacity=400_000, max_load=max_load)
+    keys = distinct(int(m.capacity * 1.04))
+    m.insert(keys[:1], 5)
+    monkeypatch.setattr(get_device(device), "total_memory", m.nbytes)
+    with pytest.raises(cuhash.OutOfMemoryError):
+        m.accumulate(keys)
+    assert_holds(m, keys[:1], 5)
+
+
 def test_growth_settles_for_less_than_double_when_memory_is_short(make_map, device, monkeypatch):
     keys = distinct(60_000)
     m = make_map("int64", "int64", capacity=40_000)

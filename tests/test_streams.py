@@ -8,6 +8,7 @@ import pytest
 from support import assert_holds, contents, needs_gpu
 
 import cuhash
+from cuhash._runtime import LEGACY_STREAM
 
 pytestmark = needs_gpu
 
@@ -115,6 +116,23 @@ def test_a_numba_array_is_read_and_written_in_the_order_of_its_stream(torch, m):
     np.testing.assert_array_equal(host, np.arange(COUNT))
 
 
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_like_a_library_means_its_current_stream(torch, m, library, request):
+    m.insert([1], 1, stream=torch.cuda.Stream())
+    assert m.keys(like=request.getfixturevalue(library)).tolist() == [1]
+    assert m._timeline.stream.handle == LEGACY_STREAM
+
+
+def test_calls_on_the_same_large_arrays_do_not_wait(torch, m):
+    keys = torch.zeros(2**26, dtype=torch.int64, device="cuda")
+    out = torch.empty_like(keys)
+    torch.cuda._sleep(SPIN_CYCLES)
+    spun = torch.cuda.current_stream().record_event()
+    for _ in range(10):
+        m.get(keys, -1, out=out)
+    assert not spun.query()
+
+
 def test_calls_keep_their_order_across_streams(torch, m):
     first, second, third = (torch.cuda.Stream() for _ in range(3))
     keys = torch.arange(COUNT, device="cuda")
@@ -185,8 +203,9 @@ def test_a_captured_graph_replays_and_reports_a_full_table(torch, atomics):
     with torch.cuda.graph(graph):
         m.accumulate(keys)
         m.get(keys, -1, out=out)
-        with pytest.raises(ValueError, match="captured"):
-            m.count(keys)
+        for waiting in (lambda: m.count(keys), m.check):
+            with pytest.raises(ValueError, match="captured"):
+                waiting()
     assert len(m) == 0
     graph.replay()
     graph.replay()

@@ -2,7 +2,7 @@
 
 from cuhash._arrays._array import Array
 from cuhash._arrays._call import Call, Timeline
-from cuhash._arrays._operands import as_input, as_output, as_values, library_like
+from cuhash._arrays._operands import as_input, as_like, as_output, as_values
 from cuhash._arrays._results import Result
 from cuhash._arrays._view import View
 
@@ -15,5 +15,5 @@ __all__ = [
     "as_input",
     "as_output",
     "as_values",
-    "library_like",
+    "as_like",
 ]

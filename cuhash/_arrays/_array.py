@@ -69,6 +69,15 @@ class Array:
     def __bool__(self) -> bool:
         return bool(self.numpy())
 
+    def __eq__(self, other: object) -> Any:
+        return self.numpy() == np.asarray(other)
+
+    def __ne__(self, other: object) -> Any:
+        return self.numpy() != np.asarray(other)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a cuhash.Array cannot be pickled or copied: use its numpy()")
+
     def __repr__(self) -> str:
         return f"cuhash.Array(shape={self._shape}, dtype={self._dtype}, device={self.device!r})"
 

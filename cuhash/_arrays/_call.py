@@ -30,6 +30,7 @@ class Timeline:
         self.closed = False
         # Replays of a captured call happen without the host's knowledge.
         self.was_captured = False
+        self.capture_stream: Stream | None = None
         # Where the last call ran, and an event that follows it.
         self.stream: Stream | None = None
         self.event: Any = None
@@ -62,13 +63,13 @@ class Call:
         self.held: list[Any] = []
         self._named_stream = stream is not None
         handle = None if stream is None else _handle_of(stream)
-        nbytes = 0
+        self._sizes: dict[int, int] = {}
         others: tuple[View, ...] = ()
         for view in views:
             if type(view) is not View:
                 continue
             self.held.append(view.array)
-            nbytes += view.nbytes
+            self._sizes[view.address] = view.nbytes
             if view.ordinal == HOST:
                 continue
             if view.ordinal != device.ordinal:
@@ -80,7 +81,7 @@ class Call:
                 handle, stream = view.stream, view.stream_owner
             elif view.stream is None or view.stream != handle:
                 others += (view,)
-        self._handle, self._owner, self._nbytes = handle, stream, nbytes
+        self._handle, self._owner = handle, stream
         # Inputs that may have work pending on another stream.
         self._others = others
 
@@ -110,7 +111,7 @@ class Call:
             stream, timeline = self.stream, self.timeline
             for memory in self._scratch:
                 stream.release(memory)
-            timeline.event = event = stream.finish(self.held, self._nbytes)
+            timeline.event = event = stream.finish(self.held, self._sizes)
             timeline.stream = stream
             for view in self._awaited:
                 if view.stream is None:
@@ -121,8 +122,10 @@ class Call:
             self._leave()
 
     def _last_stream(self) -> Stream:
-        last = self.timeline.stream
-        if last is None or getattr(last.owner, "is_closed", False):
+        last, captured = self.timeline.stream, self.timeline.capture_stream
+        if captured is not None and not _is_closed(captured.owner) and captured.is_capturing():
+            return captured
+        if last is None or _is_closed(last.owner):
             return self.device.stream(LEGACY_STREAM)
         return self.device.stream(last.handle, last.owner)
 
@@ -133,6 +136,7 @@ class Call:
                 "with grow=False"
             )
         self.capturing = self.timeline.was_captured = True
+        self.timeline.capture_stream = self.stream
 
     def _wait_for_earlier_work(self) -> None:
         stream, timeline = self.stream, self.timeline
@@ -218,8 +222,12 @@ class Call:
             kernel.launch(self.stream, count, (*strided, *plain, count, int(to_view), *layout))
 
 
+def _is_closed(stream: Any) -> bool:
+    return bool(getattr(stream, "is_closed", False))
+
+
 def _handle_of(stream: Any) -> int:
-    if getattr(stream, "is_closed", False):
+    if _is_closed(stream):
         raise ValueError("the stream is closed")
     if hasattr(stream, "cuda_stream"):  # torch
         return int(stream.cuda_stream)

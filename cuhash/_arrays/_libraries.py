@@ -64,6 +64,8 @@ class _Torch(Library):
         dtype, ordinal = _dtypes.OF_ARRAY[array.dtype], array.get_device()
         strides = None if array.is_contiguous() else _in_bytes(array.stride(), dtype)
         view = View(self, array, array.data_ptr(), array.shape, strides, dtype, ordinal)
+        if view.size and not view.address:
+            raise TypeError("a tensor with no memory of its own cannot be read: pass its .clone()")
         if on_gpu:
             view.stream = self._raw_stream(ordinal) or LEGACY_STREAM
         return view
@@ -73,7 +75,7 @@ class _Torch(Library):
     ) -> Any:
         torch = self._torch
         scalar_type = getattr(torch, dtype.name)
-        if on_host or device.ordinal == HOST:
+        if on_host:
             return torch.empty(shape, dtype=scalar_type, device="cpu")
         try:
             if (self._raw_stream(device.ordinal) or LEGACY_STREAM) == stream.handle:
@@ -107,8 +109,6 @@ class _CuPy(Library):
     def empty(
         self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
     ) -> Any:
-        if device.ordinal == HOST:
-            raise ValueError("a container on the CPU cannot make CuPy arrays: pass another like=")
         cuda = self._cupy.cuda
         scope: Any = contextlib.nullcontext()
         if (cuda.get_current_stream().ptr or LEGACY_STREAM) != stream.handle:
@@ -193,9 +193,17 @@ def library_of(array: Any) -> Library | None:
     return library
 
 
-def library_named(module_name: str) -> Library | None:
-    known: dict[str, type[Library]] = {"numpy": _NumPy, "torch": _Torch, "cupy": _CuPy}
-    return known[module_name]() if module_name in known else None
+def example_from(module: Any, device: Device) -> Any:
+    """An array that stands for a library, on the container's device if it can be."""
+    if module.__name__ == "torch":
+        has_gpu = device.ordinal != HOST and module.cuda.is_available()
+        return module.empty(0, device=device.ordinal if has_gpu else "cpu")
+    if module.__name__ == "cupy":
+        if device.ordinal == HOST:
+            raise ValueError("a container on the CPU cannot make CuPy arrays: pass another like=")
+        with module.cuda.Device(device.ordinal):
+            return module.empty(1)
+    return module.empty(0) if module is np else None
 
 
 def _identify(array: Any) -> Library | None:

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from cuhash._arrays import _python_values
-from cuhash._arrays._array import OWN
-from cuhash._arrays._libraries import LIBRARY_OF_TYPE, NUMPY, library_named, library_of
-from cuhash._arrays._view import Library, Shape, View
+from cuhash._arrays._libraries import LIBRARY_OF_TYPE, NUMPY, example_from, library_of
+from cuhash._arrays._view import Shape, View
 from cuhash._dtypes import DType
-from cuhash._runtime import HOST
+from cuhash._runtime import Device
 
 _BUFFERS = (bytes, bytearray, memoryview)
 
@@ -74,17 +73,13 @@ def _may_overlap_itself(view: View) -> bool:
     return False
 
 
-def library_like(like: Any) -> tuple[Library, View | None, bool]:
-    """The library for the results of a call with no array argument, the view of `like` if it is
-    an array, and whether the results belong on the host."""
-    if like is None:
-        return OWN, None, False
+def as_like(like: Any, device: Device) -> View | None:
+    """An array whose library and stream the results should have. None asks for cuhash.Array."""
     if isinstance(like, ModuleType):
-        return library_named(like.__name__) or OWN, None, False
+        like = example_from(like, device)
+    elif isinstance(like, list | tuple):
+        like = np.empty(0)
     library = library_of(like)
-    if library is None:
-        if not isinstance(like, list | tuple):
-            raise TypeError(f"like must be an array or a library such as torch, not {like!r}")
-        return NUMPY, None, True
-    view = library.view(like)
-    return library, view, view.ordinal == HOST
+    if library is None and like is not None:
+        raise TypeError(f"like must be an array or a library such as torch, not {like!r}")
+    return library.view(like) if library else None

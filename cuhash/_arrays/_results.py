@@ -6,8 +6,9 @@ import numpy as np
 
 from cuhash._arrays._array import OWN, Array
 from cuhash._arrays._call import Call
-from cuhash._arrays._view import Library, Shape, View
+from cuhash._arrays._view import Shape, View
 from cuhash._dtypes import DType
+from cuhash._runtime import HOST
 
 
 class Result:
@@ -31,9 +32,8 @@ class Result:
             self.address = call.scratch(view.nbytes)
 
     @classmethod
-    def new(
-        cls, call: Call, library: Library, on_host: bool, shape: Shape, dtype: DType
-    ) -> "Result":
+    def new(cls, call: Call, like: View | None, shape: Shape, dtype: DType) -> "Result":
+        library, on_host = (like.library, like.ordinal == HOST) if like else (OWN, False)
         if not library.has_current_stream:
             call.refuse_capture()
         array = library.empty(tuple(shape), dtype, on_host, call.device, call.stream)

@@ -3,7 +3,8 @@
 import ctypes
 import os
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,7 @@ class _CpuStream(Stream):
     def wait_for_stream(self, other: Stream) -> None:
         pass
 
-    def finish(self, held: list[Any], nbytes: int) -> None:
+    def finish(self, held: list[Any], sizes: dict[int, int]) -> None:
         return None
 
 
@@ -113,8 +114,21 @@ class _CpuKernel(Kernel):
         if blocks == 1:
             run_block(0)
             return
-        # ctypes releases the GIL. A pool for each launch leaves no thread for a fork to lose, and
-        # waits for every block even on Ctrl-C.
+        # ctypes releases the GIL. A pool for each launch leaves no thread for a fork to lose. On
+        # Ctrl-C either every block runs to its end or none starts.
+        decided = threading.Event()
+        running: list[Future[None]] = []
+
+        def run_if_all_do(index: int) -> None:
+            decided.wait()
+            if len(running) == blocks:
+                run_block(index)
+
         with ThreadPoolExecutor(blocks) as pool:
-            for block in [pool.submit(run_block, index) for index in range(blocks)]:
+            try:
+                for index in range(blocks):
+                    running.append(pool.submit(run_if_all_do, index))
+            finally:
+                decided.set()
+            for block in running:
                 block.result()

@@ -169,8 +169,8 @@ class _CudaStream(Stream):
         check(driver.cuEventRecord(event.handle, other.handle))
         self.wait_for_event(event)
 
-    def finish(self, held: list[Any], nbytes: int) -> Any:
-        return self._device.in_flight.add(self, held, nbytes)
+    def finish(self, held: list[Any], sizes: dict[int, int]) -> Any:
+        return self._device.in_flight.add(self, held, sizes)
 
 
 class _CudaKernel(Kernel):

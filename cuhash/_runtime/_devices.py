@@ -16,7 +16,7 @@ _devices: dict[int, Device] = {}
 
 
 def get_device(device: Any) -> Device:
-    ordinal = _ordinal(device)
+    ordinal = ordinal_of(device)
     with _lock:
         if ordinal not in _devices:
             _devices[ordinal] = _open(ordinal)
@@ -31,7 +31,7 @@ def _open(ordinal: int) -> Device:
     return CudaDevice(ordinal)
 
 
-def _ordinal(device: Any) -> int:
+def ordinal_of(device: Any) -> int:
     origin = "device"
     if device is None:
         origin, device = "CUHASH_DEVICE", _settings.text("CUHASH_DEVICE")

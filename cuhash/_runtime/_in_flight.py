@@ -23,16 +23,16 @@ _IDLE_TICKS = 100
 # never idles for it.
 _BATCH_BYTES = 1 << 28
 _HELD_BYTES = 1 << 30
-_BATCHES_LEFT_QUEUED = 2
 
 
 class _Batch:
-    __slots__ = ("event", "handle", "held", "nbytes", "is_open")
+    __slots__ = ("event", "handle", "held", "sizes", "nbytes", "is_open")
 
     def __init__(self, event: Any) -> None:
         self.event = event
         self.handle = event.handle
         self.held: list[Any] = []
+        self.sizes: dict[int, int] = {}
         self.nbytes = 0
         self.is_open = True
 
@@ -41,48 +41,70 @@ class InFlight:
     def __init__(self, context: Any, create_event: Callable[[], Any]) -> None:
         self._context = context
         self._create_event = create_event
-        self._lock = threading.Lock()
+        # The garbage collector can run a finaliser that closes a container while this is held.
+        self._lock = threading.RLock()
+        self._is_changing = False
         self._queues: dict[Any, deque[_Batch]] = {}
-        self._nbytes = 0
         self._reaper: threading.Thread | None = None
         self._exiting = threading.Event()
         atexit.register(self._stop)
 
-    def add(self, stream: Any, held: list[Any], nbytes: int) -> Any:
-        """Returns an event that follows the work now queued on `stream`."""
+    def add(self, stream: Any, held: list[Any], sizes: dict[int, int]) -> Any:
+        """Returns an event that follows the work now queued on `stream`, or None if it is done."""
+        oldest = None
         with self._lock:
-            queue = self._queues.get(stream)
-            if queue is None:
-                queue = self._queues[stream] = deque([_Batch(self._create_event())])
-                self._start_reaper()
-            elif not queue[-1].is_open:
-                queue.append(_Batch(self._create_event()))
-            batch = queue[-1]
-            # Keeping the list itself would set off Python's garbage collector every few calls.
-            batch.held += held
-            batch.nbytes += nbytes
-            batch.is_open = batch.nbytes < _BATCH_BYTES
-            self._nbytes += nbytes
-            check(driver.cuEventRecord(batch.handle, stream.raw))
-            if self._nbytes <= _HELD_BYTES or len(queue) <= _BATCHES_LEFT_QUEUED:
-                return batch.event
-            oldest = queue[0]
-        check(driver.cuEventSynchronize(oldest.handle))
-        self.collect()
+            if self._is_changing:
+                check(driver.cuStreamSynchronize(stream.raw))
+                return None
+            try:
+                self._is_changing = True
+                queue = self._queues.get(stream)
+                if queue is None or not queue[-1].is_open:
+                    oldest = self._open_batch(stream)
+                    queue = self._queues[stream]
+                batch = queue[-1]
+                # Keeping the list itself would set off the garbage collector every few calls.
+                batch.held += held
+                if not sizes.items() <= batch.sizes.items():
+                    batch.sizes |= sizes
+                    batch.nbytes += sum(sizes.values())
+                    batch.is_open = batch.nbytes < _BATCH_BYTES
+                check(driver.cuEventRecord(batch.handle, stream.raw))
+            finally:
+                self._is_changing = False
+        if oldest is not None:
+            check(driver.cuEventSynchronize(oldest.handle))
+            self.collect()
         return batch.event
+
+    def _open_batch(self, stream: Any) -> _Batch | None:
+        """Returns a batch to wait for, if too much is held."""
+        batch = _Batch(self._create_event())
+        queue = self._queues.setdefault(stream, deque())
+        queue.append(batch)
+        self._start_reaper()
+        sizes = {address: nbytes for held in queue for address, nbytes in held.sizes.items()}
+        # The newest arrays are most likely the caller's still, so holding them costs nothing.
+        excess = sum(sizes.values()) - (queue[-2].nbytes if len(queue) > 1 else 0)
+        return queue[0] if excess > _HELD_BYTES else None
 
     def collect(self) -> None:
         """Lets go of what finished work was holding."""
         # Outlives the lock, because dropping an array can run any code.
         finished = []
         with self._lock:
-            for stream, queue in list(self._queues.items()):
-                queue[-1].is_open = False
-                while queue and _has_ended(queue[0]):
-                    finished.append(queue.popleft())
-                    self._nbytes -= finished[-1].nbytes
-                if not queue:
-                    del self._queues[stream]
+            if self._is_changing:
+                return
+            try:
+                self._is_changing = True
+                for stream, queue in list(self._queues.items()):
+                    queue[-1].is_open = False
+                    while queue and _has_ended(queue[0]):
+                        finished.append(queue.popleft())
+                    if not queue:
+                        del self._queues[stream]
+            finally:
+                self._is_changing = False
 
     def _start_reaper(self) -> None:
         if self._reaper is None and not self._exiting.is_set():

@@ -66,8 +66,11 @@ class Stream(ABC):
     def wait_for_stream(self, other: "Stream") -> None: ...
 
     @abstractmethod
-    def finish(self, held: list[Any], nbytes: int) -> Any:
-        """Keeps `held` alive until the work queued so far is done. Returns an event for that."""
+    def finish(self, held: list[Any], sizes: dict[int, int]) -> Any:
+        """Keeps `held` alive until the work queued so far is done. Returns an event for that.
+
+        `sizes` has the bytes of the caller's arrays among them, by address.
+        """
 
 
 class Kernel(ABC):

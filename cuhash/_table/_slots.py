@@ -14,8 +14,9 @@ _WRITES = ("add", "min", "max", "and", "or", "xor", "insert", "assign")
 
 UNLIMITED = -1
 
-# The largest sketch whose registers fit in every card's shared memory.
-SURVEY_PRECISION = 13
+# Sketch precisions: the largest that fits every card's shared memory, and one whose error is within
+# the spare slots at the highest load.
+QUICK_SURVEY, FINE_SURVEY = 13, 20
 
 
 # What Call.read_values returns.
@@ -84,7 +85,15 @@ class Slots:
         )
 
     def erase(self, call: Call, rows: Rows) -> None:
-        self._launch(call, "map_erase", rows.length, rows.keys, rows.length)
+        try:
+            self._launch(call, "map_erase", rows.length, rows.keys, rows.length)
+            self._clean(call)
+        except KeyboardInterrupt:
+            # Between the two launches moved entries are in two slots. Starting over is harmless.
+            self._clean(call)
+            raise
+
+    def _clean(self, call: Call) -> None:
         self._launch(call, "map_resettle", self.layout.slots, self.layout.tolerated_tombstones)
         self._launch(call, "map_sweep", self.layout.slots)
 
@@ -94,16 +103,16 @@ class Slots:
         self._launch(call, "map_list", work, stride, tallies, 0, 0)
         self._launch(call, "map_list", work, stride, tallies, keys, values)
 
-    def survey(self, call: Call, rows: Rows, only_new: bool) -> float:
+    def survey(self, call: Call, rows: Rows, precision: int, only_new: bool) -> float:
         """Estimates the batch's distinct keys, or with `only_new` those that the table lacks."""
-        count = 1 << SURVEY_PRECISION
+        count = 1 << precision
         registers = call.scratch(4 * count)
         call.stream.zero(registers, 4 * count)
         self._launch(
             call,
             "map_survey",
             rows.length // 4,
-            *(rows.keys, rows.length, int(only_new), registers, SURVEY_PRECISION),
-            shared=4 * count,
+            *(rows.keys, rows.length, int(only_new), registers, precision),
+            shared=4 << QUICK_SURVEY,
         )
         return _estimator.estimate(call.download(registers, count, np.uint32))

@@ -16,9 +16,10 @@ from cuhash._arrays import Call
 from cuhash._errors import CapacityError, OutOfMemoryError
 from cuhash._runtime import Module
 from cuhash._table._layout import Layout
-from cuhash._table._slots import SURVEY_PRECISION, UNLIMITED, ZEROS, Rows, Slots
+from cuhash._table._slots import FINE_SURVEY, QUICK_SURVEY, UNLIMITED, ZEROS, Rows, Slots
 
-_SURVEY_MARGIN = 5 * _estimator.relative_error(SURVEY_PRECISION)
+# How far from the truth a survey is taken to be, in standard deviations.
+_DEVIATIONS = 5
 
 
 class Table:
@@ -44,7 +45,7 @@ class Table:
 
     def length(self, call: Call) -> int:
         """Waits, and raises what a captured call has flagged."""
-        if self._read_back(call):
+        if self._read_back(call) and call.timeline.was_captured:
             raise self._full()
         return self._bound
 
@@ -71,8 +72,12 @@ class Table:
         if self._bound <= layout.capacity and not call.timeline.was_captured:
             self.slots.write(call, rows, how, from_zero, UNLIMITED)
             return
-        if call.timeline.was_captured and not call.capturing:
-            call.wait_for_replays()
+        if not call.timeline.was_captured:
+            # An interrupted write may have left it set.
+            self.slots.reset_counter(call, "refused")
+        elif not call.capturing:
+            self.length(call)
+            self._bound += rows.length
         self.slots.write(call, rows, how, from_zero, layout.size_limit)
         if call.capturing:
             return
@@ -97,16 +102,18 @@ class Table:
         layout = self.slots.layout
         if self._bound:
             self._read_back(call)
-        size, fewest, most = self._bound, 0, rows.length
-        # The first survey only streams the keys; the second also looks each one up.
-        for only_new in (False, True) if size else (False,):
+        size, most = self._bound, rows.length
+        # Cheapest first: one that only streams the keys, then those that look each one up.
+        surveys = [(QUICK_SURVEY, False)] if size else []
+        for precision, only_new in [*surveys, (QUICK_SURVEY, True), (FINE_SURVEY, True)]:
             if size + most <= layout.size_limit:
                 return
-            estimate = self.slots.survey(call, rows, only_new)
-            most = min(most, math.ceil(estimate * (1 + _SURVEY_MARGIN)))
-            fewest = min(most, math.floor(estimate * (1 - _SURVEY_MARGIN)))
-        if size + fewest > layout.capacity:
-            self._grow(call, size + most)
+            estimate = self.slots.survey(call, rows, precision, only_new and size > 0)
+            margin = _DEVIATIONS * _estimator.relative_error(precision) * estimate
+            most = min(most, math.ceil(estimate + margin))
+            if only_new and size + min(most, math.floor(estimate - margin)) > layout.capacity:
+                self._grow(call, size + most)
+                return
 
     def _grow_and_resume(self, call: Call, rows: Rows, how: str, from_zero: bool) -> None:
         """After a refusal, the rows whose key is present are exactly those that were applied."""

@@ -14,8 +14,7 @@ CUHASH_KERNEL(1024) sketch_add_nibbles(u32* registers, u64 precision, const Key*
 
 // For batches too small to repay a block's own copy, and cards with too little room for one.
 CUHASH_KERNEL(256) sketch_add_direct(u32* registers, u64 precision, const Key* keys, u64 count) {
-  const Sketch sketch{registers, u32(precision)};
-  for_each_key(keys, count, [&](Key key) { sketch.record(sketch.observe(key)); });
+  add_directly({registers, u32(precision)}, keys, count, [](Key) { return true; });
 }
 
 CUHASH_KERNEL(256) sketch_merge(u32* registers, const u32* others, u64 count) {

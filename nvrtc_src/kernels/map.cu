@@ -14,6 +14,9 @@ using Word = View::Word;
 
 namespace {
 
+// The precision for which a survey is given shared memory.
+constexpr u32 quick_survey = 13;
+
 CUHASH_FN View view(Counters* counters, u64 buckets, u64 seed) {
   return {{{counters, buckets}, seed}};
 }
@@ -157,7 +160,10 @@ CUHASH_KERNEL(512)
 map_survey(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count, u64 only_new,
            u32* registers, u64 precision) {
   const View map = view(counters, buckets, seed);
-  add_through_block<32>({registers, u32(precision)}, keys, count, [&](Key key) {
+  const Sketch sketch{registers, u32(precision)};
+  const auto wanted = [&](Key key) {
     return !only_new || !map.table.find(View::key_word(key)).present;
-  });
+  };
+  if (precision <= quick_survey) return add_through_block<32>(sketch, keys, count, wanted);
+  add_directly(sketch, keys, count, wanted);
 }

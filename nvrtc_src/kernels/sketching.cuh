@@ -83,4 +83,11 @@ CUHASH_FN void add_through_block(Sketch sketch, const Key* keys, u64 count, Filt
   local.flush();
 }
 
+template <class Key, class Filter>
+CUHASH_FN void add_directly(Sketch sketch, const Key* keys, u64 count, Filter wanted) {
+  for_each_key(keys, count, [&](Key key) {
+    if (wanted(key)) sketch.record(sketch.observe(key));
+  });
+}
+
 }  // namespace cuhash
