@@ -61,9 +61,10 @@ def results(atomics):
             m.accumulate(keys, random_bits(len(keys), "int32"), op)
             m.erase(keys[:70_000])
             yield m.image.target, bits(m.get(np.arange(100_000), -1))
-    sketch = cuhash.HyperLogLog(atomics=atomics)
-    sketch.add(keys)
-    yield sketch.image.target, sketch.registers()
+    for dtype in ("int16", "int64"):
+        sketch = cuhash.HyperLogLog(dtype, atomics=atomics)
+        sketch.add(keys.astype(dtype))
+        yield sketch.image.target, sketch.registers()
 
 
 @needs_nvrtc_for("compute_52")

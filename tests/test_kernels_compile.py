@@ -87,6 +87,14 @@ def test_the_pre_pascal_build_is_free_of_cuda_atomic(spec, tmp_path):
             build(trapped, "atomic_ref", "sm_61")
 
 
+@pytest.mark.parametrize("key", ["int8", "int16"])
+def test_narrow_keys_keep_their_sign_on_old_targets(key):
+    # The faulty code extracts a field that runs past the top of the word, which fills with zeros.
+    ptx = build(sketch_module(dtype(key)), "cas", "compute_61")
+    fields = re.findall(rb"bfe\.u64\s+\S+, \S+, (\d+), (\d+);", ptx)
+    assert [field for field in fields if sum(map(int, field)) > 64] == []
+
+
 def test_atomic_ref_before_pascal_is_refused_by_the_header():
     with pytest.raises(cuhash.CompileError, match="needs sm_60"):
         build(SPECS[0], "atomic_ref", "compute_52")

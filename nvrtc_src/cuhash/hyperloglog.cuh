@@ -29,7 +29,8 @@ struct Sketch {
     constexpr u64 seed = 42;
     u64 hash;
     if constexpr (sizeof(Key) < 4) {
-      hash = xxh64(u32(i32(key)), seed);
+      // Below sm_70 NVRTC 12.9 fuses this with the unpacking of a wide load, and loses the sign.
+      hash = xxh64(opaque(u32(i32(key))), seed);
     } else {
       hash = xxh64(canonical_bits(key), seed);
     }

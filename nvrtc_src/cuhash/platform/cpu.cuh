@@ -54,6 +54,7 @@ CUHASH_FN void for_each_index(u64 count, Visit visit) {
 CUHASH_FN void fence() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 CUHASH_FN void pause() { sched_yield(); }
 
+CUHASH_FN u32 opaque(u32 value) { return value; }
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __builtin_clzll(nonzero); }
 CUHASH_FN u64 multiply_high(u64 a, u64 b) { return u64(__uint128_t(a) * b >> 64); }
 

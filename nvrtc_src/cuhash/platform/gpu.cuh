@@ -68,6 +68,12 @@ CUHASH_FN void pause() {
 #endif
 }
 
+// The same number, with nothing known about it that the optimiser could use.
+CUHASH_FN u32 opaque(u32 value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __clzll(nonzero); }
 CUHASH_FN u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 
