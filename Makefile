@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CUDA_FILES = $(shell find nvrtc_src examples -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo test lint format bench
+.PHONY: demo test lint format bench figures sanitize
 
 # make demo FILES="a.txt some/folder"
 demo: .venv/has-cuhash
@@ -26,7 +26,18 @@ format: .venv/has-test
 	$(BIN)/clang-format -i $(CUDA_FILES)
 
 bench: .venv/has-bench
-	$(BIN)/pytest benchmarks --benchmark-quiet
+	mkdir -p build
+	$(BIN)/pytest benchmarks --benchmark-quiet --benchmark-json build/benchmarks.json
+
+# Writes the last run of `make bench` into docs/performance.md and its chart.
+figures: .venv/has-bench
+	$(BIN)/python benchmarks/figures.py build/benchmarks.json
+
+# Needs a GPU, and compute-sanitizer from the CUDA toolkit.
+sanitize: .venv/has-cuhash
+	for tool in racecheck synccheck memcheck; do \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python tests/sanitizer_workload.py || exit; \
+	done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

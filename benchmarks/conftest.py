@@ -1,9 +1,9 @@
-"""Times GPU work with pytest-benchmark, and ends the run with one table of rates and targets."""
+"""Times GPU work under pytest-benchmark, and ends the run with the tables of figures.py."""
+
+import statistics
 
 import pytest
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from figures import tables
 
 ROUNDS = 7
 
@@ -16,17 +16,17 @@ def atomics(request):
 
 
 @pytest.fixture
-def report(benchmark):
-    """Puts a figure in the table, and in pytest-benchmark's JSON."""
+def path(request, monkeypatch):
+    monkeypatch.setenv("CUHASH_PATH", request.param)
+    return request.param
 
-    def add(section, work, column, figure, target=""):
-        row = {
-            "section": section,
-            "work": work,
-            "column": column,
-            "figure": figure,
-            "target": target,
-        }
+
+@pytest.fixture
+def report(benchmark):
+    """Puts a figure in the tables, and in pytest-benchmark's JSON."""
+
+    def add(section, work, column, figure, **notes):
+        row = {"section": section, "work": work, "column": column, "figure": figure, **notes}
         benchmark.extra_info.update(row)
         _rows.append(row)
 
@@ -35,44 +35,36 @@ def report(benchmark):
 
 @pytest.fixture
 def seconds(benchmark):
-    """The median time of `run`, by a host clock that waits for the GPU, after one warm-up.
+    """The median time of `run` after one warm-up, between CUDA events on an idle GPU.
 
-    `setup` is outside the clock. With `calls`, that many are queued back to back in each round.
+    So the host's time before the first launch counts. `setup` does not. With `calls`, that many are
+    queued back to back in each round.
     """
     import torch
 
     def measure(run, setup=None, calls=1):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        stream, times = torch.cuda.current_stream(), []
+
         def prepare():
             if setup:
                 setup()
             torch.cuda.synchronize()
 
         def timed():
+            start.record(stream)
             for _ in range(calls):
                 run()
-            torch.cuda.synchronize()
+            end.record(stream)
+            end.synchronize()
+            times.append(start.elapsed_time(end) / 1e3 / calls)
 
         benchmark.pedantic(timed, setup=prepare, rounds=ROUNDS, warmup_rounds=1)
-        return benchmark.stats.stats.median / calls
+        return statistics.median(times[1:])
 
-    yield measure
-    torch.cuda.empty_cache()
+    return measure
 
 
 def pytest_terminal_summary(terminalreporter):
-    console = Console(width=120)
-    for section in dict.fromkeys(row["section"] for row in _rows):
-        rows = [row for row in _rows if row["section"] == section]
-        columns = list(dict.fromkeys(row["column"] for row in rows))
-        table = Table(section, *columns, "Target", box=box.MARKDOWN)
-        for work in dict.fromkeys(row["work"] for row in rows):
-            cells = {row["column"]: row for row in rows if row["work"] == work}
-            figures = [_rounded(cells[name]["figure"]) if name in cells else "" for name in columns]
-            table.add_row(work, *figures, max(str(row["target"]) for row in cells.values()))
-        with console.capture() as captured:
-            console.print(table)
-        terminalreporter.write(captured.get())
-
-
-def _rounded(figure):
-    return f"{figure:.0f}" if figure >= 100 else f"{figure:#.3g}"
+    for table in tables(_rows).values():
+        terminalreporter.write(f"\n{table}\n")

@@ -22,7 +22,7 @@ def test_regular_keys(seconds, report, step):
         f"Insert and get 20M keys: {kind}",
         "cas",
         taken * 1e3,
-        "1.5 x random" if step else "",
+        target="1.5 x random" if step else "",
     )
 
 
@@ -42,7 +42,7 @@ def test_copying_into_a_growing_map_with_the_same_seed(seconds, report, order):
     taken = seconds(copy)
     assert copy().count(keys) == COUNT
     target = "2 x shuffled" if order == "as listed" else ""
-    report(SECTION, f"Copy 20M keys in 40 chunks: {order}", "cas", taken * 1e3, target)
+    report(SECTION, f"Copy 20M keys in 40 chunks: {order}", "cas", taken * 1e3, target=target)
 
 
 @pytest.mark.parametrize("key", ["2.5", "NaN"])
@@ -58,7 +58,7 @@ def test_one_hot_key(seconds, report, key):
         f"Count one key 1M times: {key}",
         "cas",
         taken * 1e3,
-        "as 2.5" if key == "NaN" else "",
+        target="as 2.5" if key == "NaN" else "",
     )
 
 
@@ -77,4 +77,4 @@ def test_churn(seconds, report, earlier_rounds):
         taken = seconds(churn, calls=20)
         assert len(m) == 0
     work = f"512 keys in and out, after {earlier_rounds:,} rounds"
-    report(SECTION, work, "cas", taken * 1e3, "as after 0" if earlier_rounds else "")
+    report(SECTION, work, "cas", taken * 1e3, target="as after 0" if earlier_rounds else "")

@@ -37,7 +37,7 @@ def test_small_get(seconds, report, atomics, library):
         # Each kernel is shorter than the call that queues it, so this is the host's time.
         taken = seconds(lambda: m.get(keys, -1, out=out), calls=10_000)
     assert (out == ~keys).all()
-    report(SECTION, f"get of 1,000 {library} keys with out=, us", atomics, taken * 1e6, 20)
+    report(SECTION, f"get of 1,000 {library} keys with out=, us", atomics, taken * 1e6, target=15)
 
 
 @pytest.mark.parametrize(
@@ -65,4 +65,4 @@ def test_first_use(benchmark, report, tmp_path, atomics, cache, source, target):
     benchmark.pedantic(first_use, rounds=3, warmup_rounds=1)
     assert [origin for _, origin in runs[-3:]] == [source] * 3
     taken = statistics.median(float(duration) for duration, _ in runs[-3:])
-    report(SECTION, f"First use with a {cache} cache, s", atomics, taken, target)
+    report(SECTION, f"First use with a {cache} cache, s", atomics, taken, target=target)

@@ -10,14 +10,33 @@ COUNTING = "Counting 100M int64 keys, G keys/s"
 
 # (dtype, load): insert, get of present keys, get of absent ones.
 TARGETS = {
-    ("int32", 0.5): (11, 26, 25),
-    ("int32", 0.8): (10.5, 22, 12),
-    ("int64", 0.5): (10.2, 22, 20.6),
-    ("int64", 0.8): (9.3, 18, 10.6),
+    ("int32", 0.5): (30, 37, 35),
+    ("int32", 0.8): (21, 33, 24),
+    ("int64", 0.5): (21, 27, 25),
+    ("int64", 0.8): (17, 24, 17),
+}
+# The same for cuCollections: see docs/performance.md.
+CUCO = {
+    ("int32", 0.5): (11.0, 24.2, 24.7),
+    ("int32", 0.8): (10.5, 20.1, 11.8),
+    ("int64", 0.5): (10.2, 20.7, 20.6),
+    ("int64", 0.8): (9.3, 17.5, 10.6),
+}
+# For keys drawn from so many values: cuCollections, and the target.
+COUNTS = {
+    1: (138, 200),
+    100: (153, 200),
+    10**4: (24.7, 50),
+    10**6: (22.3, 45),
+    5 * 10**7: (10.0, 20),
 }
 SETTINGS = pytest.mark.parametrize(("dtype", "load"), TARGETS)
 LIBRARIES = pytest.mark.parametrize("library", ["torch", "CuPy"])
 PRESENCE = pytest.mark.parametrize("presence", ["present", "absent"])
+
+
+def beside(dtype, load, call):
+    return {"cuco": CUCO[dtype, load][call], "target": TARGETS[dtype, load][call]}
 
 
 def queries_and_answers(keys, dtype, presence):
@@ -40,7 +59,7 @@ def test_insert(seconds, report, atomics, dtype, load):
         f"{dtype}, load {load}, insert",
         atomics,
         KEYS / taken / 1e9,
-        TARGETS[dtype, load][0],
+        **beside(dtype, load, 0),
     )
 
 
@@ -54,8 +73,8 @@ def test_get(seconds, report, atomics, dtype, load, presence):
         m.insert(keys, ~keys)
         taken = seconds(lambda: m.get(queries, -1, out=out))
     assert torch.equal(out, answers)
-    target = TARGETS[dtype, load][1 if presence == "present" else 2]
-    report(SECTION, f"{dtype}, load {load}, get {presence}", atomics, KEYS / taken / 1e9, target)
+    notes = beside(dtype, load, 1 if presence == "present" else 2)
+    report(SECTION, f"{dtype}, load {load}, get {presence}", atomics, KEYS / taken / 1e9, **notes)
 
 
 def sort_pairs(library, keys, values):
@@ -108,23 +127,17 @@ def test_get_a_million(seconds, report, atomics):
         m.insert(keys, ~keys)
         taken = seconds(lambda: m.get(queries, -1, out=out), calls=1000)
     assert torch.equal(out, answers)
-    report(SECTION, "int32, 1M keys, get present", atomics, len(keys) / taken / 1e9, 45)
+    report(
+        SECTION,
+        "int32, 1M keys, get present",
+        atomics,
+        len(keys) / taken / 1e9,
+        cuco=39.4,
+        target=45,
+    )
 
 
-@pytest.mark.parametrize("load", [0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
-@PRESENCE
-def test_get_against_load(seconds, report, load, presence):
-    keys = distinct_keys(KEYS, "int64")
-    queries, answers = queries_and_answers(keys, "int64", presence)
-    out = torch.zeros_like(keys)
-    with cuhash.HashMap("int64", "int64", capacity=KEYS, max_load=load) as m:
-        m.insert(keys, ~keys)
-        taken = seconds(lambda: m.get(queries, -1, out=out))
-    assert torch.equal(out, answers)
-    report("int64 get against load, G keys/s", presence, str(load), KEYS / taken / 1e9)
-
-
-CHOICES = pytest.mark.parametrize("choices", [100, 10_000, 1_000_000, 50_000_000])
+CHOICES = pytest.mark.parametrize("choices", COUNTS)
 
 
 @CHOICES
@@ -135,7 +148,10 @@ def test_count(seconds, report, atomics, choices):
         taken = seconds(lambda: m.accumulate(keys), setup=m.clear)
         assert len(m) == len(unique)
         assert torch.equal(m.get(unique, 0), counts)
-    report(COUNTING, f"drawn from {choices:,}", atomics, KEYS / taken / 1e9)
+    cuco, target = COUNTS[choices]
+    report(
+        COUNTING, f"drawn from {choices:,}", atomics, KEYS / taken / 1e9, cuco=cuco, target=target
+    )
 
 
 @LIBRARIES

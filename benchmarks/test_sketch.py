@@ -7,7 +7,15 @@ import cuhash
 
 SECTION = "HyperLogLog, 2^29 keys, G keys/s"
 COUNT = 2**29
-TARGETS = {("int32", 14): 400, ("int64", 14): 300}
+# cuCollections, and the target.
+BESIDE = {
+    ("int32", 14): (584, 585),
+    ("int32", 16): (50, 400),
+    ("int32", 18): (60, 340),
+    ("int64", 14): (381, 370),
+    ("int64", 16): (47, 300),
+    ("int64", 18): (57, 275),
+}
 DTYPES = pytest.mark.parametrize("dtype", ["int32", "int64"])
 
 
@@ -18,8 +26,15 @@ def test_add(seconds, report, atomics, dtype, precision):
     with cuhash.HyperLogLog(dtype, precision, atomics=atomics) as sketch:
         taken = seconds(lambda: sketch.add(keys), setup=sketch.clear)
         assert sketch.count() == pytest.approx(COUNT, rel=4 * sketch.relative_error)
-    target = TARGETS.get((dtype, precision), "")
-    report(SECTION, f"{dtype}, precision {precision}", atomics, COUNT / taken / 1e9, target)
+    cuco, target = BESIDE[dtype, precision]
+    report(
+        SECTION,
+        f"{dtype}, precision {precision}",
+        atomics,
+        COUNT / taken / 1e9,
+        cuco=cuco,
+        target=target,
+    )
 
 
 @pytest.mark.parametrize("library", ["torch", "CuPy"])

@@ -23,6 +23,8 @@ def distinct_keys(count, dtype, start=0):
 
 
 def shuffled(keys):
+    if len(keys) > KEYS:  # a permutation of a billion would take several times their memory
+        return keys.view(KEYS // 1000, -1).T.flip(0).reshape(-1)
     return keys[torch.randperm(len(keys), device="cuda", generator=_generator())]
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
@@ -26,9 +27,13 @@ from cuhash.arch._capabilities import dotted
 from cuhash.arch._matrix import Tier, load_matrix
 from cuhash.arch._spellings import parse_capability
 
+_NVCC_FLAG = re.compile(r"-(arch|gencode|code)\b|--(generate-code|gpu-)")
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(_attach_arch(sys.argv[1:] if arguments is None else arguments))
+    options = _parser().parse_args(
+        _shield_nvcc_flags(sys.argv[1:] if arguments is None else arguments)
+    )
     try:
         options.run(options)
     except (Error, ValueError, OSError) as error:
@@ -67,15 +72,10 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _attach_arch(arguments: Sequence[str]) -> list[str]:
-    """argparse would take nvcc's spellings, as in `--arch -arch=sm_86`, for options of ours."""
-    attached: list[str] = []
-    for argument in arguments:
-        if attached[-1:] == ["--arch"] and argument.startswith(("-arch", "-gen", "--gen", "--gpu")):
-            attached[-1] += f"={argument}"
-        else:
-            attached.append(argument)
-    return attached
+def _shield_nvcc_flags(arguments: Sequence[str]) -> list[str]:
+    """argparse would take nvcc's spellings, as in `--arch -arch=sm_86`, for options of ours. It
+    leaves alone a word with a space in it."""
+    return [f" {word}" if _NVCC_FLAG.match(word) else word for word in arguments]
 
 
 def _info(_: argparse.Namespace) -> None:
@@ -134,13 +134,14 @@ def _plan(options: argparse.Namespace) -> None:
         print(json.dumps(_as_json(plan, selection), indent=2))
     elif options.format == "table":
         Console(markup=False, highlight=False).print(_as_table(plan))
-        for reason in dict.fromkeys(planned.reason for planned in plan.targets if planned.reason):
-            targets = [str(planned.target) for planned in plan.targets if planned.reason == reason]
-            print(f"{', '.join(targets)}: {reason}.")
+        for problem in plan.problems():
+            print(f"{problem}.")
         if selection:
             print(f"Selected: {selection.target or 'none'} ({selection.reason}).")
     else:
         print(plan.for_cmake() if options.format == "cmake" else plan.for_torch())
+        for problem in plan.problems() if plan.targets else ["no target is in that tier"]:
+            print(f"cuhash: note: {problem}.", file=sys.stderr)
 
 
 def _arch(options: argparse.Namespace) -> str | None:

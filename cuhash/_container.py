@@ -2,12 +2,13 @@
 
 import functools
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Self
 
 from cuhash._arrays import Call, Timeline
 from cuhash._bundle import manifest_of
 from cuhash._compile._modules import CONVERT, ModuleSpec
-from cuhash._runtime import Image, get_device, load_module
+from cuhash._runtime import Device, Image, Module, get_device, load_module
 
 
 class Container(ABC):
@@ -15,11 +16,15 @@ class Container(ABC):
         self, spec: ModuleSpec, atomics: str, device: Any, bundle: Any, capturable: bool
     ) -> None:
         opened = get_device(device)
-        manifest = manifest_of(bundle)
-        self._module = load_module(opened, spec, atomics, manifest)
-        # Loaded only if an array needs it.
-        converter = functools.cache(lambda: load_module(opened, CONVERT, "cas", manifest))
+        self._manifest = manifest_of(bundle)
+        self._module = load_module(opened, spec, atomics, self._manifest)
+        converter = self._when_needed(opened, CONVERT, "cas")
         self._timeline = Timeline(opened, type(self).__name__, capturable, converter)
+
+    def _when_needed(self, device: Device, spec: ModuleSpec, atomics: str) -> Callable[[], Module]:
+        return functools.cache(
+            functools.partial(load_module, device, spec, atomics, self._manifest)
+        )
 
     @property
     def device(self) -> str:

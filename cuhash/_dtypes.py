@@ -65,8 +65,8 @@ VALUE_DTYPES = (
     DType(np.float16, "f16", Kind.IEEE_FLOAT, 11),
     DType(ml_dtypes.bfloat16, "bf16", Kind.BRAIN_FLOAT, 8),
 )
-_ARRAY_DTYPES = (BOOL, *VALUE_DTYPES)
-_BY_NAME = {dtype.name: dtype for dtype in _ARRAY_DTYPES}
+ARRAY_DTYPES = (BOOL, *VALUE_DTYPES)
+_BY_NAME = {dtype.name: dtype for dtype in ARRAY_DTYPES}
 
 
 def _name_of(spelling: Any) -> str:
@@ -92,7 +92,7 @@ def named(spelling: Any, role: str, allowed: tuple[DType, ...]) -> DType:
 
 class _ArrayDTypes(dict[Any, DType]):
     def __missing__(self, library_dtype: Any) -> DType:
-        self[library_dtype] = dtype = named(library_dtype, "an array's dtype", _ARRAY_DTYPES)
+        self[library_dtype] = dtype = named(library_dtype, "an array's dtype", ARRAY_DTYPES)
         return dtype
 
 

@@ -7,12 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuhash import _arguments, _dtypes
-from cuhash._arrays import Call, Result, View, as_input, as_like, as_output, as_values
-from cuhash._compile._modules import map_module
+from cuhash import _arguments, _dtypes, _settings
+from cuhash._arrays import (
+    Call,
+    Result,
+    View,
+    as_input,
+    as_like,
+    as_output,
+    as_values,
+    launch_if_plain,
+)
+from cuhash._compile._modules import MAP_PARTS, map_module, map_part
 from cuhash._container import Container
 from cuhash._dtypes import BOOL, DType
-from cuhash._table import DEFAULT_MAX_LOAD, Layout, Rows, Table
+from cuhash._table import DEFAULT_MAX_LOAD, PATHS, Layout, Rows, Settings, Table, fewest_lookups
 
 
 class FindResult(NamedTuple):
@@ -37,6 +46,7 @@ class HashMap(Container):
         max_load: float = DEFAULT_MAX_LOAD,
         grow: bool = True,
         seed: int | None = None,
+        scratch_limit: int | None = None,
         atomics: str = "auto",
         device: Any = None,
         bundle: Any = None,
@@ -52,13 +62,29 @@ class HashMap(Container):
         if not isinstance(grow, bool | np.bool_):
             raise TypeError(f"grow must be True or False, not {grow!r}")
         hash_seed = _hash_seed(seed)
-        super().__init__(
-            map_module(self._key, self._value), atomics, device, bundle, capturable=not grow
-        )
+        if scratch_limit is not None:
+            scratch_limit = _arguments.integer("scratch_limit", scratch_limit, 0)
+        path = _arguments.choice("CUHASH_PATH", _settings.text("CUHASH_PATH") or "auto", PATHS)
+        spec = map_module(self._key, self._value)
+        super().__init__(spec, atomics, device, bundle, capturable=not grow)
         slot_bytes = 16 if max(self._key.width, self._value.width) > 4 else 8
         layout = Layout(slot_bytes, float(max_load), bool(grow)).holding(capacity)
+        opened = self._timeline.device
+        settings = Settings(
+            self._module,
+            {
+                part: self._when_needed(opened, map_part(spec, part), self.atomics)
+                for part in MAP_PARTS
+            },
+            self._key.width,
+            self._value.width,
+            hash_seed,
+            path,
+            fewest_lookups(path, slot_bytes),
+            opened.total_memory // 3 if scratch_limit is None else scratch_limit,
+        )
         with Call(self._timeline, stream) as call:
-            self._table: Table = Table.empty(call, self._module, layout, hash_seed)
+            self._table: Table = Table.empty(call, settings, layout)
 
     @property
     def key_dtype(self) -> np.dtype[Any]:
@@ -76,6 +102,11 @@ class HashMap(Container):
     @property
     def max_load(self) -> float:
         return self._table.slots.layout.max_load
+
+    @property
+    def scratch_limit(self) -> int:
+        """The most scratch memory, in bytes, that one call takes to go faster."""
+        return self._table.slots.settings.scratch_limit
 
     @property
     def nbytes(self) -> int:
@@ -107,8 +138,8 @@ class HashMap(Container):
         with Call(self._timeline, stream, keys, values) as call:
             if keys.size:
                 address = call.read(keys, self._key)
-                rows = Rows(address, keys.size, call.read_values(values, self._value))
-                self._table.write(call, rows, how, from_zero)
+                values = call.read_values(values, self._value)
+                self._table.write(call, Rows(address, keys.size, values, how, from_zero))
 
     def find(self, keys: Any, *, out: Any = None, stream: Any = None) -> FindResult:
         """Each key's value, or 0, and whether it was found. `out` is a pair of arrays."""
@@ -127,6 +158,17 @@ class HashMap(Container):
 
     def get(self, keys: Any, default: Any = 0, *, out: Any = None, stream: Any = None) -> Any:
         """Each key's value, or `default`, which is a scalar or has the keys' shape."""
+        if out is not None and stream is None and type(default) in (int, float):
+            defaults: Any = (0, 0, as_values(default, self._value, (), "default"))
+
+            def launch(stream: Any, source: int, rows: int, target: int) -> Any:
+                return self._table.slots.find(stream, source, rows, defaults, target, 0)
+
+            direct_rows = self._table.slots.settings.fewest_lookups
+            if launch_if_plain(
+                self._timeline, keys, self._key, out, self._value, direct_rows, launch
+            ):
+                return out
         keys = as_input(keys, self._key, "keys")
         default = as_values(default, self._value, keys.shape, "default")
         out_view = as_output(out, self._value, keys.shape)
@@ -149,7 +191,7 @@ class HashMap(Container):
     ) -> None:
         if keys.size:
             address, defaults = call.read(keys, self._key), call.read_values(default, self._value)
-            self._table.slots.find(call, address, keys.size, defaults, values, found)
+            self._table.find(call, Rows(address, keys.size, defaults), values, found)
 
     def count(self, keys: Any, *, stream: Any = None) -> int:
         """How many of these keys are present, repeats counted."""

@@ -1,5 +1,6 @@
 """The HyperLogLog sketch."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,15 @@ from cuhash._arrays import Call, Result, as_input
 from cuhash._compile._modules import sketch_module
 from cuhash._container import Container
 from cuhash._dtypes import UINT32
-from cuhash._runtime import Kernel
 
-_BYTES_PER_LOAD = 16
+_BYTES_PER_THREAD = 32
 
-# Kernels that keep a block's registers in shared memory, fastest first, and their bits a register.
-_BLOCK_KERNELS = (("sketch_add_words", 32), ("sketch_add_nibbles", 4))
-
-# Below so many keys a register, clearing and flushing those copies costs more than they save.
+# Below so many keys a register, clearing and flushing each block's own registers does not pay.
 _KEYS_PER_REGISTER_FOR_BLOCKS = 64
+
+# Where a long batch pauses to raise the floor, in keys a register. No register is below 3 after the
+# first stretch of distinct keys, or below 5 after the second.
+_FLOOR_STOPS = (128, 512)
 
 
 class HyperLogLog(Container):
@@ -43,7 +44,8 @@ class HyperLogLog(Container):
         self._size = 1 << self._precision
         super().__init__(sketch_module(self._key), atomics, device, bundle, capturable=True)
         with Call(self._timeline, stream) as call:
-            self._memory = call.allocate(self._size * UINT32.width)
+            # The registers, and their floor: see nvrtc_src/kernels/hyperloglog.cu.
+            self._memory = call.allocate((self._size + 1) * UINT32.width)
             call.stream.zero(self._memory.address, self._memory.nbytes)
 
     @property
@@ -72,18 +74,30 @@ class HyperLogLog(Container):
         keys = as_input(keys, self._key, "keys")
         with Call(self._timeline, stream, keys) as call:
             if keys.size:
-                self._adding_kernel(call, keys.size).launch(
-                    call.stream,
-                    keys.size * self._key.width // _BYTES_PER_LOAD,
-                    (self._registers(call), self._precision, call.read(keys, self._key), keys.size),
-                )
+                self._add(call, call.read(keys, self._key), keys.size)
 
-    def _adding_kernel(self, call: Call, keys: int) -> Kernel:
-        if keys >= _KEYS_PER_REGISTER_FOR_BLOCKS * self._size:
-            for name, bits in _BLOCK_KERNELS:
-                if self._size * bits // 8 <= call.device.shared_memory:
-                    return self._module.kernel(name, self._size * bits // 8)
-        return self._module.kernel("sketch_add_direct")
+    def _add(self, call: Call, keys: int, count: int) -> None:
+        registers, width = self._registers(call), self._key.width
+
+        def launch(name: str, shared: int, first: int, end: int, *options: int) -> None:
+            arguments = (registers, self._precision, keys + first * width, end - first, *options)
+            work = (end - first) * width // _BYTES_PER_THREAD
+            self._module.kernel(name, shared).launch(call.stream, work, arguments)
+
+        word_bytes, nibble_bytes = 4 * self._size, self._size // 2
+        if count < _KEYS_PER_REGISTER_FOR_BLOCKS * self._size:
+            launch("sketch_add_direct", 0, 0, count, 0)
+        elif word_bytes <= call.device.shared_memory:
+            launch("sketch_add_words", word_bytes, 0, count)
+        else:
+            has_nibbles = nibble_bytes <= call.device.shared_memory
+            stops = [stop * self._size for stop in _FLOOR_STOPS if 2 * stop * self._size <= count]
+            for first, end in itertools.pairwise([0, *stops, count]):
+                raise_floor = self._module.kernel("sketch_raise_floor", 4)
+                raise_floor.launch(call.stream, 0, (registers, self._size))
+                if has_nibbles:
+                    launch("sketch_add_nibbles", nibble_bytes, first, end)
+                launch("sketch_add_direct", 0, first, end, int(has_nibbles))
 
     def count(self, *, stream: Any = None) -> int:
         """The estimate of how many distinct keys have been added."""
@@ -117,7 +131,7 @@ class HyperLogLog(Container):
     def _snapshot(self, stream: Any) -> Any:
         with Call(self._timeline, stream) as call:
             copy = Result.new(call, None, (self._size,), UINT32)
-            call.stream.copy(copy.address, self._registers(call), self._memory.nbytes)
+            call.stream.copy(copy.address, self._registers(call), self._size * UINT32.width)
             return copy.deliver()
 
     def clear(self, *, stream: Any = None) -> None:

@@ -52,7 +52,7 @@ def build(
         raise ValueError("out is empty: name a folder for the bundle")
     loaded = load_matrix(matrix)
     return build_bundle(
-        loaded, _plan(loaded, arch), Path(out).expanduser().absolute(), jobs, progress
+        loaded, _plan(loaded, arch), Path(out).expanduser().resolve(), jobs, progress
     )
 
 

@@ -30,7 +30,14 @@ def pytest_configure(config):
     # Left alone, JAX takes most of the card for itself.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # CUHASH_TARGET stays: it runs the suite on an older target's code.
-    for name in ("CUHASH_DEVICE", "CUHASH_ATOMICS", "CUHASH_MATRIX", "CUHASH_BUNDLE", "CUHASH_JIT"):
+    for name in (
+        "CUHASH_DEVICE",
+        "CUHASH_ATOMICS",
+        "CUHASH_MATRIX",
+        "CUHASH_BUNDLE",
+        "CUHASH_JIT",
+        "CUHASH_PATH",
+    ):
         os.environ.pop(name, None)
 
 
@@ -38,7 +45,7 @@ def pytest_configure(config):
 def device(request, monkeypatch):
     if request.param == "cpu":
         # More threads than a small machine has cores, so that they are preempted in mid-write.
-        monkeypatch.setattr(get_device("cpu"), "threads", 4)
+        monkeypatch.setattr(get_device("cpu"), "processors", 4)
     return request.param
 
 
@@ -50,8 +57,16 @@ def atomics(request):
     return request.param
 
 
+@pytest.fixture(params=["direct", "partitioned"])
+def path(request, monkeypatch):
+    """Forces a path at every size. The direct one combines keys from a small size on."""
+    monkeypatch.setenv("CUHASH_PATH", request.param)
+    monkeypatch.setattr("cuhash._table._paths.COMBINED_ROWS", 10_000)
+    return request.param
+
+
 @pytest.fixture
-def make_map(device, atomics):
+def make_map(device, atomics, path):
     return functools.partial(cuhash.HashMap, device=device, atomics=atomics)
 
 

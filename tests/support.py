@@ -74,6 +74,17 @@ def assert_holds(hash_map, keys, values):
     np.testing.assert_array_equal(bits(listed_values[listed]), bits(values[expected]))
 
 
+def keys_of_the_first_segment(m, count):
+    """Uses the table's own hash to find keys that all start in its first 32 KB."""
+    slots = m._table.slots
+    candidates = np.arange(2, 2 + 40 * count, dtype=np.uint64)
+    hashed = candidates ^ np.int64(slots.settings.seed).view(np.uint64)
+    for _ in range(2):
+        hashed = (hashed ^ hashed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+    home = hashed / 2.0**64 * slots.layout.buckets
+    return candidates[home < 1024][:count].astype(m.key_dtype)
+
+
 def key_bytes(key, dtype):
     if dtype.kind == "f":
         key = float("nan") if key != key else key + 0.0

@@ -32,6 +32,8 @@ NVCC = {
     "-arch sm_86": "sm_86 compute_86",
     "--gpu-architecture=compute_86": "compute_86",
     "-arch=sm_90a": "sm_90a compute_90 compute_90a",
+    "-arch=compute_90a": "compute_90 compute_90a",
+    "-gencode arch=compute_100f,code=sm_100": "sm_100f",
     "-arch=compute_80 -code=sm_80,sm_86": "sm_80 sm_86",
     "-gencode arch=compute_80,code=sm_86": "sm_86",
     "-gencode=arch=compute_86,code=[sm_86,compute_86]": "sm_86 compute_86",

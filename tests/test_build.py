@@ -84,8 +84,21 @@ def test_only_what_changed_is_rebuilt(project):
 
 
 def test_a_header_named_by_a_macro_is_never_taken_as_unchanged(project):
-    (project / "other.cu").write_text('#define NAME "near.cuh"\n#include NAME')
+    (project / "other.cu").write_text('#define name "near.cuh"\n#include name')
     assert (build(project), build(project)) == (4, 2)
+
+
+def test_a_header_that_appears_is_a_change_and_a_comment_is_not(project):
+    (project / "other.cu").write_text('// #include THIS\n#if __has_include("new.cuh")\n#endif')
+    assert (build(project), build(project)) == (4, 0)
+    (project / "new.cuh").touch()
+    assert build(project) == 2
+
+
+def test_headers_in_the_working_directory_are_not_read(project, monkeypatch):
+    (project.parent / "near.cuh").write_text("#error the wrong file")
+    monkeypatch.chdir(project.parent)
+    assert build(project) == 4
 
 
 def test_defines_and_fast_math_reach_the_compiler_as_written(project):

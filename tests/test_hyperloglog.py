@@ -42,6 +42,36 @@ def test_registers_with_48_kb_of_shared_memory(make_sketch, device, precision, m
     np.testing.assert_array_equal(sketch.registers(), expected_registers(precision))
 
 
+@pytest.mark.parametrize("shared_memory", [48 * 1024, 16 * 1024])
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_skipping_keys_below_the_floor_changes_no_register(
+    make_sketch, device, dtype, shared_memory, monkeypatch
+):
+    keys = random_bits(1100 << 16, dtype) if device == "cuda" else random_bits(300 << 16, dtype)
+    in_short_batches = make_sketch(dtype, 16)
+    for batch in np.array_split(keys, len(keys) // (63 << 16) + 1):
+        in_short_batches.add(batch)
+    monkeypatch.setattr(get_device(device), "shared_memory", shared_memory)
+    sketch = make_sketch(dtype, 16)
+    sketch.add(keys)
+    assert sketch.registers().min() >= 3
+    np.testing.assert_array_equal(sketch.registers(), in_short_batches.registers())
+    sketch.clear()
+    sketch.add(keys[:1000])
+    expected = reference_registers(reference_hashes(keys[:1000]), 16)
+    np.testing.assert_array_equal(sketch.registers(), expected)
+
+
+@pytest.mark.parametrize("precision", [14, 18])
+def test_ranks_beyond_the_top_half_of_the_hash(make_sketch, precision):
+    keys = np.arange(1_500_000)
+    expected = reference_registers(reference_hashes(keys), precision)
+    assert expected.max() > 32 - precision
+    sketch = make_sketch("int64", precision)
+    sketch.add(np.resize(keys, 64 << precision | len(keys)))
+    np.testing.assert_array_equal(sketch.registers(), expected)
+
+
 @pytest.mark.parametrize("dtype", KEY_DTYPES)
 def test_registers_for_every_dtype(make_sketch, dtype):
     keys = np.concatenate([np.array([0.0, -0.0]).astype(dtype), random_bits(20_001, dtype)])

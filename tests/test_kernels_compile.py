@@ -8,7 +8,14 @@ from support import KEY_DTYPES, ROOT, VALUE_DTYPES, capability_in_elf, nvrtc_for
 
 import cuhash
 from cuhash import _dtypes
-from cuhash._compile._modules import CONVERT, ModuleSpec, map_module, sketch_module
+from cuhash._compile._modules import (
+    CONVERT,
+    MAP_PARTS,
+    ModuleSpec,
+    map_module,
+    map_part,
+    sketch_module,
+)
 from cuhash._compile._nvrtc import GpuBuild
 from cuhash.arch import Target
 
@@ -27,7 +34,7 @@ def build(spec, atomics, target):
 def assert_builds(spec, atomics, target):
     cubin = build(spec, atomics, target)
     assert f"sm_{capability_in_elf(cubin)}" == target
-    kernels = re.findall(r"CUHASH_KERNEL\(\w+\)\s+(\w+)", spec.source.read_text())
+    kernels = re.findall(r"CUHASH_KERNEL\(.*?\)\s+(\w+)\(", spec.source.read_text())
     assert kernels
     for kernel in kernels:
         assert f".text.{kernel}\0".encode() in cubin
@@ -40,6 +47,7 @@ SPECS = [
     sketch_module(dtype("int64")),
     CONVERT,
 ]
+SPECS += [map_part(core, part) for core in SPECS[:2] for part in MAP_PARTS]
 
 
 @pytest.mark.parametrize(

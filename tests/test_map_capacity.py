@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_holds, contents, distinct, reference_hashes
+from support import assert_holds, contents, distinct, keys_of_the_first_segment, reference_hashes
 
 import cuhash
 from cuhash._runtime import get_device
@@ -101,17 +101,6 @@ def test_misses_in_a_full_table_end(make_map, word):
     assert len(before) == 3890
 
 
-def keys_of_the_first_segment(m, count):
-    """Uses the table's own hash to find keys that all start in its first 32 KB."""
-    slots = m._table.slots
-    candidates = np.arange(2, 2 + 40 * count, dtype=np.uint64)
-    hashed = candidates ^ np.int64(slots.seed).view(np.uint64)
-    for _ in range(2):
-        hashed = (hashed ^ hashed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    home = hashed / 2.0**64 * slots.layout.buckets
-    return candidates[home < 1024][:count].astype(m.key_dtype)
-
-
 def test_a_full_segment_overflows_into_the_others(make_map, word):
     m = make_map(word, word, capacity=20_000, max_load=0.9, grow=False)
     keys = keys_of_the_first_segment(m, 25_000)
@@ -136,8 +125,8 @@ def test_erasing_does_not_let_a_key_in_twice(make_map, word, erased):
 
 
 @pytest.mark.parametrize("grow", [True, False])
-def test_erased_slots_do_not_pile_up(make_map, word, grow):
-    m = make_map(word, word, capacity=1024, grow=grow)
+def test_erased_slots_do_not_pile_up(device, atomics, word, grow):
+    m = cuhash.HashMap(word, word, capacity=1024, grow=grow, atomics=atomics, device=device)
     nbytes = m.nbytes
     residents = distinct(512, word)
     m.insert(residents, residents)

@@ -128,6 +128,7 @@ OWN = '[[modules]]\nsource = "k.cu"\n'
         (OWN + 'tiers = ["volta"]', "Did you mean volta_plus?"),
         (OWN + 'fast_math = "maybe"', "modules[1].fast_math"),
         (OWN + 'defines = { A = "1\\n#include <x>" }', "modules[1].defines"),
+        (OWN + 'defines = "A=1;B=2"', "looks like several"),
         (OWN + 'defines = ["--use_fast_math"]', "modules[1].defines"),
     ],
     ids=lambda value: repr(value[:40]),

@@ -65,7 +65,7 @@ def test_cuda_12_bindings_mean_cubins_that_a_cuda_12_driver_loads(pretend_nvrtcs
         ("9.0a+PTX", "10.0", "None"),
         ("10.0f 10.0a", "10.3", "sm_100f"),
         ("52;70", "12.0", "compute_70"),
-        ("8.6", "8.0", "None"),
+        (8.6, (8, 0), "None"),
     ],
 )
 def test_what_a_card_would_load(arch, card, selected):
@@ -82,6 +82,7 @@ def test_the_table_says_what_to_add(plan):
         (["--arch", "52;90;100;120;121", "--tier", "volta_plus"], "90;100;120;121"),
         (["--arch", "5.2", "6.0+PTX", "compute_90a", "10.0f"], "52-real;60;90a-virtual;100f-real"),
         (["--arch", "-arch=sm_86"], "86"),
+        (["--arch", "-gencode", "arch=compute_80,code=sm_80", "-arch", "sm_90"], "80-real;90"),
         (["--arch", "-gencode arch=compute_86,code=sm_86", "--arch", "7.5"], "75-real;86-real"),
         (["--arch", "9.0", "--tier", "Pre-Pascal"], ""),
         (["--arch", "86;90a-real", "--format", "torch"], "8.6+PTX;9.0a"),

@@ -123,6 +123,21 @@ def test_like_a_library_means_its_current_stream(torch, m, library, request):
     assert m._timeline.stream.handle == LEGACY_STREAM
 
 
+def test_small_lookups_into_out_keep_their_order_and_hold_their_keys(torch, m):
+    side = torch.cuda.Stream()
+    out = torch.empty(COUNT, dtype=torch.int64, device="cuda")
+    m.insert(np.arange(COUNT), 7)
+    keys = late_keys(torch, side)
+    with torch.cuda.stream(side):
+        for _ in range(2):  # the second finds the container already on this stream
+            m.get(keys, -1, out=out)
+    del keys
+    torch.full((COUNT,), -1, device="cuda")
+    m.clear(stream=torch.cuda.Stream())
+    torch.cuda.synchronize()
+    assert out.unique().tolist() == [7]
+
+
 def test_calls_on_the_same_large_arrays_do_not_wait(torch, m):
     keys = torch.zeros(2**26, dtype=torch.int64, device="cuda")
     out = torch.empty_like(keys)

@@ -4,6 +4,7 @@ from cuhash._arrays._array import Array
 from cuhash._arrays._call import Call, Timeline
 from cuhash._arrays._operands import as_input, as_like, as_output, as_values
 from cuhash._arrays._results import Result
+from cuhash._arrays._shortcut import launch_if_plain
 from cuhash._arrays._view import View
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "as_output",
     "as_values",
     "as_like",
+    "launch_if_plain",
 ]

@@ -166,16 +166,21 @@ class Call:
                 "Capture only calls on contiguous GPU arrays of the container's dtypes, with out="
             )
 
-    def allocate(self, nbytes: int) -> Memory:
+    def allocate(self, nbytes: int, is_optional: bool = False) -> Memory:
         self.refuse_capture()
-        memory = self.stream.allocate(nbytes)
+        memory = self.stream.allocate(nbytes, is_optional)
         self.held.append(memory)
         return memory
 
-    def scratch(self, nbytes: int) -> int:
+    def scratch(self, nbytes: int, is_optional: bool = False) -> int:
         """The address of memory that lasts as long as the call's work."""
-        self._scratch += (self.allocate(nbytes),)
+        self._scratch += (self.allocate(nbytes, is_optional),)
         return self._scratch[-1].address
+
+    def zeroed_scratch(self, nbytes: int) -> int:
+        address = self.scratch(nbytes)
+        self.stream.zero(address, nbytes)
+        return address
 
     def download(self, address: int, count: int, dtype: Any) -> np.ndarray[Any, Any]:
         """Waits for the call's work so far."""

@@ -46,9 +46,26 @@ class _Torch(Library):
 
     def __init__(self) -> None:
         self._torch: Any = sys.modules["torch"]
+        self._dtypes = {dtype: getattr(self._torch, dtype.name) for dtype in _dtypes.ARRAY_DTYPES}
         self._dense = self._torch.strided
         # torch.cuda.current_stream() costs as much as a launch. A CPU build has neither.
         self._raw_stream: Any = getattr(self._torch._C, "_cuda_getCurrentRawStream", None)
+
+    def packed_address(self, array: Any, dtype: DType, ordinal: int) -> int:
+        if (
+            array.dtype is self._dtypes[dtype]
+            and array.is_cuda
+            and array.get_device() == ordinal
+            and array.layout is self._dense
+            and array.is_contiguous()
+            and not array.is_neg()
+        ):
+            address: int = array.data_ptr()
+            return 0 if address % dtype.width else address
+        return 0
+
+    def current_handle(self, ordinal: int) -> int:
+        return self._raw_stream(ordinal) or LEGACY_STREAM
 
     def view(self, array: Any) -> View:
         on_gpu = array.is_cuda
@@ -67,18 +84,18 @@ class _Torch(Library):
         if view.size and not view.address:
             raise TypeError("a tensor with no memory of its own cannot be read: pass its .clone()")
         if on_gpu:
-            view.stream = self._raw_stream(ordinal) or LEGACY_STREAM
+            view.stream = self.current_handle(ordinal)
         return view
 
     def empty(
         self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
     ) -> Any:
         torch = self._torch
-        scalar_type = getattr(torch, dtype.name)
+        scalar_type = self._dtypes[dtype]
         if on_host:
             return torch.empty(shape, dtype=scalar_type, device="cpu")
         try:
-            if (self._raw_stream(device.ordinal) or LEGACY_STREAM) == stream.handle:
+            if self.current_handle(device.ordinal) == stream.handle:
                 return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
             with torch.cuda.stream(self._wrap(stream, device)):
                 return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
@@ -97,6 +114,16 @@ class _CuPy(Library):
     def __init__(self) -> None:
         self._cupy: Any = sys.modules["cupy"]
 
+    def packed_address(self, array: Any, dtype: DType, ordinal: int) -> int:
+        data = array.data
+        if array.dtype == dtype.numpy and data.device_id == ordinal and array.flags.c_contiguous:
+            address: int = data.ptr
+            return 0 if address % dtype.width else address
+        return 0
+
+    def current_handle(self, ordinal: int) -> int:
+        return self._cupy.cuda.get_current_stream(ordinal).ptr or LEGACY_STREAM
+
     def view(self, array: Any) -> View:
         data = array.data
         strides = None if array.flags.c_contiguous else array.strides
@@ -111,7 +138,7 @@ class _CuPy(Library):
     ) -> Any:
         cuda = self._cupy.cuda
         scope: Any = contextlib.nullcontext()
-        if (cuda.get_current_stream().ptr or LEGACY_STREAM) != stream.handle:
+        if self.current_handle(device.ordinal) != stream.handle:
             scope = self._wrap(stream)
         try:
             with scope:

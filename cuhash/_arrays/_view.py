@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cuhash._dtypes import DType
-from cuhash._runtime import Device, Stream
+from cuhash._runtime import LEGACY_STREAM, Device, Stream
 
 Shape = tuple[int, ...]
 
@@ -16,6 +16,14 @@ Shape = tuple[int, ...]
 class Library(ABC):
     # Whether its views carry a "current stream", which calls then run on by default.
     has_current_stream = False
+
+    def packed_address(self, array: Any, dtype: DType, ordinal: int) -> int:
+        """The address of a writable array that kernels on that GPU can use as it is, else 0. It is
+        also 0 in a library with no current stream."""
+        return 0
+
+    def current_handle(self, ordinal: int) -> int:
+        return LEGACY_STREAM
 
     @abstractmethod
     def view(self, array: Any) -> "View": ...

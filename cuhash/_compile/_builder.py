@@ -11,7 +11,15 @@ from typing import NamedTuple
 from cuhash import _settings
 from cuhash._compile import _cache
 from cuhash._compile._manifest import Entry, Manifest, existing_manifest, write_bundle
-from cuhash._compile._modules import CONVERT, ModuleSpec, map_module, sketch_module, sources_digest
+from cuhash._compile._modules import (
+    CONVERT,
+    MAP_PARTS,
+    ModuleSpec,
+    map_module,
+    map_part,
+    sketch_module,
+    sources_digest,
+)
 from cuhash._compile._nvrtc import GpuBuild
 from cuhash._compile._toolchains import installed_nvrtcs
 from cuhash._errors import FormatError, MatrixError, UnsupportedError
@@ -35,8 +43,9 @@ def build_bundle(
     matrix: Matrix, plan: Plan, folder: Path, jobs: int | None, progress: Progress | None
 ) -> BuildReport:
     builds = _builds(matrix, plan)
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file: name a folder for the bundle")
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise ValueError(f"{nearest} is not a writable folder: name another place for the bundle")
     old = existing_manifest(folder)
     old_entries = {entry.inputs: entry for entry in old.entries} if old else {}
     pool = ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0)))
@@ -64,7 +73,9 @@ def _spec(module: ContainerModule | SourceModule) -> ModuleSpec:
 
 
 def _builds(matrix: Matrix, plan: Plan) -> list[GpuBuild]:
-    _check_compilers(plan)
+    if plan.problems():
+        lines = ["Nothing was built, for want of a compiler:", *plan.problems()]
+        raise UnsupportedError("\n  ".join(lines))
     nvrtcs = {str(nvrtc): nvrtc for nvrtc in installed_nvrtcs().values()}
     builds = []
     for module in matrix.modules:
@@ -74,7 +85,12 @@ def _builds(matrix: Matrix, plan: Plan) -> list[GpuBuild]:
             if planned.tier not in module.tiers:
                 continue
             target, nvrtc = planned.target, nvrtcs[str(planned.nvrtc)]
-            builds += [GpuBuild(spec, atomics, target, nvrtc) for atomics in planned.atomics]
+            specs = [spec]
+            if isinstance(module, ContainerModule) and module.value:
+                specs += [map_part(spec, part) for part in MAP_PARTS]
+            builds += [
+                GpuBuild(s, atomics, target, nvrtc) for s in specs for atomics in planned.atomics
+            ]
             # Any call on a container may have to pack or cast an array.
             if isinstance(module, ContainerModule):
                 builds.append(GpuBuild(CONVERT, "cas", target, nvrtc))
@@ -84,16 +100,6 @@ def _builds(matrix: Matrix, plan: Plan) -> list[GpuBuild]:
             "target in one of their tiers."
         )
     return list(dict.fromkeys(builds))
-
-
-def _check_compilers(plan: Plan) -> None:
-    stranded: dict[str, list[str]] = {}
-    for planned in plan.targets:
-        if planned.reason:
-            stranded.setdefault(planned.reason, []).append(str(planned.target))
-    if stranded:
-        lines = [f"  {', '.join(targets)}: {reason}" for reason, targets in stranded.items()]
-        raise UnsupportedError("\n".join(["Nothing was built, for want of a compiler:", *lines]))
 
 
 def _check_paths(matrix: Matrix, spec: ModuleSpec) -> None:

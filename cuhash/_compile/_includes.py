@@ -7,7 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 # Conditions are not evaluated, so this finds every header that might be read.
-_INCLUDE = re.compile(rb'#[ \t]*include\b[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|([A-Z_]))')
+_INCLUDE = re.compile(
+    rb"(?:^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include\b|__has_include[ \t]*\()"
+    rb'[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(\S))',
+    re.MULTILINE,
+)
 
 
 def digest_with_headers(source: Path, directories: Sequence[Path]) -> str:
@@ -28,6 +32,7 @@ def digest_with_headers(source: Path, directories: Sequence[Path]) -> str:
             name = (quoted or angled).decode(errors="surrogateescape")
             places = [file.parent, *directories] if quoted else directories
             header = next((place / name for place in places if (place / name).is_file()), None)
+            digest.update(b"+" if header else b"-")
             if header and header.resolve() not in seen:
                 seen.add(header.resolve())
                 pending.append(header)

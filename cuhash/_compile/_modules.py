@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cuhash._compile._includes import digest_with_headers
@@ -39,6 +39,9 @@ class ModuleSpec:
         return digest_with_headers(self.source, (*self.include, SOURCES))
 
 
+# The kernels of a map that only large batches need. Each is built when it is first used.
+MAP_PARTS = ("map_combined", "map_partitioned")
+
 CONVERT = ModuleSpec(
     "cuhash.convert",
     SOURCES / "kernels" / "convert.cu",
@@ -58,6 +61,12 @@ def map_module(key: DType, value: DType) -> ModuleSpec:
         title=f"HashMap({key}, {value})",
         matrix_lines=f'container = "HashMap", key = "{key}", value = "{value}"',
     )
+
+
+@functools.cache
+def map_part(core: ModuleSpec, part: str) -> ModuleSpec:
+    name, source = core.name.replace(".map.", f".{part}."), core.source.with_stem(part)
+    return replace(core, name=name, source=source)
 
 
 @functools.cache

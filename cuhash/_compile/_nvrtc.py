@@ -36,11 +36,13 @@ class GpuBuild:
 
     def run(self) -> bytes:
         includes = [*self.spec.include, SOURCES, *self._headers().directories]
+        # Given a bare name, NVRTC would look for quoted headers in the working directory first.
+        locations = {"name": str(self.spec.source), "include_path": list(map(str, includes))}
         request = {
             "library": str(self.nvrtc.library),
             "text": self.spec.source.read_text(encoding="utf-8-sig", errors="replace"),
             "ptx": self.target.is_ptx,
-            "options": self._options() | {"include_path": [str(path) for path in includes]},
+            "options": self._options() | locations,
         }
         try:
             return _nvrtc_worker.run(request) if self._is_loaded_here() else _run_apart(request)
@@ -58,9 +60,10 @@ class GpuBuild:
 
     def _options(self) -> dict[str, Any]:
         return {
-            "name": self.spec.source.name,
             "arch": f"sm_{self.target.capability}{self.target.suffix}",
             "std": "c++17",
+            # cuhash's kernels use generic lambdas. Its public headers do not.
+            "device_as_default_execution_space": self.spec.source.is_relative_to(SOURCES),
             "use_fast_math": self.spec.fast_math,
             "define_macro": list(self.spec.defines_for(self.atomics)) or None,
         }

@@ -136,7 +136,9 @@ def jit_target(card: Card, matrix: Matrix) -> tuple[Target, Nvrtc]:
         if nvrtc is None:
             problems.append(f"{target}: {_compilers.why_no_nvrtc(target)}")
         elif not _compilers.driver_loads(card.driver, nvrtc, target):
-            problems.append(_compilers.why_driver_refuses(card.driver, nvrtc, target))
+            problems.append(
+                _compilers.why_driver_refuses(card.driver, nvrtc, target, card.capability)
+            )
         else:
             return target, installed[nvrtc]
     raise UnsupportedError(f"No kernel can be built for {card}. {problems[0]}.")
@@ -182,7 +184,9 @@ def _why_nothing_fits(
         return f"{opening} It has {modules}. Add a [[modules]] with {lines}, and rebuild."
     opening += f" It has {', '.join(targets)}."
     if fitting:
-        too_new = _compilers.why_driver_refuses(card.driver, fitting[0].nvrtc, fitting[0].target)
+        too_new = _compilers.why_driver_refuses(
+            card.driver, fitting[0].nvrtc, fitting[0].target, card.capability
+        )
         return f"{opening} {too_new}."
     if fitting_entries(bundle, card, module, "auto"):
         return (

@@ -1,12 +1,21 @@
 """The CUDA and CPU devices, behind the one small interface in _interface.py."""
 
 from cuhash._runtime._devices import get_device
-from cuhash._runtime._interface import HOST, LEGACY_STREAM, Device, Kernel, Memory, Stream
+from cuhash._runtime._interface import (
+    HOST,
+    LEGACY_STREAM,
+    PER_THREAD_STREAM,
+    Device,
+    Kernel,
+    Memory,
+    Stream,
+)
 from cuhash._runtime._loader import Image, Module, load_module
 
 __all__ = [
     "HOST",
     "LEGACY_STREAM",
+    "PER_THREAD_STREAM",
     "Device",
     "Image",
     "Kernel",

@@ -23,10 +23,11 @@ class CpuDevice(Device):
     ordinal = HOST
     # As much as the largest cards have, so that the CPU takes the paths that they do.
     shared_memory = 227 * 1024
+    cache_bytes = 32 << 20
 
     def __init__(self) -> None:
         self.total_memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        self.threads = len(os.sched_getaffinity(0))
+        self.processors = len(os.sched_getaffinity(0))
         self._stream = _CpuStream(self)
 
     def activate(self) -> bool:
@@ -60,7 +61,7 @@ class _CpuStream(Stream):
     def __init__(self, device: CpuDevice) -> None:
         self._device = device
 
-    def allocate(self, nbytes: int) -> Memory:
+    def allocate(self, nbytes: int, is_optional: bool = False) -> Memory:
         if nbytes > self._device.total_memory:
             raise self._device.out_of_memory(nbytes)
         try:
@@ -100,10 +101,13 @@ class _CpuKernel(Kernel):
         self._shared_bytes = shared_bytes
 
     def warps(self, work: int) -> int:
-        return max(1, min(self._device.threads, work // _WORK_PER_THREAD))
+        return max(1, min(self._device.processors, work // _WORK_PER_THREAD))
 
     def launch(self, stream: Stream, work: int, arguments: tuple[int, ...]) -> None:
-        blocks = self.warps(work)
+        self.launch_blocks(stream, self.warps(work), arguments)
+
+    def launch_blocks(self, stream: Stream, blocks: int, arguments: tuple[int, ...]) -> None:
+        blocks = min(blocks, self._device.processors)
         words = [ctypes.c_int64(argument) for argument in arguments]
 
         def run_block(index: int) -> None:

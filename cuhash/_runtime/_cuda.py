@@ -10,15 +10,18 @@ from cuda.bindings import driver
 from cuhash._errors import Error, UnsupportedError
 from cuhash._runtime._driver import Result, card, check, is_pinned
 from cuhash._runtime._in_flight import InFlight
-from cuhash._runtime._interface import LEGACY_STREAM, Device, Kernel, Memory, Stream
+from cuhash._runtime._interface import (
+    LEGACY_STREAM,
+    PER_THREAD_STREAM,
+    Device,
+    Kernel,
+    Memory,
+    Stream,
+)
 from cuhash.arch._capabilities import dotted
 
-_PER_THREAD_STREAM = 2
 _REMEMBERED_STREAMS = 256
 _WARP_SIZE = 32
-
-# The share of the card's memory that the pool keeps for reuse, since mapping it anew is slow.
-_POOL_SHARE = 1 / 16
 
 
 class CudaDevice(Device):
@@ -52,7 +55,9 @@ class CudaDevice(Device):
             gpu.properties.max_shared_memory_per_block,
             gpu.properties.max_shared_memory_per_block_optin,
         )
-        self.in_flight = InFlight(self._context, gpu.create_event)
+        self.cache_bytes = gpu.properties.l2_cache_size
+        self.processors = gpu.properties.multiprocessor_count
+        self.in_flight = InFlight(self._context, gpu.create_event, on_idle=self._trim_pool)
         # Memory that is simply dropped is freed here: the stream that allocated it may be gone.
         self.freeing_stream = gpu.create_stream()
         self._streams: dict[Any, _CudaStream] = {}
@@ -61,11 +66,12 @@ class CudaDevice(Device):
             self.allocator = gpu.memory_resource
             return
         self.allocator = core.DeviceMemoryResource(gpu, core.DeviceMemoryResourceOptions())
+        # Mapping memory anew takes longer than a large call, so the pool keeps it until idle.
         check(
             driver.cuMemPoolSetAttribute(
                 self.allocator.handle,
                 driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
-                driver.cuuint64_t(int(self.total_memory * _POOL_SHARE)),
+                driver.cuuint64_t(self.total_memory),
             )
         )
 
@@ -80,7 +86,7 @@ class CudaDevice(Device):
 
     def stream(self, handle: int, owner: Any = None) -> Stream:
         handle = handle or LEGACY_STREAM
-        key = (handle, threading.current_thread()) if handle == _PER_THREAD_STREAM else handle
+        key = (handle, threading.current_thread()) if handle == PER_THREAD_STREAM else handle
         stream = self._streams.get(key)
         if stream is None:
             if int(check(driver.cuStreamGetCtx(handle))) != self._context_id:
@@ -104,6 +110,9 @@ class CudaDevice(Device):
     def return_memory(self, stream: Stream) -> None:
         check(driver.cuStreamSynchronize(stream.handle))
         self.in_flight.collect()
+        self._trim_pool()
+
+    def _trim_pool(self) -> None:
         self.freeing_stream.sync()
         if self._has_pool:
             check(driver.cuMemPoolTrimTo(self.allocator.handle, 0))
@@ -116,12 +125,12 @@ class _CudaStream(Stream):
         self.raw = driver.CUstream(handle)
         self.core = core.Stream.from_handle(handle)
 
-    def allocate(self, nbytes: int) -> Memory:
+    def allocate(self, nbytes: int, is_optional: bool = False) -> Memory:
         device = self._device
         if nbytes > device.total_memory:
             raise device.out_of_memory(nbytes)
         buffer = self._try_allocate(nbytes)
-        if buffer is None:
+        if buffer is None and not is_optional:
             # Finished work may be holding the memory.
             device.return_memory(self)
             buffer = self._try_allocate(nbytes)
@@ -174,8 +183,6 @@ class _CudaStream(Stream):
 
 
 class _CudaKernel(Kernel):
-    """Starts no more blocks than the card runs at once; kernels loop over the rest of the work."""
-
     def __init__(self, device: CudaDevice, kernel: Any, shared_bytes: int) -> None:
         self._kernel = kernel
         self._shared_bytes = shared_bytes
@@ -194,7 +201,7 @@ class _CudaKernel(Kernel):
         resident = kernel.occupancy.max_active_blocks_per_multiprocessor(
             self._threads, shared_bytes
         )
-        self._most_blocks: int = max(resident, 1) * properties.multiprocessor_count
+        self._most_blocks: int = max(resident, 1) * device.processors
         self._configs: dict[int, Any] = {}
 
     def _blocks(self, work: int) -> int:
@@ -210,4 +217,8 @@ class _CudaKernel(Kernel):
             config = self._configs[blocks] = core.LaunchConfig(
                 grid=blocks, block=self._threads, shmem_size=self._shared_bytes
             )
+        core.launch(stream.core, config, self._kernel, *arguments)
+
+    def launch_blocks(self, stream: Any, blocks: int, arguments: tuple[int, ...]) -> None:
+        config = core.LaunchConfig(grid=blocks, block=self._threads, shmem_size=self._shared_bytes)
         core.launch(stream.core, config, self._kernel, *arguments)

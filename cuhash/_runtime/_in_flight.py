@@ -38,12 +38,15 @@ class _Batch:
 
 
 class InFlight:
-    def __init__(self, context: Any, create_event: Callable[[], Any]) -> None:
+    def __init__(
+        self, context: Any, create_event: Callable[[], Any], on_idle: Callable[[], None]
+    ) -> None:
         self._context = context
         self._create_event = create_event
+        self._on_idle = on_idle
         # The garbage collector can run a finaliser that closes a container while this is held.
         self._lock = threading.RLock()
-        self._is_changing = False
+        self._is_changing = self._was_used = False
         self._queues: dict[Any, deque[_Batch]] = {}
         self._reaper: threading.Thread | None = None
         self._exiting = threading.Event()
@@ -82,6 +85,7 @@ class InFlight:
         batch = _Batch(self._create_event())
         queue = self._queues.setdefault(stream, deque())
         queue.append(batch)
+        self._was_used = True
         self._start_reaper()
         sizes = {address: nbytes for held in queue for address, nbytes in held.sizes.items()}
         # The newest arrays are most likely the caller's still, so holding them costs nothing.
@@ -119,11 +123,14 @@ class InFlight:
         )
         idle_ticks = 0
         while not self._exiting.wait(_TICK_SECONDS):
+            if idle_ticks == _IDLE_TICKS - 1:
+                self._on_idle()
             with self._lock:
-                idle_ticks = 0 if self._queues else idle_ticks + 1
+                idle_ticks = 0 if self._queues or self._was_used else idle_ticks + 1
+                self._was_used = False
                 if idle_ticks == _IDLE_TICKS:
                     self._reaper = None
-                    return
+                    break
             self.collect()
 
     def _stop(self) -> None:

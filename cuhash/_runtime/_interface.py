@@ -13,8 +13,8 @@ from cuhash._errors import OutOfMemoryError
 # The ordinal of host memory, and so of the CPU device.
 HOST = -1
 
-# CUDA's handle for the default stream.
-LEGACY_STREAM = 1
+# CUDA's handles for the default streams. The second means another stream in each thread.
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
 
 class Memory:
@@ -36,7 +36,8 @@ class Stream(ABC):
     owner: Any = None
 
     @abstractmethod
-    def allocate(self, nbytes: int) -> Memory: ...
+    def allocate(self, nbytes: int, is_optional: bool = False) -> Memory:
+        """Unless it `is_optional`, it waits for memory that finished work may free."""
 
     @abstractmethod
     def release(self, memory: Memory) -> None:
@@ -80,7 +81,11 @@ class Kernel(ABC):
 
     @abstractmethod
     def launch(self, stream: Stream, work: int, arguments: tuple[int, ...]) -> None:
-        """Each argument is a signed 64-bit integer."""
+        """Starts no more blocks than run at once. Each argument is a signed 64-bit integer."""
+
+    @abstractmethod
+    def launch_blocks(self, stream: Stream, blocks: int, arguments: tuple[int, ...]) -> None:
+        """Starts that many blocks, in order, or fewer where each must loop over several."""
 
 
 class Device(ABC):
@@ -89,6 +94,10 @@ class Device(ABC):
     total_memory: int
     # The most that one block can have, in bytes.
     shared_memory: int
+    # The last-level cache, in bytes.
+    cache_bytes: int
+    # Multiprocessors, or threads.
+    processors: int
     # None for the CPU.
     card: Card | None = None
 

@@ -9,8 +9,8 @@ DEFAULT_MAX_LOAD = 0.5
 COUNTERS = ("size", "promised", "erased", "refused", "matches")
 
 _COUNTERS_BYTES = 256
-_BUCKET_BYTES = 32
-_SEGMENT_BYTES = 1024 * _BUCKET_BYTES
+BUCKET_BYTES = 32
+SEGMENT_BYTES = 1024 * BUCKET_BYTES
 _RUN_SLOTS = 32
 _SLOTS_PER_MARK_BYTE = 4
 
@@ -32,7 +32,7 @@ class Layout:
     def holding(self, capacity: int) -> "Layout":
         """The smallest table like this one that holds so many keys."""
         capacity = min(capacity, _ABSURD_CAPACITY)
-        segment_slots = _SEGMENT_BYTES // self.slot_bytes
+        segment_slots = SEGMENT_BYTES // self.slot_bytes
         slots = max(1, math.ceil(capacity / self.max_load / segment_slots)) * segment_slots
         if self.grows:
             capacity = max(capacity, int(slots * self.max_load))
@@ -40,7 +40,16 @@ class Layout:
 
     @property
     def buckets(self) -> int:
-        return self.slots * self.slot_bytes // _BUCKET_BYTES
+        return self.slots * self.slot_bytes // BUCKET_BYTES
+
+    @property
+    def segments(self) -> int:
+        return self.slots * self.slot_bytes // SEGMENT_BYTES
+
+    def parts_besides_buckets(self) -> list[tuple[int, int]]:
+        """The offset and size of each."""
+        end = _COUNTERS_BYTES + self.slots * self.slot_bytes
+        return [(0, _COUNTERS_BYTES), (end, self.nbytes - end)]
 
     @property
     def nbytes(self) -> int:

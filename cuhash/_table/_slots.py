@@ -1,16 +1,18 @@
 """One allocation of a table, and the launches of nvrtc_src/kernels/map.cu on it."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cuhash import _estimator
 from cuhash._arrays import Call
-from cuhash._runtime import Module
+from cuhash._runtime import Kernel, Memory, Module, Stream
 from cuhash._table._layout import COUNTERS, Layout
 
 # The order of `Write` in nvrtc_src/cuhash/map.cuh.
-_WRITES = ("add", "min", "max", "and", "or", "xor", "insert", "assign")
+WRITES = ("add", "min", "max", "and", "or", "xor", "insert", "assign")
 
 UNLIMITED = -1
 
@@ -18,34 +20,60 @@ UNLIMITED = -1
 # the spare slots at the highest load.
 QUICK_SURVEY, FINE_SURVEY = 13, 20
 
-
 # What Call.read_values returns.
 Values = tuple[int, int, int]
 ZEROS = (0, 0, 0)
 
 
 class Rows(NamedTuple):
-    """A batch on the device."""
+    """A batch on the device. `from_zero` says that `how` is right on a value of zero bits."""
 
     keys: int
     length: int
     values: Values = ZEROS
+    how: str = "insert"
+    from_zero: bool = True
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What stays the same when a table grows."""
+
+    module: Module
+    # These load the modules that only large batches need.
+    parts: dict[str, Callable[[], Module]]
+    key_bytes: int
+    value_bytes: int
+    seed: int
+    path: str
+    fewest_lookups: int
+    scratch_limit: int
+
+
+def leftovers_bytes(rows: int) -> int:
+    """The size of `Leftovers` in nvrtc_src/kernels/rows.cuh."""
+    return 4 * (rows // 32 + 10)
 
 
 class Slots:
-    """The memory is not initialised: clear() or copy_from() comes first."""
+    """The memory is not initialised: clear(), copy_from() or a rehash comes first."""
 
-    def __init__(self, call: Call, module: Module, layout: Layout, seed: int) -> None:
-        self.module = module
+    def __init__(self, call: Call, settings: Settings, layout: Layout) -> None:
+        self.settings = settings
         self.layout = layout
-        self.seed = seed
         self.memory = call.allocate(layout.nbytes)
-        self._table = (self.memory.address, layout.buckets, seed)
-        self._find = module.kernel("map_find")
+        # Every kernel's first arguments.
+        self.table = (self.memory.address, layout.buckets, settings.seed)
+        # The routes of recent batches, since working one out takes as long as several launches.
+        self.routes: dict[tuple[object, ...], Any] = {}
+        self._find = settings.module.kernel("map_find")
+
+    def launch(self, call: Call, kernel: Kernel, work: int, *arguments: int) -> None:
+        call.held.append(self.memory)
+        kernel.launch(call.stream, work, self.table + arguments)
 
     def _launch(self, call: Call, name: str, work: int, *arguments: int, shared: int = 0) -> None:
-        call.held.append(self.memory)
-        self.module.kernel(name, shared).launch(call.stream, work, self._table + arguments)
+        self.launch(call, self.settings.module.kernel(name, shared), work, *arguments)
 
     def clear(self, call: Call) -> None:
         call.held.append(self.memory)
@@ -55,8 +83,10 @@ class Slots:
         call.held.append(other.memory)
         call.stream.copy(self.memory.address, other.memory.address, self.memory.nbytes)
 
-    def rehash_from(self, call: Call, old: "Slots") -> None:
-        self._launch(call, "map_rehash", old.layout.slots, old.memory.address, old.layout.buckets)
+    def rehash_from(self, call: Call, old: "Slots", leftovers: int = 0) -> None:
+        self._launch(
+            call, "map_rehash", old.layout.slots, old.memory.address, old.layout.buckets, leftovers
+        )
 
     def read_counters(self, call: Call) -> dict[str, int]:
         counts = call.download(self.memory.address, len(COUNTERS), np.uint64).tolist()
@@ -66,23 +96,41 @@ class Slots:
         call.held.append(self.memory)
         call.stream.zero(self.memory.address + 8 * COUNTERS.index(name), 8)
 
-    def write(
-        self, call: Call, rows: Rows, how: str, from_zero: bool, limit: int, done: int = 0
+    def launch_write(
+        self, call: Call, kernel: Kernel, work: int, rows: Rows, *arguments: int
     ) -> None:
-        """`from_zero` says that the write is right on a value of zero bits: see Map::write. The
-        first launch ends at once on targets where one CAS covers 16 bytes."""
-        batch = (rows.keys, rows.length, *rows.values, done, _WRITES.index(how))
-        if not from_zero and self.layout.slot_bytes > 8:
-            self._launch(call, "map_write", rows.length, *batch, 1, limit)
-        self._launch(call, "map_write", rows.length, *batch, 0, limit)
+        """Launches twice where Map::write may ask for it. The first launch ends at once on targets
+        where one CAS covers 16 bytes."""
+        batch = (rows.keys, rows.length, *rows.values, WRITES.index(rows.how), *arguments)
+        if not rows.from_zero and self.layout.slot_bytes > 8:
+            self.launch(call, kernel, work, *batch, 1)
+        self.launch(call, kernel, work, *batch, 0)
+
+    def write(self, call: Call, rows: Rows, limit: int, leftovers: int = 0) -> None:
+        kernel = self.settings.module.kernel("map_write")
+        self.launch_write(call, kernel, rows.length, rows, limit, leftovers)
 
     def find(
-        self, call: Call, keys: int, length: int, defaults: Values, values: int, found: int
-    ) -> None:
-        call.held.append(self.memory)
+        self,
+        stream: Stream,
+        keys: int,
+        length: int,
+        defaults: Values,
+        values: int,
+        found: int,
+        verdict: int = 0,
+    ) -> Memory:
+        """Returns the memory that the caller must hold."""
         self._find.launch(
-            call.stream, length, (*self._table, keys, length, *defaults, values, found)
+            stream, length, (*self.table, keys, length, *defaults, values, found, verdict)
         )
+        return self.memory
+
+    def mark_absent(self, call: Call, rows: Rows) -> int:
+        """Returns the address of Leftovers that name the rows whose key the table lacks."""
+        leftovers = call.zeroed_scratch(leftovers_bytes(rows.length))
+        self._launch(call, "map_mark_absent", rows.length, rows.keys, rows.length, leftovers)
+        return leftovers
 
     def erase(self, call: Call, rows: Rows) -> None:
         try:
@@ -99,15 +147,14 @@ class Slots:
 
     def list_entries(self, call: Call, keys: int, values: int) -> None:
         work, stride = self.layout.slots, self.layout.listing_stride
-        tallies = call.scratch(8 * self.module.kernel("map_list").warps(work))
+        tallies = call.scratch(8 * self.settings.module.kernel("map_list").warps(work))
         self._launch(call, "map_list", work, stride, tallies, 0, 0)
         self._launch(call, "map_list", work, stride, tallies, keys, values)
 
     def survey(self, call: Call, rows: Rows, precision: int, only_new: bool) -> float:
         """Estimates the batch's distinct keys, or with `only_new` those that the table lacks."""
         count = 1 << precision
-        registers = call.scratch(4 * count)
-        call.stream.zero(registers, 4 * count)
+        registers = call.zeroed_scratch(4 * count)
         self._launch(
             call,
             "map_survey",

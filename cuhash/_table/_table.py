@@ -5,7 +5,8 @@ no check and no wait. Any other is held to a limit on the device, and its outcom
 
 A growing table is sized before it is written, from an estimate of the batch's new keys, so that
 running out of memory changes nothing. The estimate's error is absorbed by the slots beyond the
-capacity, and the table grows afterwards if they were needed.
+capacity, and the table grows afterwards if they were needed. A table much smaller than the batch
+is instead written on trial, and put back as it was if the batch does not fit.
 """
 
 import contextlib
@@ -14,28 +15,33 @@ import math
 from cuhash import _estimator
 from cuhash._arrays import Call
 from cuhash._errors import CapacityError, OutOfMemoryError
-from cuhash._runtime import Module
+from cuhash._table import _bulk, _paths
 from cuhash._table._layout import Layout
-from cuhash._table._slots import FINE_SURVEY, QUICK_SURVEY, UNLIMITED, ZEROS, Rows, Slots
+from cuhash._table._slots import FINE_SURVEY, QUICK_SURVEY, UNLIMITED, ZEROS, Rows, Settings, Slots
 
 # How far from the truth a survey is taken to be, in standard deviations.
 _DEVIATIONS = 5
+
+# How many times larger than the table a batch must be for a trial to come before a survey.
+_DWARFING = 16
 
 
 class Table:
     def __init__(self, slots: Slots, bound: int) -> None:
         self.slots = slots
         self._bound = bound
+        # Whether a write that might have been refused has not been read back.
+        self._is_unread = True
 
     @classmethod
-    def empty(cls, call: Call, module: Module, layout: Layout, seed: int) -> "Table":
-        slots = Slots(call, module, layout, seed)
+    def empty(cls, call: Call, settings: Settings, layout: Layout) -> "Table":
+        slots = Slots(call, settings, layout)
         slots.clear(call)
         return cls(slots, 0)
 
     def copy(self, call: Call) -> "Table":
         bound = self.length(call) if call.timeline.was_captured else self._bound
-        slots = Slots(call, self.slots.module, self.slots.layout, self.slots.seed)
+        slots = Slots(call, self.slots.settings, self.slots.layout)
         slots.copy_from(call, self.slots)
         return Table(slots, bound)
 
@@ -52,7 +58,7 @@ class Table:
     def count(self, call: Call, rows: Rows) -> int:
         call.wait_for_replays()
         self.slots.reset_counter(call, "matches")
-        self.slots.find(call, rows.keys, rows.length, ZEROS, 0, 0)
+        self.slots.find(call.stream, rows.keys, rows.length, ZEROS, 0, 0)
         if call.timeline.was_captured:
             self.length(call)
         return self.slots.read_counters(call)["matches"]
@@ -62,33 +68,69 @@ class Table:
             call.wait_for_replays()
             self._resize(call, capacity)
 
-    def write(self, call: Call, rows: Rows, how: str, from_zero: bool) -> None:
+    def find(self, call: Call, rows: Rows, values: int, found: int) -> None:
+        _bulk.find(call, self.slots, rows, values, found)
+
+    def write(self, call: Call, rows: Rows) -> None:
         layout = self.slots.layout
-        if layout.grows and self._bound + rows.length > layout.capacity:
+        if not layout.grows:
+            self._write_fixed(call, rows)
+            return
+        if self._bound and self._bound + rows.length > layout.capacity:
+            self._read_back(call)
+        if self._bound + rows.length <= layout.size_limit or not self._try_writing(call, rows):
             self._make_room(call, rows)
-            layout = self.slots.layout
-        # Raised first, so that it is still a bound if the call is interrupted.
-        self._bound += rows.length
-        if self._bound <= layout.capacity and not call.timeline.was_captured:
-            self.slots.write(call, rows, how, from_zero, UNLIMITED)
-            return
-        if not call.timeline.was_captured:
-            # An interrupted write may have left it set.
-            self.slots.reset_counter(call, "refused")
-        elif not call.capturing:
-            self.length(call)
-            self._bound += rows.length
-        self.slots.write(call, rows, how, from_zero, layout.size_limit)
-        if call.capturing:
-            return
-        while self._read_back(call):
-            if not layout.grows:
-                raise self._full()
-            self._grow_and_resume(call, rows, how, from_zero)
+            if not self._launch_write(call, rows):
+                return
+            while self._read_back(call):
+                self._grow_and_resume(call, rows)
         if self._bound > self.slots.layout.capacity:
             # The batch is in, so the table can stay a little too full until the next write.
             with contextlib.suppress(OutOfMemoryError):
                 self._grow(call, self._bound)
+
+    def _write_fixed(self, call: Call, rows: Rows) -> None:
+        if call.timeline.was_captured and not call.capturing:
+            self.length(call)
+        if self._launch_write(call, rows) and not call.capturing and self._read_back(call):
+            raise self._full()
+
+    def _launch_write(self, call: Call, rows: Rows, give_up: bool = False) -> bool:
+        """True if the batch might not have fitted, so that its outcome must be read back."""
+        layout, is_known = self.slots.layout, not call.timeline.was_captured
+        is_empty = is_known and self._bound == 0
+        # Raised first, so that it is still a bound if the call is interrupted.
+        self._bound += rows.length
+        if is_known and self._bound <= layout.capacity:
+            _bulk.write(call, self.slots, rows, UNLIMITED, is_empty, give_up)
+            return False
+        if is_known and self._is_unread:  # an interrupted write may have left it set
+            self.slots.reset_counter(call, "refused")
+        self._is_unread = True
+        _bulk.write(call, self.slots, rows, layout.size_limit, is_empty, give_up)
+        return True
+
+    def _try_writing(self, call: Call, rows: Rows) -> bool:
+        """Beside a batch that dwarfs it, a copy of the table to go back to is cheaper than a
+        survey. False if nothing was written."""
+        memory, settings, size = self.slots.memory, self.slots.settings, self._bound
+        most_bytes = min(rows.length * settings.key_bytes // _DWARFING, settings.scratch_limit // 2)
+        if rows.length < _paths.COMBINED_ROWS or memory.nbytes > most_bytes:
+            return False
+        before = size and call.scratch(memory.nbytes)
+        if before:
+            call.stream.copy(before, memory.address, memory.nbytes)
+        fitted = False
+        try:
+            self._launch_write(call, rows, give_up=True)
+            fitted = not self._read_back(call)
+        finally:
+            if not fitted and before:
+                call.stream.copy(memory.address, before, memory.nbytes)
+                self._bound = size
+            elif not fitted:
+                self.clear(call)
+        return fitted
 
     def _read_back(self, call: Call) -> bool:
         """Makes the bound exact. True if a write has been refused since the last time."""
@@ -96,12 +138,11 @@ class Table:
         self._bound = counters["size"]
         if counters["refused"]:
             self.slots.reset_counter(call, "refused")
+        self._is_unread = False
         return bool(counters["refused"])
 
     def _make_room(self, call: Call, rows: Rows) -> None:
         layout = self.slots.layout
-        if self._bound:
-            self._read_back(call)
         size, most = self._bound, rows.length
         # Cheapest first: one that only streams the keys, then those that look each one up.
         surveys = [(QUICK_SURVEY, False)] if size else []
@@ -115,11 +156,10 @@ class Table:
                 self._grow(call, size + most)
                 return
 
-    def _grow_and_resume(self, call: Call, rows: Rows, how: str, from_zero: bool) -> None:
+    def _grow_and_resume(self, call: Call, rows: Rows) -> None:
         """After a refusal, the rows whose key is present are exactly those that were applied."""
         try:
-            done = call.scratch(rows.length)
-            self.slots.find(call, rows.keys, rows.length, ZEROS, 0, done)
+            absent = self.slots.mark_absent(call, rows)
             self._grow(call, self._bound + self._bound // 8)
         except OutOfMemoryError as error:
             raise OutOfMemoryError(
@@ -127,7 +167,7 @@ class Table:
                 "once, and the others not at all."
             ) from None
         self._bound += rows.length
-        self.slots.write(call, rows, how, from_zero, self.slots.layout.size_limit, done)
+        self.slots.write(call, rows, self.slots.layout.size_limit, absent)
 
     def _grow(self, call: Call, needed: int) -> None:
         doubled = 2 * self.slots.layout.capacity
@@ -139,9 +179,11 @@ class Table:
 
     def _resize(self, call: Call, capacity: int) -> None:
         old = self.slots
-        new = Slots(call, old.module, old.layout.holding(capacity), old.seed)
-        new.clear(call)
-        new.rehash_from(call, old)
+        new = Slots(call, old.settings, old.layout.holding(capacity))
+        if self._bound or call.timeline.was_captured:
+            _bulk.rehash(call, new, old)
+        else:
+            new.clear(call)
         self.slots = new
         call.stream.release(old.memory)
 

@@ -52,12 +52,9 @@ def why_no_nvrtc(target: Target) -> str:
     return f"needs NVRTC {dotted(first)} or later: install or upgrade nvidia-cuda-nvrtc"
 
 
-def why_driver_refuses(driver: Version, nvrtc: Version, target: Target) -> str:
+def why_driver_refuses(driver: Version, nvrtc: Version, target: Target, card: int) -> str:
+    builder = " and build with cuhash[cu12] installed" if driver[0] < 13 else ""
     return (
-        f"{target} from NVRTC {dotted(nvrtc)} is too new for a CUDA {dotted(driver)} driver: "
-        + (
-            "use a cubin target, build it with NVRTC 12 (cuhash[legacy]), or upgrade the driver"
-            if nvrtc[0] == driver[0]
-            else "build it with cuhash[cu12] installed, or upgrade the driver"
-        )
+        f"{target} from NVRTC {dotted(nvrtc)} is too new for a CUDA {dotted(driver)} driver: have "
+        f'"sm_{card}" in the targets{builder}, or upgrade the driver'
     )

@@ -94,6 +94,11 @@ def _defines(fields: Fields) -> tuple[str, ...]:
         defines = [f"{k}={int(v) if isinstance(v, bool) else v}" for k, v in table.items()]
     else:
         defines = [define.removeprefix("-D") for define in fields.texts("defines")]
+        for define in defines:
+            if re.search(r"[,;\s](-D\w|\w+=)", define):
+                raise fields.error(
+                    "defines", f"{define!r} looks like several. Write them as {{ A = 1, B = 2 }}."
+                )
     for define in defines:
         # A line break would end the macro and start source code.
         if not re.fullmatch(r"[A-Za-z_]\w*(=[^\r\n\0]*)?(?<!\\)", define, re.ASCII):

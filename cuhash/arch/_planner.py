@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from cuhash.arch._capabilities import Version, dotted
+from cuhash.arch._capabilities import FIRST_NVRTC, Version, dotted
 from cuhash.arch._compilers import choose_nvrtc, why_no_nvrtc
 from cuhash.arch._matrix import Tier
 from cuhash.arch._spellings import parse_capability
@@ -33,12 +33,14 @@ class Selection:
 class Plan:
     targets: tuple[PlannedTarget, ...]
 
-    def select(self, capability: str | int | float) -> Selection:
+    def select(self, capability: object) -> Selection:
         """What a card of that compute capability, such as "8.6", would load, and why."""
         card = parse_capability(capability)
         runnable = best_first((planned.target for planned in self.targets), card)
         if not runnable:
             cure = f'add "sm_{card}" to the targets'
+            if card < min(FIRST_NVRTC):
+                cure = "cuhash does not support it"
             return Selection(None, f"nothing in the plan runs on {dotted(card)}: {cure}")
         best, *others = runnable
         if best.is_ptx:
@@ -47,7 +49,17 @@ class Plan:
             reason = f"a cubin for {dotted(card)} itself"
         else:
             reason = f"the nearest cubin that runs on {dotted(card)}"
-        return Selection(best, reason + (f", before {_names(others)}" if others else ""))
+        reason += f", before {_names(others)}" if others else ""
+        (problem,) = (planned.reason for planned in self.targets if planned.target == best)
+        return Selection(best, reason + (f"; but it cannot be built: {problem}" if problem else ""))
+
+    def problems(self) -> list[str]:
+        """A line for each reason that some targets have no compiler."""
+        stranded: dict[str, list[Target]] = {}
+        for planned in self.targets:
+            if planned.reason:
+                stranded.setdefault(planned.reason, []).append(planned.target)
+        return [f"{_names(targets)}: {reason}" for reason, targets in stranded.items()]
 
     def for_cmake(self) -> str:
         """A value for CMAKE_CUDA_ARCHITECTURES."""

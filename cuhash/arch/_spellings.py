@@ -37,7 +37,7 @@ _NAMES = {
     "all-major": " ".join([*(f"sm_{c}" for c in _ALL if c % 10 == 0), f"compute_{_LAST_MAJOR}"]),
 }
 
-_VIRTUAL = r"compute_?\d+[af]?"
+_VIRTUAL = r"compute_?\d+([af]?)"
 _CODE = r"(?:sm|compute)_\w+"
 _CODES = rf"(\[[^\[\]]*\]|{_CODE}(?:,{_CODE})*)"
 _ARCH = r"(?:-arch|--gpu-architecture)[=\s]+"
@@ -64,11 +64,12 @@ def parse_targets(arch: str | Iterable[object], native: Native = _no_native) -> 
     Entries may be separated by semicolons, commas or spaces, in any letter case. One that is not
     understood raises ValueError; none is dropped.
     """
-    text = arch if isinstance(arch, str) else ";".join(map(str, arch))
+    is_list = isinstance(arch, Iterable) and not isinstance(arch, str)
+    text = ";".join(map(str, arch)) if is_list else str(arch)
     if len(text) > _LONGEST_LIST:
         raise ValueError(f"an architecture list may have at most {_LONGEST_LIST:,} characters")
     text = " ".join(re.sub(r"""\\?["']""", "", text).split())
-    text = _GENCODE.sub(lambda match: f" {match[1] or match[2]} ", text)
+    text = _GENCODE.sub(_codes_of, text)
     text = _ARCH_FLAG.sub("-arch=", re.sub(r" ?\+ ?", "+", text))
     entries = re.findall(r"[^ ;,\[\]]+", text)
     if not entries:
@@ -80,6 +81,12 @@ def parse_targets(arch: str | Iterable[object], native: Native = _no_native) -> 
         except ValueError as error:
             raise ValueError(f"{entry!r}: {error}") from None
     return tuple(sorted(targets))
+
+
+def _codes_of(gencode: re.Match[str]) -> str:
+    """A cubin made from PTX with a suffix has that suffix too."""
+    suffix, codes = gencode[1] or gencode[3] or "", gencode[2] or gencode[4]
+    return " " + re.sub(r"(?i)\b(sm_\d+)\b", rf"\g<1>{suffix}", codes) + " "
 
 
 def _expand(entry: str, native: Native) -> Iterator[Target]:
@@ -103,7 +110,7 @@ def _expand(entry: str, native: Native) -> Iterator[Target]:
     cubin = Target(False, int(match["major"] + match["minor"]), match["suffix"])
     ptx = replace(cubin, is_ptx=True)
     if match["kind"] == "-virtual" or (match["prefix"] or "").startswith("compute"):
-        yield ptx
+        yield from (ptx, replace(ptx, suffix="")) if name != entry else (ptx,)
     elif name != entry:  # nvcc's -arch adds the PTX, with and without the suffix
         yield from (cubin, ptx, replace(ptx, suffix=""))
     elif match["kind"] or match["prefix"] or match["dot"]:
@@ -113,7 +120,9 @@ def _expand(entry: str, native: Native) -> Iterator[Target]:
 
 
 def parse_capability(card: object, native: Native = _no_native) -> int:
-    """One card, written as 8.6, 86 or sm_86."""
+    """One card, written as 8.6, 86, sm_86 or (8, 6)."""
+    if isinstance(card, tuple):
+        card = ".".join(map(str, card))
     capabilities = {target.capability for target in parse_targets(str(card), native)}
     if len(capabilities) != 1:
         raise ValueError(f"{card!r} names several compute capabilities: name one, such as 8.6")

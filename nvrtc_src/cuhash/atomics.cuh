@@ -1,8 +1,8 @@
 // Relaxed atomics on global or shared memory, and the only switch between the two strategies:
 // define CUHASH_ATOMIC_REF as 1 for cuda::atomic_ref.
 //
-// load, store and compare_exchange take u32 and u64; compare_exchange also takes u128 where
-// has_wide_cas, and returns what it found. fetch takes integers and floats of 4 and 8 bytes.
+// load, store, exchange and compare_exchange take u32 and u64; compare_exchange also takes u128
+// where has_wide_cas, and returns what it found. fetch takes integers and floats of 4 and 8 bytes.
 #pragma once
 
 #include <cuhash/reductions.cuh>
@@ -16,6 +16,7 @@
 namespace cuhash::atomics {
 
 using strategy::compare_exchange;
+using strategy::exchange;
 using strategy::has_wide_cas;
 using strategy::load;
 using strategy::store;

@@ -25,17 +25,21 @@ struct Sketch {
 
   // The "xxh64" scheme, which is the register rule of Spark's HLL++.
   template <class Key>
-  CUHASH_FN Observation observe(Key key) const {
+  static CUHASH_FN u64 hash(Key key) {
     constexpr u64 seed = 42;
-    u64 hash;
     if constexpr (sizeof(Key) < 4) {
       // Below sm_70 NVRTC 12.9 fuses this with the unpacking of a wide load, and loses the sign.
-      hash = xxh64(opaque(u32(i32(key))), seed);
+      return xxh64(opaque(u32(i32(key))), seed);
     } else {
-      hash = xxh64(canonical_bits(key), seed);
+      return xxh64(canonical_bits(key), seed);
     }
-    return {u32(hash >> 32) >> (32 - precision),
-            leading_zeros(hash << precision | 1u << (precision - 1)) + 1};
+  }
+
+  template <class Key>
+  CUHASH_FN Observation observe(Key key) const {
+    const u64 hashed = hash(key);
+    return {u32(hashed >> 32) >> (32 - precision),
+            leading_zeros(hashed << precision | 1u << (precision - 1)) + 1};
   }
 
   CUHASH_FN void record(Observation seen) const { raise_to(registers + seen.index, seen.rank); }

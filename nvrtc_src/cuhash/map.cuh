@@ -51,28 +51,50 @@ struct Map {
     if (outcome == Outcome::absent) return outcome;
     if (outcome == Outcome::inserted && Table<Word>::one_cas_per_slot) return outcome;
     if (how < Write::insert) {
-      reduce(Op(how), reinterpret_cast<Cell*>(&slot->value), cell_of(value));
+      reduce(how, &slot->value, value);
     } else if (how == Write::assign || outcome == Outcome::inserted) {
       atomics::store(&slot->value, value);
     }
     return outcome;
   }
 
+  static CUHASH_FN Cell cell_of(Word word) { return bit_cast<Cell>(Bits<Cell>(word)); }
+
+  static CUHASH_FN void reduce(Write how, Word* word, Word value) {
+    with_reduction(how, Fetch{reinterpret_cast<Cell*>(word), cell_of(value)});
+  }
+
+  // Calls visit(op), where decltype(op)::value is the reduction as a constant.
+  template <class Visit>
+  static CUHASH_FN void with_reduction(Write how, Visit visit) {
+    if (how == Write::add) return visit(Constant<Op::add>{});
+    if (how == Write::min) return visit(Constant<Op::min>{});
+    if (how == Write::max) return visit(Constant<Op::max>{});
+    if constexpr (!is_float<Cell>) {
+      if (how == Write::bit_and) return visit(Constant<Op::bit_and>{});
+      if (how == Write::bit_or) return visit(Constant<Op::bit_or>{});
+      if (how == Write::bit_xor) return visit(Constant<Op::bit_xor>{});
+    }
+  }
+
  private:
   static constexpr u32 unused_bits = 8 * (sizeof(Cell) - sizeof(Value));
 
-  static CUHASH_FN Cell cell_of(Word word) { return bit_cast<Cell>(Bits<Cell>(word)); }
+  template <Op op>
+  struct Constant {
+    static constexpr Op value = op;
+  };
 
-  static CUHASH_FN void reduce(Op op, Cell* cell, Cell value) {
-    if (op == Op::add) atomics::fetch<Op::add>(cell, value);
-    if (op == Op::min) atomics::fetch<Op::min>(cell, value);
-    if (op == Op::max) atomics::fetch<Op::max>(cell, value);
-    if constexpr (!is_float<Cell>) {
-      if (op == Op::bit_and) atomics::fetch<Op::bit_and>(cell, value);
-      if (op == Op::bit_or) atomics::fetch<Op::bit_or>(cell, value);
-      if (op == Op::bit_xor) atomics::fetch<Op::bit_xor>(cell, value);
+  // Not a generic lambda, which NVRTC accepts only under -default-device.
+  struct Fetch {
+    Cell* cell;
+    Cell operand;
+
+    template <Op op>
+    CUHASH_FN void operator()(Constant<op>) const {
+      atomics::fetch<op>(cell, operand);
     }
-  }
+  };
 };
 
 }  // namespace cuhash

@@ -22,15 +22,18 @@ class Probe {
 
   CUHASH_FN u64 bucket() const { return bucket_; }
 
+  // Where in its segment a key goes from `offset`, having visited so many buckets.
+  static CUHASH_FN u32 next_in_segment(u32 offset, u32 visited, u64 hash) {
+    // A jump is an odd number of pairs, so no pair comes twice.
+    return visited % 2 == 1 ? offset ^ 1 : (offset + (u32(hash) << 2 | 2)) % segment_buckets;
+  }
+
   // Moves to the next bucket. False once there is none left, which bounds every probe loop.
   CUHASH_FN bool advance(u64 buckets) {
     ++visited_;
-    if (visited_ % 2 == 1) {
-      bucket_ ^= 1;
-    } else if (visited_ < home_probes) {
-      // An odd number of pairs, so no pair comes twice.
-      const u32 step = u32(hash_) << 2 | 2;
-      bucket_ ^= (u32(bucket_) ^ (u32(bucket_) + step)) % segment_buckets;
+    if (visited_ < home_probes || visited_ % 2 == 1) {
+      const u32 offset = bucket_ % segment_buckets;
+      bucket_ ^= offset ^ next_in_segment(offset, u32(visited_), hash_);
     } else if (visited_ == home_probes) {
       bucket_ = multiply_high(scramble(hash_), buckets);
     } else {

@@ -43,6 +43,8 @@ template <class Word>
 struct Storage {
   static constexpr u32 bucket_slots = bucket_bytes / sizeof(Slot<Word>);
 
+  static constexpr u32 segment_slots = segment_buckets * bucket_slots;
+
   struct Bucket {
     Slot<Word> slots[bucket_slots];
   };
@@ -50,6 +52,7 @@ struct Storage {
   Counters* counters;
   u64 buckets;
 
+  CUHASH_FN u32 segments() const { return u32(buckets / segment_buckets); }
   CUHASH_FN u64 main_slots() const { return buckets * bucket_slots; }
   CUHASH_FN u64 all_slots() const { return main_slots() + run_slots; }
 

@@ -34,9 +34,15 @@ struct Table : Storage<Word> {
     Slot<Word>* slot;
   };
 
+  CUHASH_FN u64 hash(Word key) const { return scramble(key ^ seed); }
+
+  // The segment that holds the home bucket of a key with this hash.
+  CUHASH_FN u32 home_segment(u64 hash) const { return u32(multiply_high(hash, this->segments())); }
+
   CUHASH_FN Probe probe(Word key) const {
-    const u64 hash = scramble(key ^ seed);
-    return {hash, key < stand_in_key ? this->buckets + key : multiply_high(hash, this->buckets)};
+    const u64 hashed = hash(key);
+    return {hashed,
+            key < stand_in_key ? this->buckets + key : multiply_high(hashed, this->buckets)};
   }
 
   // For launches that do not write the table.
@@ -96,7 +102,7 @@ struct Table : Storage<Word> {
       const auto bucket = this->template load_bucket<changing>(at.bucket());
       u32 match = bucket_slots, vacancy = bucket_slots;
       Word value = 0;
-#pragma unroll
+      CUHASH_UNROLL
       for (u32 index = bucket_slots; index-- > 0;) {
         const Slot<Word> slot = bucket.slots[index];
         match = slot.key == key ? index : match;

@@ -40,10 +40,10 @@ class Allowance {
     if (held_ > 0) return true;
     if (full_) return false;
     settle();
-    held_ = u32(from_first_lane(lane() == 0 ? take(wanted) : 0));
+    held_ = from_lane(u32(lane() == 0 ? take(wanted) : 0), 0);
     idle_ = 0;
     if (held_ == 0) {
-      full_ = from_first_lane(lane() == 0 && atomics::load(&counters_->size) >= limit_);
+      full_ = mask_of_lanes(lane() == 0 && atomics::load(&counters_->size) >= limit_);
       // Pairs with the fence in settle(): the next probe sees every key that was counted.
       if (full_) fence();
       if (!full_) pause();
@@ -51,7 +51,8 @@ class Allowance {
     return true;
   }
 
-  // Counts the keys that this warp inserted, and returns the room it has left.
+  // Counts the keys that this warp inserted, and returns the room it has left. It must come before
+  // any barrier, since another warp of the block may be waiting for that room.
   CUHASH_FN void settle() {
     const u64 promised_change = limit_ == unlimited ? spent_ : -u64(held_);
     sync_warp();
@@ -62,7 +63,8 @@ class Allowance {
     if (lane() == 0 && promised_change != 0) {
       atomics::fetch<Op::add>(&counters_->promised, promised_change);
     }
-    spent_ = held_ = 0;
+    spent_ = 0;
+    if (limit_ != unlimited) held_ = 0;
   }
 
  private:

@@ -65,7 +65,7 @@ convert(u8* strided, u64 strided_code, u8* packed, u64 packed_code, u64 count, u
     if (!in_range) return;
     u8* element = strided;
     u64 rest = index;
-#pragma unroll
+    CUHASH_UNROLL
     for (u32 axis = 0; axis < 6; ++axis) {
       const u64 outer = rest < extents[axis] ? 0 : rest / extents[axis];
       element += i64(rest - outer * extents[axis]) * strides[axis];

@@ -1,20 +1,52 @@
-// HyperLogLog's entry points, built for one CUHASH_KEY. Every parameter is 64 bits wide.
+// HyperLogLog's entry points, built for one CUHASH_KEY. Every parameter is 64 bits wide. The word
+// after the last register is the floor: a rank that no register is below.
 #include <kernels/sketching.cuh>
 
 using namespace cuhash;
 using Key = CUHASH_KEY;
 
-CUHASH_KERNEL(1024) sketch_add_words(u32* registers, u64 precision, const Key* keys, u64 count) {
-  add_through_block<32>({registers, u32(precision)}, keys, count, [](Key) { return true; });
+namespace {
+
+// From this floor on, skipping keys is quicker than a block's own registers.
+constexpr u32 useful_floor = 3;
+
+}  // namespace
+
+// Wide keys are bound by memory and want two blocks in flight; narrow ones want the registers.
+CUHASH_KERNEL(1024, sizeof(Key) == 8 ? resident_threads / 1024 : 1)
+sketch_add_words(u32* registers, u64 precision, const Key* keys, u64 count) {
+  add_through_words({registers, u32(precision)}, keys, count);
 }
 
+// Does nothing if the floor is useful.
 CUHASH_KERNEL(1024) sketch_add_nibbles(u32* registers, u64 precision, const Key* keys, u64 count) {
-  add_through_block<4>({registers, u32(precision)}, keys, count, [](Key) { return true; });
+  const Sketch sketch{registers, u32(precision)};
+  if (registers[sketch.size()] < useful_floor) add_through_nibbles(sketch, keys, count);
 }
 
-// For batches too small to repay a block's own copy, and cards with too little room for one.
-CUHASH_KERNEL(256) sketch_add_direct(u32* registers, u64 precision, const Key* keys, u64 count) {
-  add_directly({registers, u32(precision)}, keys, count, [](Key) { return true; });
+// With `after_nibbles` it does nothing unless the floor is useful.
+CUHASH_KERNEL(256)
+sketch_add_direct(u32* registers, u64 precision, const Key* keys, u64 count, u64 after_nibbles) {
+  const Sketch sketch{registers, u32(precision)};
+  const u32 floor = registers[sketch.size()];
+  if (!after_nibbles || floor >= useful_floor) add_above_floor(sketch, keys, count, floor);
+}
+
+// One block runs it, with 4 bytes of shared memory.
+CUHASH_KERNEL(1024) sketch_raise_floor(u32* registers, u64 count) {
+  struct Four {
+    u32 ranks[4];
+  };
+  fill_shared(1, ~0u);
+  u32 lowest = ~0u;
+  for (u32 index = thread_in_block(); index < count / 4; index += threads_per_block()) {
+    const Four four = bit_cast<Four>(reinterpret_cast<const u128*>(registers)[index]);
+    for (const u32 rank : four.ranks) lowest = smaller(lowest, rank);
+  }
+  lowest = warp_reduce<Op::min>(lowest);
+  if (lane() == 0) atomics::fetch<Op::min>(shared_words(), lowest);
+  sync_block();
+  if (thread_in_block() == 0) registers[count] = *shared_words();
 }
 
 CUHASH_KERNEL(256) sketch_merge(u32* registers, const u32* others, u64 count) {

@@ -1,94 +1,63 @@
 // HashMap's entry points, built for one CUHASH_KEY and CUHASH_VALUE. Every parameter is 64 bits
 // wide, and the first three name the table.
-#include <cuhash/map.cuh>
-#include <kernels/allowance.cuh>
 #include <kernels/cleaning.cuh>
 #include <kernels/listing.cuh>
+#include <kernels/rows.cuh>
 #include <kernels/sketching.cuh>
 
 using namespace cuhash;
-using Key = CUHASH_KEY;
-using Value = CUHASH_VALUE;
-using View = Map<Key, Value>;
-using Word = View::Word;
-
-namespace {
 
 // The precision for which a survey is given shared memory.
 constexpr u32 quick_survey = 13;
 
-CUHASH_FN View view(Counters* counters, u64 buckets, u64 seed) {
-  return {{{counters, buckets}, seed}};
-}
-
-// One value for each row: `scalar` if there is no array, and the array's first if `step` is 0.
-struct Values {
-  const Value* array;
-  u64 step, scalar;
-
-  CUHASH_FN Value operator[](u64 row) const {
-    return array ? array[row * step] : bit_cast<Value>(Bits<Value>(scalar));
-  }
-};
-
-}  // namespace
-
-// Applies each row that `done` does not flag, while the size stays within `limit`. With `prepare`
-// it is instead the earlier launch that Map::write asks for.
+// Applies the rows that `leftover_words` names: see Leftovers and Writer.
 CUHASH_KERNEL(256)
 map_write(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
-          const Value* value_array, u64 value_step, u64 value_scalar, const u8* done, u64 mode,
-          u64 prepare, u64 limit) {
-  if (prepare && Table<Word>::one_cas_per_slot) return;
-  const View map = view(counters, buckets, seed);
-  const Values values{value_array, value_step, value_scalar};
-  const Write how = prepare ? Write::insert : Write(mode);
-  Allowance room(counters, limit);
-  bool refused = false;
-  for_each_index(count, [&](u64 row, bool in_range) {
-    bool pending = in_range && !(done && done[row]);
-    Word key = 0, value = 0;
-    if (pending) {
-      key = View::key_word(keys[row]);
-      value = prepare ? View::identity_word(Write(mode)) : View::value_word(values[row]);
-    }
-    u32 waiting;
-    do {
-      const bool may_claim = room.covers(pending);
-      const Outcome outcome = pending ? map.write(how, key, value, may_claim) : Outcome::present;
-      room.spend(outcome == Outcome::inserted);
-      // A row that had room and still found no slot has seen the whole table.
-      refused |= outcome == Outcome::absent && may_claim;
-      pending = outcome == Outcome::absent && !may_claim;
-      waiting = lanes_where(pending);
-    } while (waiting > 0 && room.worth_retrying(waiting));
-    refused |= pending;
+          const Value* value_array, u64 value_step, u64 value_scalar, u64 mode, u64 limit,
+          u32* leftover_words, u64 prepare) {
+  const Source source{keys, {value_array, value_step, value_scalar}, false};
+  const Leftovers leftovers{leftover_words};
+  Writer writer(view(counters, buckets, seed), Write(mode), prepare, limit);
+  if (writer.is_needless()) return;
+  for_each_index(count, [&](u64 index, bool in_range) {
+    const bool pending = in_range && (leftovers.is_every_row() || leftovers.has(index));
+    Row row[1];
+    source.load(row, index, 0, [&](u32) { return pending; });
+    writer.write(row[0], pending);
   });
-  room.settle();
-  if (refused) atomics::store(&counters->refused, 1ull);
+  writer.finish();
 }
 
 // Writes whichever of `values` and `found` is given; with neither, counts into Counters::matches.
 CUHASH_KERNEL(256)
 map_find(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
-         const Value* default_array, u64 default_step, u64 default_scalar, Value* values,
-         u8* found) {
+         const Value* default_array, u64 default_step, u64 default_scalar, Value* values, u8* found,
+         const u32* verdict) {
+  if (!is_direct_wanted(verdict)) return;
   const View map = view(counters, buckets, seed);
-  const Values defaults{default_array, default_step, default_scalar};
+  const Answers answers{{default_array, default_step, default_scalar}, values, found};
   u64 matches = 0;
   for_each_index(count, [&](u64 row, bool in_range) {
     Table<Word>::Found entry{};
     if (in_range) entry = map.table.find(View::key_word(keys[row]));
-    // Reconverging first makes the stores below one transaction.
+    // Reconverging first makes the stores one transaction.
     sync_warp();
-    if (in_range && values)
-      values[row] = entry.present ? View::value_of(entry.value) : defaults[row];
-    if (in_range && found) found[row] = entry.present;
+    if (in_range) answers.write(row, entry);
     matches += entry.present;
   });
   if (values || found) return;
-  matches = warp_sum(matches);
+  matches = warp_reduce<Op::add>(matches);
   if (lane() == 0 && matches > 0) atomics::fetch<Op::add>(&counters->matches, matches);
+}
+
+CUHASH_KERNEL(256)
+map_mark_absent(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
+                u32* leftover_words) {
+  const View map = view(counters, buckets, seed);
+  for_each_index(count, [&](u64 row, bool in_range) {
+    const bool is_absent = in_range && !map.table.find(View::key_word(keys[row])).present;
+    Leftovers{leftover_words}.mark(row, is_absent);
+  });
 }
 
 CUHASH_KERNEL(256)
@@ -98,7 +67,7 @@ map_erase(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count)
   for_each_index(count, [&](u64 row, bool in_range) {
     if (in_range) erased += map.table.erase(View::key_word(keys[row]));
   });
-  erased = warp_sum(erased);
+  erased = warp_reduce<Op::add>(erased);
   if (lane() != 0 || erased == 0) return;
   atomics::fetch<Op::add>(&counters->size, -erased);
   atomics::fetch<Op::add>(&counters->promised, -erased);
@@ -118,18 +87,25 @@ CUHASH_KERNEL(256) map_sweep(Counters* counters, u64 buckets, u64 seed) {
   cleaning::sweep(view(counters, buckets, seed).table);
 }
 
-// Fills an empty table, which has room, with the entries of another.
+// Moves the side run of another table, and the slots that `leftover_words` names, into this one,
+// which has room and none of their keys.
 CUHASH_KERNEL(256)
-map_rehash(Counters* counters, u64 buckets, u64 seed, Counters* old_counters, u64 old_buckets) {
+map_rehash(Counters* counters, u64 buckets, u64 seed, Counters* old_counters, u64 old_buckets,
+           u32* leftover_words) {
   const View map = view(counters, buckets, seed);
   const Storage<Word> old{old_counters, old_buckets};
+  const Leftovers leftovers{leftover_words};
   if (warp_in_grid() == 0 && lane() == 0) {
     counters->size = counters->promised = old_counters->size;
     counters->refused = old_counters->refused;
   }
-  for_each_index(old.all_slots(), [&](u64 index, bool in_range) {
-    Slot<Word> entry;
-    if (in_range && old.read_entry(index, entry)) {
+  const u64 first = leftovers.is_empty() ? old.main_slots() : 0;
+  for_each_index(old.all_slots() - first, [&](u64 offset, bool in_range) {
+    const u64 index = first + offset;
+    Row entry;
+    if (in_range &&
+        (leftovers.is_every_row() || index >= old.main_slots() || leftovers.has(index)) &&
+        old.read_entry(index, entry)) {
       map.write(Write::insert, entry.key, entry.value, true);
     }
   });
@@ -144,7 +120,7 @@ map_list(Counters* counters, u64 buckets, u64, u64 stride, u64* tallies, Key* ke
   for (u32 warp = lane(); !counting && warp < warp_in_grid(); warp += warp_size) {
     position += tallies[warp];
   }
-  position = warp_sum(position);
+  position = warp_reduce<Op::add>(position);
   for_each_slot_of_warp(Storage<Word>{counters, buckets}, stride,
                         [&](Slot<Word> entry, bool occupied) {
                           const u64 row = position + lower_lanes_where(occupied);
@@ -161,9 +137,11 @@ map_survey(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
            u32* registers, u64 precision) {
   const View map = view(counters, buckets, seed);
   const Sketch sketch{registers, u32(precision)};
-  const auto wanted = [&](Key key) {
-    return !only_new || !map.table.find(View::key_word(key)).present;
-  };
-  if (precision <= quick_survey) return add_through_block<32>(sketch, keys, count, wanted);
-  add_directly(sketch, keys, count, wanted);
+  if (!only_new && precision <= quick_survey) return add_through_words(sketch, keys, count);
+  for_each_index(count, [&](u64 row, bool in_range) {
+    const bool is_new =
+        in_range && !(only_new && map.table.find(View::key_word(keys[row])).present);
+    sync_warp();
+    if (is_new) sketch.record(sketch.observe(keys[row]));
+  });
 }

@@ -39,6 +39,11 @@ CUHASH_FN T compare_exchange(T* address, T expected, T desired) {
   return expected;
 }
 
+template <class T>
+CUHASH_FN T exchange(T* address, T value) {
+  return Ref<T>(*address).exchange(value, cuda::memory_order_relaxed);
+}
+
 template <Op op, class T>
 CUHASH_FN T fetch(T* address, T value) {
   const Ref<T> ref(*address);

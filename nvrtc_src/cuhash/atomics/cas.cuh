@@ -7,6 +7,7 @@
 namespace cuhash::atomics::strategy {
 
 using hardware::compare_exchange;
+using hardware::exchange;
 using hardware::fetch;
 using hardware::has_fetch;
 using hardware::has_wide_cas;

@@ -7,7 +7,8 @@
 #include <cuhash/types.cuh>
 
 #define CUHASH_FN inline __attribute__((always_inline))
-#define CUHASH_KERNEL(threads) extern "C" __attribute__((visibility("default"))) void
+#define CUHASH_KERNEL(...) extern "C" __attribute__((visibility("default"))) void
+#define CUHASH_UNROLL
 
 namespace cuhash {
 
@@ -27,9 +28,12 @@ extern "C" __attribute__((visibility("default"), used)) inline void cuhash_enter
 
 constexpr bool on_gpu = false;
 constexpr u32 warp_size = 1;
+constexpr u32 resident_threads = 1;
 
 CUHASH_FN u32 thread_in_block() { return 0; }
 CUHASH_FN u32 threads_per_block() { return 1; }
+CUHASH_FN u32 block_in_grid() { return detail::block.index; }
+CUHASH_FN u32 blocks_in_grid() { return detail::block.count; }
 CUHASH_FN u32 lane() { return 0; }
 CUHASH_FN u32 warp_in_grid() { return detail::block.index; }
 CUHASH_FN u32 warps_in_grid() { return detail::block.count; }
@@ -37,10 +41,14 @@ CUHASH_FN u32* shared_words() { return detail::block.shared; }
 
 CUHASH_FN void sync_block() {}
 CUHASH_FN void sync_warp() {}
+CUHASH_FN u32 mask_of_lanes(bool flag) { return flag; }
 CUHASH_FN u32 lanes_where(bool flag) { return flag; }
 CUHASH_FN u32 lower_lanes_where(bool) { return 0; }
-CUHASH_FN u64 from_first_lane(u64 value) { return value; }
-CUHASH_FN u64 warp_sum(u64 value) { return value; }
+
+template <class T>
+CUHASH_FN T from_lane(T value, u32) {
+  return value;
+}
 
 // A thread takes one stretch of indices, so that no two write to the same cache line.
 template <class Visit>
@@ -56,9 +64,12 @@ CUHASH_FN void pause() { sched_yield(); }
 
 CUHASH_FN u32 opaque(u32 value) { return value; }
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __builtin_clzll(nonzero); }
+CUHASH_FN u32 leading_zeros(u32 nonzero) { return __builtin_clz(nonzero); }
 CUHASH_FN u64 multiply_high(u64 a, u64 b) { return u64(__uint128_t(a) * b >> 64); }
 
 CUHASH_FN u128 load_settled(const u128* address) { return *address; }
+
+CUHASH_FN u128 load_shared(const u128* address) { return *address; }
 
 CUHASH_FN u128 load_changing(const u128* address) {
   return {__atomic_load_n(&address->low, __ATOMIC_RELAXED),
@@ -99,6 +110,11 @@ CUHASH_FN T compare_exchange(T* address, T expected, T desired) {
                                 __ATOMIC_RELAXED);
     return expected;
   }
+}
+
+template <class T>
+CUHASH_FN T exchange(T* address, T value) {
+  return __atomic_exchange_n(address, value, __ATOMIC_RELAXED);
 }
 
 template <Op op, class T>

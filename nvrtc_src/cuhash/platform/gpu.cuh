@@ -5,8 +5,10 @@
 
 #define CUHASH_FN __device__ __forceinline__
 
-// The host launches a kernel with the block size that it declares here.
-#define CUHASH_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+// Takes launch bounds. The host launches a kernel with the block size that it declares here.
+#define CUHASH_KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__) void
+
+#define CUHASH_UNROLL _Pragma("unroll")
 
 #if defined(__CUDA_ARCH__)
 #define CUHASH_ARCH __CUDA_ARCH__
@@ -19,8 +21,16 @@ namespace cuhash {
 constexpr bool on_gpu = true;
 constexpr u32 warp_size = 32;
 
+// The most threads that a multiprocessor runs at once.
+constexpr u32 resident_threads =
+    CUHASH_ARCH == 750                                                                      ? 1024
+    : (CUHASH_ARCH > 800 && CUHASH_ARCH < 900) || CUHASH_ARCH > 1030 || CUHASH_ARCH == 1010 ? 1536
+                                                                                            : 2048;
+
 CUHASH_FN u32 thread_in_block() { return threadIdx.x; }
 CUHASH_FN u32 threads_per_block() { return blockDim.x; }
+CUHASH_FN u32 block_in_grid() { return blockIdx.x; }
+CUHASH_FN u32 blocks_in_grid() { return gridDim.x; }
 CUHASH_FN u32 lane() { return threadIdx.x % warp_size; }
 CUHASH_FN u32 warp_in_grid() {
   return blockIdx.x * (blockDim.x / warp_size) + threadIdx.x / warp_size;
@@ -28,23 +38,22 @@ CUHASH_FN u32 warp_in_grid() {
 CUHASH_FN u32 warps_in_grid() { return gridDim.x * (blockDim.x / warp_size); }
 
 CUHASH_FN u32* shared_words() {
-  extern __shared__ u32 cuhash_shared_words[];
+  extern __shared__ __align__(16) u32 cuhash_shared_words[];
   return cuhash_shared_words;
 }
 
 // Every lane of the warp must reach these together.
 CUHASH_FN void sync_block() { __syncthreads(); }
 CUHASH_FN void sync_warp() { __syncwarp(); }
-CUHASH_FN u32 lanes_where(bool flag) { return __popc(__ballot_sync(~0u, flag)); }
+CUHASH_FN u32 mask_of_lanes(bool flag) { return __ballot_sync(~0u, flag); }
+CUHASH_FN u32 lanes_where(bool flag) { return __popc(mask_of_lanes(flag)); }
 CUHASH_FN u32 lower_lanes_where(bool flag) {
-  return __popc(__ballot_sync(~0u, flag) & ((1u << lane()) - 1));
+  return __popc(mask_of_lanes(flag) & ((1u << lane()) - 1));
 }
-CUHASH_FN u64 from_first_lane(u64 value) { return __shfl_sync(~0u, value, 0); }
-CUHASH_FN u64 warp_sum(u64 value) {
-  for (u32 distance = warp_size / 2; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(~0u, value, distance);
-  }
-  return value;
+
+template <class T>
+CUHASH_FN T from_lane(T value, u32 source) {
+  return __shfl_sync(~0u, value, source);
 }
 
 // Spreads the indices below `count` over the grid. Whole warps call visit(index, in_range), and
@@ -75,6 +84,7 @@ CUHASH_FN u32 opaque(u32 value) {
 }
 
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __clzll(nonzero); }
+CUHASH_FN u32 leading_zeros(u32 nonzero) { return __clz(nonzero); }
 CUHASH_FN u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 
 // Sixteen bytes of global memory that nothing writes during this launch.
@@ -93,6 +103,16 @@ CUHASH_FN u128 load_changing(const u128* address) {
 #endif
                : "=l"(value.low), "=l"(value.high)
                : "l"(address)
+               : "memory");
+  return value;
+}
+
+// The same in shared memory.
+CUHASH_FN u128 load_shared(const u128* address) {
+  u128 value;
+  asm volatile("ld.volatile.shared.v2.u64 {%0, %1}, [%2];"
+               : "=l"(value.low), "=l"(value.high)
+               : "r"(u32(__cvta_generic_to_shared(address)))
                : "memory");
   return value;
 }
@@ -119,6 +139,11 @@ CUHASH_FN void store(T* address, T value) {
 template <class T>
 CUHASH_FN T compare_exchange(T* address, T expected, T desired) {
   return atomicCAS(address, expected, desired);
+}
+
+template <class T>
+CUHASH_FN T exchange(T* address, T value) {
+  return atomicExch(address, value);
 }
 
 template <Op op, class T>

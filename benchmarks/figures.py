@@ -1,0 +1,88 @@
+"""Turns the benchmarks' JSON into the tables and the chart of docs/performance.md.
+
+Usage: python benchmarks/figures.py results.json
+"""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
+
+SIZE = "int32 pairs against size, G keys/s"
+LOAD = "100M int64 pairs against load, G keys/s"
+HITS = "get of 100M int64 keys against hit rate, G keys/s"
+SKEW = "100M int64 rows against skew, G keys/s"
+
+_NOTES = {"cuco": "cuCollections", "target": "Target"}
+
+
+def tables(rows):
+    """Markdown for each section."""
+    sections = dict.fromkeys(row["section"] for row in rows)
+    return {
+        name: _table(name, [row for row in rows if row["section"] == name]) for name in sections
+    }
+
+
+def _table(section, rows):
+    columns = list(dict.fromkeys(row["column"] for row in rows))
+    notes = [note for note in _NOTES if any(row.get(note) for row in rows)]
+    compares_paths = "auto" in columns
+    lines = [[section, *columns, *map(_NOTES.get, notes), *["auto / best"] * compares_paths]]
+    lines.append(["---"] + ["--:"] * (len(lines[0]) - 1))
+    for work in dict.fromkeys(row["work"] for row in rows):
+        own = [row for row in rows if row["work"] == work]
+        figures = {row["column"]: row["figure"] for row in own}
+        line = [work, *(_rounded(figures[name]) if name in figures else "" for name in columns)]
+        line += [max(str(row.get(note) or "") for row in own) for note in notes]
+        if compares_paths:
+            line.append(
+                f"{figures['auto'] / max(figures.values()):.2f}" if "auto" in figures else ""
+            )
+        lines.append(line)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _rounded(figure):
+    return f"{figure:.0f}" if figure >= 99.95 else f"{figure:#.3g}"
+
+
+def draw(rows, path):
+    import matplotlib
+
+    matplotlib.use("svg")
+    matplotlib.rcParams.update({"svg.hashsalt": "cuhash", "svg.fonttype": "none", "font.size": 9})
+    from matplotlib import pyplot
+
+    figure, panels = pyplot.subplots(2, 2, figsize=(10, 6.5), layout="constrained")
+    for panel, section in zip(panels.flat, (SIZE, LOAD, HITS, SKEW), strict=True):
+        own = [row for row in rows if row["section"] == section]
+        for number, call in enumerate(dict.fromkeys(row["call"] for row in own)):
+            for column, style, label in (("auto", "o-", call), ("direct", ":", f"{call}, direct")):
+                points = [row for row in own if (row["call"], row["column"]) == (call, column)]
+                x, y = [row["x"] for row in points], [row["figure"] for row in points]
+                panel.plot(x, y, style, color=f"C{number}", label=label, markersize=3)
+        panel.set_title(section)
+        panel.set_yscale("log" if section == SKEW else "linear")
+        panel.set_ylim(bottom=None if section == SKEW else 0)
+        panel.grid(alpha=0.3, which="both")
+        panel.legend(fontsize=8)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def main():
+    results = json.loads(Path(sys.argv[1]).read_text())
+    rows = [run["extra_info"] for run in results["benchmarks"] if run["extra_info"]]
+    page = PAGE.read_text()
+    for section, table in tables(rows).items():
+        page = re.sub(
+            rf"(?m)^\| {re.escape(section)} \|.*(\n\|.*)*", lambda _, new=table: new, page
+        )
+    PAGE.write_text(page)
+    draw(rows, PAGE.with_suffix(".svg"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""The commonest small call, without the general machinery, which costs more than its launch."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cuhash._arrays._call import Timeline
+from cuhash._arrays._libraries import LIBRARY_OF_TYPE
+from cuhash._dtypes import DType
+from cuhash._runtime import LEGACY_STREAM, PER_THREAD_STREAM, Stream
+
+
+def launch_if_plain(
+    timeline: Timeline,
+    source: Any,
+    source_dtype: DType,
+    target: Any,
+    target_dtype: DType,
+    most_rows: int,
+    launch: Callable[[Stream, int, int, int], Any],
+) -> bool:
+    """Calls launch(stream, source, rows, target), and holds what it returns, if Call would have
+    nothing to do: no error to raise, nothing to convert, and no stream to wait for."""
+    library = LIBRARY_OF_TYPE.get(type(source))
+    if library is None or type(target) is not type(source):
+        return False
+    device = timeline.device
+    start = library.packed_address(source, source_dtype, device.ordinal)
+    end = start and library.packed_address(target, target_dtype, device.ordinal)
+    if not end or source.shape != target.shape:
+        return False
+    nbytes = source.nbytes
+    rows = nbytes // source_dtype.width
+    if not 0 < rows < most_rows or start - rows * target_dtype.width < end < start + nbytes:
+        return False
+    handle = library.current_handle(device.ordinal)
+    with timeline.lock:
+        stream = timeline.stream
+        if timeline.closed or stream is None or stream.handle != handle:
+            return False
+        pushed = device.activate()
+        try:
+            if handle != LEGACY_STREAM and (handle == PER_THREAD_STREAM or stream.is_capturing()):
+                return False
+            held = [source, target, launch(stream, start, rows, end)]
+            timeline.event = stream.finish(held, {start: nbytes})
+        finally:
+            if pushed:
+                device.deactivate()
+    return True

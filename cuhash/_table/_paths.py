@@ -1,0 +1,202 @@
+"""Which path a batch takes, and the shape of its partitions. docs/performance.md has the
+measurements behind the numbers here."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cuhash._runtime import Device
+from cuhash._table._layout import SEGMENT_BYTES, Layout
+from cuhash._table._slots import Rows, Settings, leftovers_bytes
+
+PATHS = ("auto", "direct", "partitioned")
+_FORCED_FEWEST = {"direct": 1 << 63, "partitioned": 1}
+
+# From so many rows the direct path combines equal keys in shared memory. A reduction needs it
+# sooner, because its hot keys wait for each other, where an insert's only read.
+COMBINED_ROWS = 1 << 19
+_INSERT_PATIENCE = 8
+
+# The share of a sample's rows that may repeat a key before the direct path is the quicker.
+REPEATS_FOR_DIRECT_WRITES, REPEATS_FOR_DIRECT_LOOKUPS = 0.15, 0.06
+
+SCRATCH_PER_BATCH_BYTE = 3
+
+# Smaller batches do not repay the launches of a partitioned call. Lookups go by a slot's bytes.
+_FEWEST_INSERTS, _FEWEST_OTHER_WRITES = 3_600_000, 1_600_000
+_FEWEST_LOOKUPS = {8: 6_000_000, 16: 13_000_000}
+# A block takes a segment, so a table with fewer slots a multiprocessor leaves the card idle.
+_FEWEST_SLOTS_PER_PROCESSOR = 2500
+# A partitioned call moves the whole table, so it needs a row for every so many bytes of that.
+_TABLE_BYTES_PER_ROW = 112
+# Lookups in a table of less than so many caches are quicker as they come.
+_SMALLEST_LOOKUP_TABLE = 1.7
+# The share of the cache that one bin's part of the table should take in a lookup.
+_CACHE_SHARE = 1 / 8
+
+# These follow nvrtc_src/kernels/partitioning.cuh: the widest fan, and the longest tile of keys
+# and, by the bytes of a slot, of whole rows.
+_MOST_BINS = 1024
+_KEY_TILE, _ROW_TILE = 16 * 1024, {8: 12 * 1024, 16: 8 * 1024}
+# A record's number is 32 bits wide, and bins are larger than their rows.
+_MOST_ROWS = 1 << 31
+# A bin holds a whole number of what a warp takes at once.
+_WRITE_STEP, _LOOKUP_STEP = 32, 128
+_SMALLEST_FORCED_CHUNK = 4096
+
+
+def fewest_writes(path: str, how: str) -> int:
+    """No smaller batch is partitioned."""
+    return _FORCED_FEWEST.get(path, _FEWEST_INSERTS if how == "insert" else _FEWEST_OTHER_WRITES)
+
+
+def fewest_lookups(path: str, slot_bytes: int) -> int:
+    return _FORCED_FEWEST.get(path, _FEWEST_LOOKUPS[slot_bytes])
+
+
+def is_worth_combining(rows: Rows) -> bool:
+    return rows.length >= COMBINED_ROWS * (_INSERT_PATIENCE if rows.how == "insert" else 1)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Splits each bin of the pass before it `fan` ways, into `bins` of 2**shift segments each."""
+
+    bins: int
+    capacity: int
+    shift: int
+    fan: int
+    tile_rows: int
+    shared_bytes: int
+
+    @property
+    def records(self) -> int:
+        return self.bins * self.capacity
+
+
+@dataclass(frozen=True)
+class Route:
+    """For chunks of up to `rows`. Its scratch has a verdict, `zeroed` parts and `plain` ones."""
+
+    rows: int
+    passes: tuple[Pass, ...]
+    zeroed: tuple[int, ...]
+    plain: tuple[int, ...]
+
+    @functools.cached_property
+    def offsets(self) -> tuple[int, ...]:
+        """Of each part, and of the end."""
+        sizes = (size + -size % 256 for size in (4, *self.zeroed, *self.plain))
+        return tuple(itertools.accumulate(sizes, initial=0))
+
+    @property
+    def nbytes(self) -> int:
+        return self.offsets[-1]
+
+
+class Chooser:
+    """Each method returns None for the direct path."""
+
+    def __init__(self, device: Device, settings: Settings, layout: Layout) -> None:
+        self._device, self._settings, self._layout = device, settings, layout
+        self._is_forced = settings.path == "partitioned"
+
+    def write(self, rows: int, has_values: bool, is_empty: bool) -> Route | None:
+        segments = self._layout.segments
+        if segments > _MOST_BINS**2:
+            return None
+        # One pass if that can reach single segments, else two of about the same width.
+        shift = 0 if segments <= _MOST_BINS else (segments - 1).bit_length() // 2
+        slot_bytes = self._layout.slot_bytes
+        record_bytes = slot_bytes if has_values else slot_bytes // 2
+        tile = _ROW_TILE[slot_bytes] if has_values else _KEY_TILE
+
+        def route(chunk: int) -> Route:
+            passes = [self._pass(chunk, record_bytes, tile, shift, 1.125 if shift else 1.5)]
+            if shift:
+                passes.append(self._pass(chunk, record_bytes, tile, 0, 1.5, fan=1 << shift))
+            leftovers = map(leftovers_bytes, [chunk, *(one.records for one in passes)])
+            # The last bin of a first pass may end before its fan does.
+            fills = (4 * (one.bins + one.fan) for one in passes)
+            records = tuple(one.records * record_bytes for one in passes)
+            return Route(chunk, tuple(passes), (*leftovers, *fills), records)
+
+        # An empty table is not read.
+        fewest = self._layout.nbytes // (_TABLE_BYTES_PER_ROW * (2 if is_empty else 1))
+        fewest = max(fewest, _FEWEST_OTHER_WRITES)
+        if self._layout.slots < _FEWEST_SLOTS_PER_PROCESSOR * self._device.processors:
+            fewest = _MOST_ROWS
+        row_bytes = self._settings.key_bytes + (self._settings.value_bytes if has_values else 0)
+        return self._within_budget(route, rows, row_bytes, fewest)
+
+    def lookup(self, rows: int, has_values: bool, needs_found: bool) -> Route | None:
+        segments, record_bytes = self._layout.segments, self._layout.slot_bytes // 2
+        cached_segments = max(1, int(self._device.cache_bytes * _CACHE_SHARE) // SEGMENT_BYTES)
+        shift = max(round(math.log2(cached_segments)), ((segments - 1) // _MOST_BINS).bit_length())
+        # Two blocks of the gather share a multiprocessor, and stage a byte beside each record.
+        tile = min(_KEY_TILE, self._device.shared_memory // 2 // (record_bytes + 1))
+
+        def route(chunk: int) -> Route:
+            only = self._pass(chunk, record_bytes, tile, shift, 1.125, step=_LOOKUP_STEP)
+            trail = (2 * chunk, 8 * only.fan * -(-chunk // only.tile_rows))
+            plain = (only.records * record_bytes, only.records if needs_found else 0, *trail)
+            return Route(chunk, (only,), (4 * only.bins,), plain)
+
+        caches = self._layout.nbytes / self._device.cache_bytes
+        fewest = _MOST_ROWS
+        if caches >= _SMALLEST_LOOKUP_TABLE:
+            # Only the probes that would miss the cache gain anything.
+            fewest = self._settings.fewest_lookups + self._layout.nbytes // _TABLE_BYTES_PER_ROW
+            fewest = int(fewest / (1 - 0.5 / caches))
+        row_bytes = self._settings.key_bytes + (self._settings.value_bytes if has_values else 1)
+        return self._within_budget(route, rows, row_bytes, fewest)
+
+    def rehashes_by_segment(self, scratch_bytes: int) -> bool:
+        """For a rehash into this layout. A table near the cache's size gains too little."""
+        is_large = (
+            self._settings.path == "auto" and self._layout.nbytes > 4 * self._device.cache_bytes
+        )
+        if self._layout.buckets >> 32:
+            return False
+        return (is_large or self._is_forced) and scratch_bytes <= self._settings.scratch_limit
+
+    def _pass(
+        self,
+        rows: int,
+        record_bytes: int,
+        tile: int,
+        shift: int,
+        slack: float,
+        fan: int = 0,
+        step: int = _WRITE_STEP,
+    ) -> Pass:
+        segments = self._layout.segments
+        bins = -(-segments // (1 << shift))
+        mean = rows * min(1 << shift, segments) / segments
+        capacity = math.ceil((mean * slack + 1) / step) * step
+        tables = 16 * ((fan or bins) + 1)
+        # No longer than fits, or than keeps every multiprocessor busy.
+        fitting = (self._device.shared_memory - tables) // record_bytes
+        tile = min(tile, fitting, rows // self._device.processors + 1024) // 1024 * 1024
+        return Pass(bins, capacity, shift, fan or bins, tile, tile * record_bytes + tables)
+
+    def _within_budget(
+        self, route: Callable[[int], Route], rows: int, row_bytes: int, fewest: int
+    ) -> Route | None:
+        """The route for the fewest equal chunks whose scratch is allowed."""
+        budget = self._settings.scratch_limit
+        if self._is_forced:
+            fewest = min(rows, _SMALLEST_FORCED_CHUNK)
+        else:
+            budget = min(budget, SCRATCH_PER_BATCH_BYTE * rows * row_bytes)
+        chunks = -(-rows // _MOST_ROWS)
+        while (chunk := -(-rows // chunks)) >= fewest:
+            found = route(chunk)
+            if found.nbytes <= budget and all(one.records < 1 << 32 for one in found.passes):
+                return found
+            if chunk == fewest:
+                return None
+            chunks = max(chunks + 1, chunks * found.nbytes // max(budget, 1))
+        return None

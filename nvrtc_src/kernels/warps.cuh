@@ -1,0 +1,42 @@
+// What the lanes of a warp do together. Whole warps call every function here.
+#pragma once
+
+#include <cuhash/atomics.cuh>
+
+namespace cuhash {
+
+// The block size that a kernel declaring `threads` really has.
+template <u32 threads>
+constexpr u32 block_threads = on_gpu ? threads : 1;
+
+template <Op op, class T>
+CUHASH_FN T warp_reduce(T value) {
+  CUHASH_UNROLL
+  for (u32 distance = warp_size / 2; distance > 0; distance /= 2) {
+    value = combine<op>(value, from_lane(value, lane() ^ distance));
+  }
+  return value;
+}
+
+// Gives each lane `count` places from a cursor that all warps share, with one atomic.
+CUHASH_FN u32 take_places(u32* cursor, u32 count) {
+  u32 through_mine = count;
+  CUHASH_UNROLL
+  for (u32 distance = 1; distance < warp_size; distance *= 2) {
+    const u32 lower = from_lane(through_mine, lane() - distance);
+    if (lane() >= distance) through_mine += lower;
+  }
+  const u32 first = lane() == warp_size - 1 ? atomics::fetch<Op::add>(cursor, through_mine) : 0;
+  return from_lane(first, warp_size - 1) + through_mine - count;
+}
+
+// Like for_each_index, but a lane has `group` indices at a time, so that their loads overlap:
+// visit(first) takes first, first + warp_size, and so on, of which some may be out of range.
+template <u32 group, class Visit>
+CUHASH_FN void for_each_group(u64 count, Visit visit) {
+  const u64 groups = (count + group * warp_size - 1) / (group * warp_size);
+  for_each_index(groups * warp_size,
+                 [&](u64 index, bool) { visit((index - lane()) * group + lane()); });
+}
+
+}  // namespace cuhash

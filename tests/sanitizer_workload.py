@@ -1,0 +1,34 @@
+"""Runs every shared-memory kernel once, at a size that compute-sanitizer finishes quickly."""
+
+import os
+
+import numpy as np
+
+import cuhash
+from cuhash._table import _paths
+
+ROWS = 40_000
+keys = np.where(np.arange(ROWS) % 3, np.arange(ROWS) * 7, 5)
+unique, counts = np.unique(keys, return_counts=True)
+
+_paths.COMBINED_ROWS = _paths._FEWEST_OTHER_WRITES = 1000
+_paths._FEWEST_SLOTS_PER_PROCESSOR = 0
+_paths._MOST_BINS = 8
+
+for atomics in ("cas", "atomic_ref"):
+    for dtype in ("int32", "int64"):
+        for path in ("partitioned", "auto"):
+            os.environ["CUHASH_PATH"] = path
+            batch = keys.astype(dtype)
+            m = cuhash.HashMap(dtype, dtype, capacity=ROWS, atomics=atomics, device="cuda")
+            m.insert(batch, batch * 0)
+            m.assign(batch, batch * 0 - 1)
+            m.accumulate(batch, batch * 0, "max")
+            m.accumulate(batch)
+            m.reserve(2 * ROWS)
+            assert (m.find(unique.astype(dtype)).values == counts).all()
+    for precision in (8, 16):
+        sketch = cuhash.HyperLogLog("int32", precision, atomics=atomics, device="cuda")
+        sketch.add(np.resize(keys.astype("int32"), 64 << precision))
+        assert abs(sketch.count() / len(unique) - 1) < 0.3
+print("The workload ran to its end.")
