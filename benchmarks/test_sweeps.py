@@ -147,7 +147,7 @@ def test_rehash(seconds, report, dtype, path):
         maps[:] = [cuhash.HashMap(dtype, dtype, capacity=KEYS)]
         maps[0].insert(keys, keys)
 
-    taken = seconds(lambda: maps[0].reserve(2 * KEYS), setup=fill)
+    taken = seconds(lambda: maps[0].reserve(2 * maps[0].capacity), setup=fill)
     assert torch.equal(maps.pop().get(keys, 0), keys)
     report("Doubling a map of 100M keys, G keys/s", dtype, path, KEYS / taken / 1e9)
 

@@ -11,7 +11,7 @@ ROWS = 40_000
 keys = np.where(np.arange(ROWS) % 3, np.arange(ROWS) * 7, 5)
 unique, counts = np.unique(keys, return_counts=True)
 
-_paths.COMBINED_ROWS = _paths._FEWEST_OTHER_WRITES = 1000
+_paths.COMBINED_ROWS = _paths._FEWEST_OTHER_WRITES = 4000
 _paths._FEWEST_SLOTS_PER_PROCESSOR = 0
 _paths._MOST_BINS = 8
 
@@ -29,6 +29,6 @@ for atomics in ("cas", "atomic_ref"):
             assert (m.find(unique.astype(dtype)).values == counts).all()
     for precision in (8, 16):
         sketch = cuhash.HyperLogLog("int32", precision, atomics=atomics, device="cuda")
-        sketch.add(np.resize(keys.astype("int32"), 64 << precision))
+        sketch.add(np.resize(keys.astype("int32"), ROWS + (64 << precision)))
         assert abs(sketch.count() / len(unique) - 1) < 0.3
 print("The workload ran to its end.")

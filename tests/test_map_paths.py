@@ -49,7 +49,7 @@ def launched(monkeypatch):
 def eager(device, monkeypatch):
     """The automatic choice, with its sizes scaled down to a test's."""
     for name, value in [
-        ("COMBINED_ROWS", 1000),
+        ("COMBINED_ROWS", 4000),
         ("_FEWEST_INSERTS", 10_000),
         ("_FEWEST_OTHER_WRITES", 10_000),
         ("_FEWEST_LOOKUPS", {8: 10_000, 16: 10_000}),

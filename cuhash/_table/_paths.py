@@ -19,8 +19,9 @@ _FORCED_FEWEST = {"direct": 1 << 63, "partitioned": 1}
 COMBINED_ROWS = 1 << 19
 _INSERT_PATIENCE = 8
 
-# The share of a sample's rows that may repeat a key before the direct path is the quicker.
-REPEATS_FOR_DIRECT_WRITES, REPEATS_FOR_DIRECT_LOOKUPS = 0.15, 0.06
+# The share of a sample's rows that must repeat a key for combining to beat a plain write, for it to
+# beat a partitioned one, and for a direct lookup to beat a partitioned one.
+REPEATS_OVER_PLAIN, REPEATS_OVER_PARTITIONED, REPEATS_FOR_LOOKUPS = 0.02, 0.15, 0.06
 
 SCRATCH_PER_BATCH_BYTE = 3
 
@@ -41,7 +42,7 @@ _CACHE_SHARE = 1 / 8
 _MOST_BINS = 1024
 _KEY_TILE, _ROW_TILE = 16 * 1024, {8: 12 * 1024, 16: 8 * 1024}
 # A record's number is 32 bits wide, and bins are larger than their rows.
-_MOST_ROWS = 1 << 31
+_MOST_ROWS, _MOST_RECORDS = 1 << 31, (1 << 32) - (1 << 16)
 # A bin holds a whole number of what a warp takes at once.
 _WRITE_STEP, _LOOKUP_STEP = 32, 128
 _SMALLEST_FORCED_CHUNK = 4096
@@ -78,7 +79,7 @@ class Pass:
 
 @dataclass(frozen=True)
 class Route:
-    """For chunks of up to `rows`. Its scratch has a verdict, `zeroed` parts and `plain` ones."""
+    """For chunks of up to `rows`. Its scratch has `zeroed` parts, and then `plain` ones."""
 
     rows: int
     passes: tuple[Pass, ...]
@@ -88,7 +89,7 @@ class Route:
     @functools.cached_property
     def offsets(self) -> tuple[int, ...]:
         """Of each part, and of the end."""
-        sizes = (size + -size % 256 for size in (4, *self.zeroed, *self.plain))
+        sizes = (size + -size % 256 for size in self.zeroed + self.plain)
         return tuple(itertools.accumulate(sizes, initial=0))
 
     @property
@@ -142,7 +143,7 @@ class Chooser:
             only = self._pass(chunk, record_bytes, tile, shift, 1.125, step=_LOOKUP_STEP)
             trail = (2 * chunk, 8 * only.fan * -(-chunk // only.tile_rows))
             plain = (only.records * record_bytes, only.records if needs_found else 0, *trail)
-            return Route(chunk, (only,), (4 * only.bins,), plain)
+            return Route(chunk, (only,), (4 * only.bins + 4,), plain)
 
         caches = self._layout.nbytes / self._device.cache_bytes
         fewest = _MOST_ROWS
@@ -194,7 +195,7 @@ class Chooser:
         chunks = -(-rows // _MOST_ROWS)
         while (chunk := -(-rows // chunks)) >= fewest:
             found = route(chunk)
-            if found.nbytes <= budget and all(one.records < 1 << 32 for one in found.passes):
+            if found.nbytes <= budget and all(one.records < _MOST_RECORDS for one in found.passes):
                 return found
             if chunk == fewest:
                 return None

@@ -16,6 +16,9 @@ WRITES = ("add", "min", "max", "and", "or", "xor", "insert", "assign")
 
 UNLIMITED = -1
 
+# `When` in nvrtc_src/kernels/rows.cuh.
+ALWAYS, IF_SKEWED, UNLESS_SKEWED = range(3)
+
 # Sketch precisions: the largest that fits every card's shared memory, and one whose error is within
 # the spare slots at the highest load.
 QUICK_SURVEY, FINE_SURVEY = 13, 20
@@ -106,9 +109,11 @@ class Slots:
             self.launch(call, kernel, work, *batch, 1)
         self.launch(call, kernel, work, *batch, 0)
 
-    def write(self, call: Call, rows: Rows, limit: int, leftovers: int = 0) -> None:
+    def write(
+        self, call: Call, rows: Rows, limit: int, when: int = ALWAYS, leftovers: int = 0
+    ) -> None:
         kernel = self.settings.module.kernel("map_write")
-        self.launch_write(call, kernel, rows.length, rows, limit, leftovers)
+        self.launch_write(call, kernel, rows.length, rows, limit, when, leftovers)
 
     def find(
         self,
@@ -118,11 +123,11 @@ class Slots:
         defaults: Values,
         values: int,
         found: int,
-        verdict: int = 0,
+        when: int = ALWAYS,
     ) -> Memory:
         """Returns the memory that the caller must hold."""
         self._find.launch(
-            stream, length, (*self.table, keys, length, *defaults, values, found, verdict)
+            stream, length, (*self.table, keys, length, *defaults, values, found, when)
         )
         return self.memory
 

@@ -167,7 +167,7 @@ class Table:
                 "once, and the others not at all."
             ) from None
         self._bound += rows.length
-        self.slots.write(call, rows, self.slots.layout.size_limit, absent)
+        self.slots.write(call, rows, self.slots.layout.size_limit, leftovers=absent)
 
     def _grow(self, call: Call, needed: int) -> None:
         doubled = 2 * self.slots.layout.capacity

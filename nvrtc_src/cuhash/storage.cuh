@@ -32,6 +32,9 @@ struct alignas(256) Counters {
   u64 refused;   // nonzero once a write has found no room
   u64 matches;   // the answer of the last counting lookup
   u64 cleaning;  // tells the second launch of a cleaning that the first one ran
+  // Whether a sample of the last large batch was full of repeats. Apart from the counts, which
+  // change while it is read.
+  alignas(128) u32 is_skewed;
 };
 
 template <class Word>

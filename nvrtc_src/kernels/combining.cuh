@@ -55,7 +55,8 @@ class Combiner {
     return homeless | (pending & looks_empty);
   }
 
-  // `unit` is what each tallied row adds.
+  // `unit` is what each tallied row adds. Another Combiner may follow with no barrier, since it
+  // gives each thread the same slots to clear.
   CUHASH_FN void flush(Writer& writer, Word unit) const {
     writer.finish();
     sync_block();

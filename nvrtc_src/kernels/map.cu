@@ -14,11 +14,11 @@ constexpr u32 quick_survey = 13;
 CUHASH_KERNEL(256)
 map_write(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
           const Value* value_array, u64 value_step, u64 value_scalar, u64 mode, u64 limit,
-          u32* leftover_words, u64 prepare) {
+          When when, u32* leftover_words, u64 prepare) {
   const Source source{keys, {value_array, value_step, value_scalar}, false};
   const Leftovers leftovers{leftover_words};
   Writer writer(view(counters, buckets, seed), Write(mode), prepare, limit);
-  if (writer.is_needless()) return;
+  if (writer.is_needless() || !is_due(when, counters)) return;
   for_each_index(count, [&](u64 index, bool in_range) {
     const bool pending = in_range && (leftovers.is_every_row() || leftovers.has(index));
     Row row[1];
@@ -32,8 +32,8 @@ map_write(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
 CUHASH_KERNEL(256)
 map_find(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
          const Value* default_array, u64 default_step, u64 default_scalar, Value* values, u8* found,
-         const u32* verdict) {
-  if (!is_direct_wanted(verdict)) return;
+         When when) {
+  if (!is_due(when, counters)) return;
   const View map = view(counters, buckets, seed);
   const Answers answers{{default_array, default_step, default_scalar}, values, found};
   u64 matches = 0;

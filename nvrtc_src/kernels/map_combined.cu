@@ -57,25 +57,57 @@ CUHASH_FN void write_combined(Writer writer, Source source, u64 count, Leftovers
 
 }  // namespace
 
-// Applies the rows that `leftover_words` names: see Source, Leftovers and Writer.
+// Calls the batch skewed if, of `samples` rows, more than `most_repeats` repeat
+// an earlier one. One block runs it, with 16 bytes of shared memory for each sample, and 16 more.
+CUHASH_KERNEL(1024)
+map_sample(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count, u64 samples,
+           u64 most_repeats) {
+  const View map = view(counters, buckets, seed);
+  u32* const seen = shared_words();
+  const u32 cells = 4 * u32(samples);
+  for (u32 cell = thread_in_block(); cell <= cells; cell += threads_per_block()) seen[cell] = 0;
+  sync_block();
+  u32 repeats = 0;
+  for (u32 sample = thread_in_block(); sample < samples; sample += threads_per_block()) {
+    // In neighbouring pairs, so that the runs of sorted input show.
+    const u64 row = sample / 2 * (count / (samples / 2)) + sample % 2;
+    const u64 hash = map.table.hash(View::key_word(keys[row]));
+    const u32 print = u32(hash) | 1;
+    repeats += atomics::exchange(seen + (u64(u32(hash >> 32)) * cells >> 32), print) == print;
+  }
+  repeats = warp_reduce<Op::add>(repeats);
+  if (lane() == 0) atomics::fetch<Op::add>(seen + cells, repeats);
+  sync_block();
+  if (thread_in_block() == 0) counters->is_skewed = seen[cells] > most_repeats;
+}
+
+// Applies every row of the batch if `left0` is null. Otherwise it applies what a partitioned write
+// left over: of the batch, and of the records of each pass.
 CUHASH_KERNEL(1024)
 map_write_combined(Counters* counters, u64 buckets, u64 seed, const void* keys, u64 count,
                    const Value* value_array, u64 value_step, u64 value_scalar, u64 mode, u64 limit,
-                   u64 shared_buckets, u64 give_up, const u32* verdict, u32* leftover_words,
-                   u64 is_records, u64 prepare) {
-  // Leftovers come from the partitioned side, which has not even zeroed them if it was called off.
-  if (leftover_words ? *verdict : !is_direct_wanted(verdict)) return;
-  write_combined<false>({view(counters, buckets, seed), Write(mode), prepare != 0, limit},
-                        {keys, {value_array, value_step, value_scalar}, is_records != 0}, count,
-                        {leftover_words}, u32(shared_buckets), Word(seed), give_up);
+                   When when, u64 shared_buckets, u64 give_up, u32* left0, const void* records1,
+                   u64 count1, u32* left1, const void* records2, u64 count2, u32* left2,
+                   u64 prepare) {
+  if (!is_due(when, counters)) return;
+  const Values values{value_array, value_step, value_scalar};
+  for (u32 pass = 0; pass < 1 + (records1 != nullptr) + (records2 != nullptr); ++pass) {
+    const auto pick = [&](auto batch, auto first, auto second) {
+      return pass == 0 ? batch : pass == 1 ? first : second;
+    };
+    write_combined<false>({view(counters, buckets, seed), Write(mode), prepare != 0, limit},
+                          {pick(keys, records1, records2), values, pass > 0},
+                          pick(count, count1, count2), {pick(left0, left1, left2)},
+                          u32(shared_buckets), Word(seed), give_up);
+  }
 }
 
 // The same for counting: an integer sum of one scalar over every row of fewer than 2^32. With no
 // values to carry it runs at the speed of memory.
 CUHASH_KERNEL(1024)
 map_tally(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count, u64 value_scalar,
-          u64 limit, u64 shared_buckets, u64 give_up, const u32* verdict) {
-  if (!is_direct_wanted(verdict)) return;
+          u64 limit, When when, u64 shared_buckets, u64 give_up) {
+  if (!is_due(when, counters)) return;
   write_combined<true>({view(counters, buckets, seed), Write::add, false, limit},
                        {keys, {nullptr, 0, value_scalar}, false}, count, {nullptr},
                        u32(shared_buckets), Word(seed), give_up);

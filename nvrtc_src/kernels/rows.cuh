@@ -93,9 +93,13 @@ struct Leftovers {
   }
 };
 
-// map_sample sets `*verdict` if the batch is too skewed to partition. The partitioned kernels then
-// end at once, and otherwise the direct kernel that was given it does.
-CUHASH_FN bool is_direct_wanted(const u32* verdict) { return !verdict || *verdict; }
+// The host launches both sides of a choice that map_sample makes, and one side ends at once.
+// cuhash/_table/_slots.py has the same numbers.
+enum class When : u64 { always, if_skewed, unless_skewed };
+
+CUHASH_FN bool is_due(When when, const Counters* counters) {
+  return when == When::always || (when == When::if_skewed) == (counters->is_skewed != 0);
+}
 
 // Applies rows to the table while its size stays within `limit`. Whole warps call every function.
 class Writer {
