@@ -26,9 +26,10 @@ def keys_and_queries(count, dtype):
 @functools.lru_cache(maxsize=1)
 def skewed(kind):
     """Rows drawn from 100M keys. Sorted ones come in runs of about 100."""
-    keys, queries = keys_and_queries(KEYS, "int64")
+    # The shuffled ones, or the hottest keys would be those that a map received first.
+    _, keys = keys_and_queries(KEYS, "int64")
     if kind == "distinct":
-        return queries
+        return keys
     if kind == "one key":
         return keys[5].repeat(KEYS)
     generator = torch.Generator("cuda").manual_seed(1)
@@ -103,7 +104,8 @@ def test_hit_rate(seconds, report, percent, path):
 @pytest.mark.parametrize("kind", SKEWS)
 def test_skew(seconds, report, kind, call, path):
     rows = skewed(kind)
-    m = cuhash.HashMap("int64", "int64", capacity=KEYS)
+    # One seed, because the rate depends on how far from home the few hottest keys lie.
+    m = cuhash.HashMap("int64", "int64", capacity=KEYS, seed=1)
     if call == "insert":
         rate = time_insert(seconds, m, rows)
     elif call == "get":

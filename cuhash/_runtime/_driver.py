@@ -52,8 +52,8 @@ def card(ordinal: int) -> Card:
 
 
 def current_ordinal() -> int:
-    result, device = driver.cuCtxGetDevice()
-    return 0 if result else int(device)
+    has_context = int(check(driver.cuCtxGetCurrent()) or 0)
+    return int(check(driver.cuCtxGetDevice())) if has_context else 0
 
 
 def ordinal_of_address(address: int) -> int:
