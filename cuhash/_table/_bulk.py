@@ -30,6 +30,8 @@ from cuhash._table._slots import (
 _REMEMBERED_ROUTES = 16
 _SAMPLES = 2048
 _SEGMENT_SHARED_BYTES = SEGMENT_BYTES + 16
+# By the bytes of a slot. With more, the bins being probed at once outgrow the cache.
+_LOOKUP_BLOCKS_PER_PROCESSOR = {8: 6, 16: 8}
 # Work enough to start every block that can run at once.
 _FILL_THE_CARD = 1 << 40
 # The arguments of map_write_combined that name leftovers, when there are none.
@@ -146,7 +148,11 @@ def _find_partitioned(
 
     source = (keys, 0, length, 1)
     launch("map_partition_keys", one.shared_bytes, *source, *bins, one.shift, *shape, 0, *trail)
-    launch("map_find_records", 8, *bins, one.bins, defaults[2], records_found)
+    _kernel(slots, "map_find_records", 8).launch_blocks(
+        call.stream,
+        _LOOKUP_BLOCKS_PER_PROCESSOR[slots.layout.slot_bytes] * call.device.processors,
+        (*slots.table, *bins, one.bins, defaults[2], records_found),
+    )
     answers = (records, records_found, *defaults, *outputs)
     launch("map_gather", staged, keys, length, *shape, *trail, *answers)
 
