@@ -6,7 +6,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
-from support import needs_gpu
+from support import needs_gpu, skip_if_the_target_lacks
 
 import cuhash
 from cuhash._compile._toolchains import Nvrtc
@@ -51,18 +51,20 @@ def device(request, monkeypatch):
 
 @pytest.fixture(params=["cas", "atomic_ref"])
 def atomics(request):
-    forced = os.environ.get("CUHASH_TARGET")
-    if forced and request.param not in cuhash.plan(arch=forced).targets[0].atomics:
-        pytest.skip(f"{forced} has no {request.param}")
+    skip_if_the_target_lacks(request.param)
     return request.param
+
+
+@pytest.fixture
+def force_path(monkeypatch):
+    """Forces a path at every size. The direct one combines keys from a small size on."""
+    monkeypatch.setattr("cuhash._table._paths.COMBINED_ROWS", 10_000)
+    return functools.partial(monkeypatch.setenv, "CUHASH_PATH")
 
 
 @pytest.fixture(params=["direct", "partitioned"])
-def path(request, monkeypatch):
-    """Forces a path at every size. The direct one combines keys from a small size on."""
-    monkeypatch.setenv("CUHASH_PATH", request.param)
-    monkeypatch.setattr("cuhash._table._paths.COMBINED_ROWS", 10_000)
-    return request.param
+def path(request, force_path):
+    force_path(request.param)
 
 
 @pytest.fixture

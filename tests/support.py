@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import xxhash
 
+import cuhash
 from cuhash._compile._toolchains import installed_nvrtcs
 from cuhash._runtime._driver import visible_gpus
 from cuhash.arch import Target
@@ -118,6 +119,12 @@ def nvrtc_for(target):
 
 def needs_nvrtc_for(target):
     return pytest.mark.skipif(not nvrtc_for(target), reason=f"no installed NVRTC builds {target}")
+
+
+def skip_if_the_target_lacks(atomics):
+    forced = os.environ.get("CUHASH_TARGET")
+    if forced and atomics not in cuhash.plan(arch=forced).targets[0].atomics:
+        pytest.skip(f"{forced} has no {atomics}")
 
 
 def run_python(*arguments, cwd=None, **environment):

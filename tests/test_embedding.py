@@ -20,7 +20,12 @@ BOTH = (
 
 @needs_nvrtc_for("sm_52")
 def test_the_example_builds_each_kernel_for_its_tiers(tmp_path):
-    bundle = cuhash.Bundle(cuhash.build(tmp_path / "bundle", EXAMPLE / "arch_matrix.toml").path)
+    assert not cuhash.plan(EXAMPLE / "arch_matrix.toml").problems()
+    # One target in each tier.
+    built = cuhash.build(
+        tmp_path / "bundle", EXAMPLE / "arch_matrix.toml", arch="5.2 6.1 compute_70"
+    )
+    bundle = cuhash.Bundle(built.path)
     cards = ["5.0", "5.2", "6.1", "7.0", "7.5", "8.9", "9.0", "13.0"]
     assert [card for card in cards if bundle.has("strength", capability=card)] == cards[1:]
     assert [card for card in cards if bundle.has("strength_by_warp", capability=card)] == cards[3:]

@@ -1,5 +1,7 @@
 """Every key and value dtype, bit for bit, and every reduction."""
 
+import functools
+
 import numpy as np
 import pytest
 from support import (
@@ -11,7 +13,10 @@ from support import (
     contents,
     numpy_dtype,
     random_bits,
+    skip_if_the_target_lacks,
 )
+
+import cuhash
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 UFUNCS = {
@@ -22,6 +27,15 @@ UFUNCS = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
+
+
+@pytest.fixture(params=["cas-direct", "cas-partitioned", "atomic_ref-direct"])
+def make_map(request, device, force_path):
+    """Each dtype pair is several modules to compile, so other files take the fourth pairing."""
+    atomics, path = request.param.split("-")
+    skip_if_the_target_lacks(atomics)
+    force_path(path)
+    return functools.partial(cuhash.HashMap, device=device, atomics=atomics)
 
 
 @pytest.mark.parametrize("dtype", KEY_DTYPES)

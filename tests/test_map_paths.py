@@ -119,7 +119,8 @@ def scratch(monkeypatch):
     sizes, take = [], Call.scratch
 
     def spy(self, nbytes, is_optional=False):
-        sizes.extend([nbytes] if is_optional else [])
+        if is_optional:
+            sizes.append(nbytes)
         return take(self, nbytes, is_optional)
 
     monkeypatch.setattr(Call, "scratch", spy)

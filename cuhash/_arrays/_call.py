@@ -1,9 +1,10 @@
 """One call on a container: its turn, its stream, and the lifetime of the memory that it uses."""
 
+import contextlib
 import itertools
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from cuhash._arrays._array import Array
 from cuhash._arrays._view import View
 from cuhash._dtypes import DType
+from cuhash._errors import OutOfMemoryError
 from cuhash._runtime import HOST, LEGACY_STREAM, Device, Memory, Module, Stream
 
 _KERNEL_AXES = 6
@@ -176,6 +178,22 @@ class Call:
         """The address of memory that lasts as long as the call's work."""
         self._scratch += (self.allocate(nbytes, is_optional),)
         return self._scratch[-1].address
+
+    def optional_scratch(self, nbytes: int) -> int:
+        """Scratch that only makes the call faster: 0 if it cannot be had at once."""
+        try:
+            return self.scratch(nbytes, is_optional=True)
+        except OutOfMemoryError:
+            return 0
+
+    @contextlib.contextmanager
+    def scratch_scope(self) -> Iterator[None]:
+        """Frees the scratch taken inside it, for the rest of the call to use."""
+        earlier = len(self._scratch)
+        yield
+        self._scratch, inner = self._scratch[:earlier], self._scratch[earlier:]
+        for memory in inner:
+            self.stream.release(memory)
 
     def zeroed_scratch(self, nbytes: int) -> int:
         address = self.scratch(nbytes)

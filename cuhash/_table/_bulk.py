@@ -6,12 +6,10 @@ launched, and those that are not wanted end at once. The direct one goes first, 
 while the host queues the rest.
 """
 
-import contextlib
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from cuhash._arrays import Call
-from cuhash._errors import OutOfMemoryError
 from cuhash._runtime import Kernel
 from cuhash._table import _paths
 from cuhash._table._layout import BUCKET_BYTES, SEGMENT_BYTES
@@ -42,7 +40,10 @@ def write(call: Call, slots: Slots, rows: Rows, limit: int, is_empty: bool, give
     """With `give_up` the table's contents are undefined after a refusal."""
     route = None
     if rows.length >= _paths.fewest_writes(slots.settings.path, rows.how) and not call.capturing:
-        route = _route(call, slots, Chooser.write, rows.length, bool(rows.values[0]), is_empty)
+        # A trial keeps a copy of the table, which is scratch too.
+        spent = slots.memory.nbytes if give_up and not is_empty else 0
+        batch = (rows.length, bool(rows.values[0]), is_empty, spent)
+        route = _route(call, slots, Chooser.write, *batch)
     if not route:
         if call.capturing or not _paths.is_worth_combining(rows):
             slots.write(call, rows, limit)
@@ -161,7 +162,7 @@ def rehash(call: Call, new: Slots, old: Slots) -> None:
     """`new` need not be cleared."""
     nbytes, leftovers = leftovers_bytes(old.layout.slots), 0
     if Chooser(call.device, new.settings, new.layout).rehashes_by_segment(nbytes):
-        leftovers = _optional_scratch(call, nbytes)
+        leftovers = call.optional_scratch(nbytes)
     if leftovers:
         call.stream.zero(leftovers, nbytes)
         for offset, length in new.layout.parts_besides_buckets():
@@ -182,6 +183,9 @@ def _route(
             slots.routes.clear()
         slots.routes[key] = choose(Chooser(call.device, slots.settings, slots.layout), *batch)
     route: Route | None = slots.routes[key]
+    # Before anything is launched, so that a failure to compile leaves no write half done.
+    for load in slots.settings.parts.values() if route else ():
+        load()
     return route
 
 
@@ -206,15 +210,9 @@ def _launch_on_segments(call: Call, slots: Slots, name: str, *arguments: int) ->
     kernel.launch_blocks(call.stream, blocks, slots.table + arguments)
 
 
-def _optional_scratch(call: Call, nbytes: int) -> int:
-    with contextlib.suppress(OutOfMemoryError):
-        return call.scratch(nbytes, is_optional=True)
-    return 0
-
-
 def _scratch(call: Call, route: Route | None) -> list[int]:
     """The address of each part of the route's scratch, with 0 for one of no size, or nothing."""
-    start = route and _optional_scratch(call, route.nbytes)
+    start = route and call.optional_scratch(route.nbytes)
     if not (route and start):
         return []
     return [start + offset if end > offset else 0 for offset, end in pairwise(route.offsets)]

@@ -104,7 +104,8 @@ class Chooser:
         self._device, self._settings, self._layout = device, settings, layout
         self._is_forced = settings.path == "partitioned"
 
-    def write(self, rows: int, has_values: bool, is_empty: bool) -> Route | None:
+    def write(self, rows: int, has_values: bool, is_empty: bool, spent: int) -> Route | None:
+        """`spent` is the scratch that the call already holds."""
         segments = self._layout.segments
         if segments > _MOST_BINS**2:
             return None
@@ -130,7 +131,7 @@ class Chooser:
         if self._layout.slots < _FEWEST_SLOTS_PER_PROCESSOR * self._device.processors:
             fewest = _MOST_ROWS
         row_bytes = self._settings.key_bytes + (self._settings.value_bytes if has_values else 0)
-        return self._within_budget(route, rows, row_bytes, fewest)
+        return self._within_budget(route, rows, row_bytes, fewest, spent)
 
     def lookup(self, rows: int, has_values: bool, needs_found: bool) -> Route | None:
         segments, record_bytes = self._layout.segments, self._layout.slot_bytes // 2
@@ -184,7 +185,7 @@ class Chooser:
         return Pass(bins, capacity, shift, fan or bins, tile, tile * record_bytes + tables)
 
     def _within_budget(
-        self, route: Callable[[int], Route], rows: int, row_bytes: int, fewest: int
+        self, route: Callable[[int], Route], rows: int, row_bytes: int, fewest: int, spent: int = 0
     ) -> Route | None:
         """The route for the fewest equal chunks whose scratch is allowed."""
         budget = self._settings.scratch_limit
@@ -192,6 +193,7 @@ class Chooser:
             fewest = min(rows, _SMALLEST_FORCED_CHUNK)
         else:
             budget = min(budget, SCRATCH_PER_BATCH_BYTE * rows * row_bytes)
+        budget -= spent
         chunks = -(-rows // _MOST_ROWS)
         while (chunk := -(-rows // chunks)) >= fewest:
             found = route(chunk)

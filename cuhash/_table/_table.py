@@ -78,7 +78,11 @@ class Table:
             return
         if self._bound and self._bound + rows.length > layout.capacity:
             self._read_back(call)
-        if self._bound + rows.length <= layout.size_limit or not self._try_writing(call, rows):
+        is_written = False
+        if self._bound + rows.length > layout.size_limit:
+            with call.scratch_scope():
+                is_written = self._try_writing(call, rows)
+        if not is_written:
             self._make_room(call, rows)
             if not self._launch_write(call, rows):
                 return
@@ -117,7 +121,9 @@ class Table:
         most_bytes = min(rows.length * settings.key_bytes // _DWARFING, settings.scratch_limit // 2)
         if rows.length < _paths.COMBINED_ROWS or memory.nbytes > most_bytes:
             return False
-        before = size and call.scratch(memory.nbytes)
+        before = size and call.optional_scratch(memory.nbytes)
+        if size and not before:
+            return False
         if before:
             call.stream.copy(before, memory.address, memory.nbytes)
         fitted = False
