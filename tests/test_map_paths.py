@@ -148,7 +148,37 @@ def test_scratch_is_at_most_three_batches(device, eager, scratch, key, value):
     ]:
         call()
         assert scratch.pop() <= 3 * batch_bytes
-    assert_holds(m, keys, 2)
+    scratch.clear()
+    m.accumulate(keys, np.ones((), value))
+    assert max(scratch, default=0) <= 3 * keys.nbytes
+    assert_holds(m, keys, 3)
+
+
+def test_a_write_that_grows_the_table_holds_one_piece_of_scratch_at_a_time(device, monkeypatch):
+    monkeypatch.setenv("CUHASH_PATH", "partitioned")
+    held, take = [], Call.optional_scratch
+
+    def spy(self, nbytes):
+        held.append([memory.nbytes for memory in self._scratch])
+        return take(self, nbytes)
+
+    keys = distinct(ROWS, "int32")
+    m = cuhash.HashMap("int32", "int32", capacity=ROWS // 2, device=device)
+    m.insert(keys[: ROWS // 2], 1)
+    monkeypatch.setattr(Call, "optional_scratch", spy)
+    m.insert(keys, 1)
+    # The rehash, and then the write. Each finds only a GPU's copy of the keys, and small counters.
+    assert len(held) == 2
+    assert held[0] == held[1]
+    assert_holds(m, keys, 1)
+
+
+def test_a_small_table_is_never_partitioned_however_long_the_batch(device):
+    m = cuhash.HashMap("int32", "int32", device=device)
+    chooser = _paths.Chooser(get_device(device), m._table.slots.settings, m._table.slots.layout)
+    for rows in (2**31 - 1, 2**31, 2**32):
+        assert chooser.write(rows, False, 0, False, 0) is None
+        assert chooser.lookup(rows, True, False) is None
 
 
 @pytest.mark.parametrize("cause", ["the limit", "the device"])

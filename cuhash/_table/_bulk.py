@@ -42,7 +42,8 @@ def write(call: Call, slots: Slots, rows: Rows, limit: int, is_empty: bool, give
     if rows.length >= _paths.fewest_writes(slots.settings.path, rows.how) and not call.capturing:
         # A trial keeps a copy of the table, which is scratch too.
         spent = slots.memory.nbytes if give_up and not is_empty else 0
-        batch = (rows.length, bool(rows.values[0]), is_empty, spent)
+        array, step, _ = rows.values
+        batch = (rows.length, bool(array), step, is_empty, spent)
         route = _route(call, slots, Chooser.write, *batch)
     if not route:
         if call.capturing or not _paths.is_worth_combining(rows):
@@ -54,12 +55,13 @@ def write(call: Call, slots: Slots, rows: Rows, limit: int, is_empty: bool, give
     repeats = _paths.REPEATS_OVER_PARTITIONED if route else _paths.REPEATS_OVER_PLAIN
     if _sample(call, slots, rows, repeats):
         _write_combined(call, slots, rows, limit, IF_SKEWED, give_up)
-    parts = _scratch(call, route)
-    if not (route and parts):
-        slots.write(call, rows, limit, UNLESS_SKEWED)
-        return
-    for start, chunk in _chunks(call, slots, route, parts, rows):
-        _write_partitioned(call, slots, chunk, route, parts, limit, is_empty and start == 0)
+    with call.scratch_scope():
+        parts = _scratch(call, route)
+        if not (route and parts):
+            slots.write(call, rows, limit, UNLESS_SKEWED)
+            return
+        for start, chunk in _chunks(call, slots, route, parts, rows):
+            _write_partitioned(call, slots, chunk, route, parts, limit, is_empty and start == 0)
 
 
 def _write_partitioned(

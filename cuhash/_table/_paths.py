@@ -12,7 +12,8 @@ from cuhash._table._layout import SEGMENT_BYTES, Layout
 from cuhash._table._slots import Rows, Settings, leftovers_bytes
 
 PATHS = ("auto", "direct", "partitioned")
-_FORCED_FEWEST = {"direct": 1 << 63, "partitioned": 1}
+_NEVER = 1 << 63
+_FORCED_FEWEST = {"direct": _NEVER, "partitioned": 1}
 
 # From so many rows the direct path combines equal keys in shared memory. A reduction needs it
 # sooner, because its hot keys wait for each other, where an insert's only read.
@@ -104,8 +105,10 @@ class Chooser:
         self._device, self._settings, self._layout = device, settings, layout
         self._is_forced = settings.path == "partitioned"
 
-    def write(self, rows: int, has_values: bool, is_empty: bool, spent: int) -> Route | None:
-        """`spent` is the scratch that the call already holds."""
+    def write(
+        self, rows: int, has_values: bool, value_step: int, is_empty: bool, spent: int
+    ) -> Route | None:
+        """`value_step` is 0 if the rows share a value. `spent` is the scratch already held."""
         segments = self._layout.segments
         if segments > _MOST_BINS**2:
             return None
@@ -129,8 +132,8 @@ class Chooser:
         fewest = self._layout.nbytes // (_TABLE_BYTES_PER_ROW * (2 if is_empty else 1))
         fewest = max(fewest, _FEWEST_OTHER_WRITES)
         if self._layout.slots < _FEWEST_SLOTS_PER_PROCESSOR * self._device.processors:
-            fewest = _MOST_ROWS
-        row_bytes = self._settings.key_bytes + (self._settings.value_bytes if has_values else 0)
+            fewest = _NEVER
+        row_bytes = self._settings.key_bytes + self._settings.value_bytes * value_step
         return self._within_budget(route, rows, row_bytes, fewest, spent)
 
     def lookup(self, rows: int, has_values: bool, needs_found: bool) -> Route | None:
@@ -147,7 +150,7 @@ class Chooser:
             return Route(chunk, (only,), (4 * only.bins + 4,), plain)
 
         caches = self._layout.nbytes / self._device.cache_bytes
-        fewest = _MOST_ROWS
+        fewest = _NEVER
         if caches >= _SMALLEST_LOOKUP_TABLE:
             # Only the probes that would miss the cache gain anything.
             fewest = self._settings.fewest_lookups + self._layout.nbytes // _TABLE_BYTES_PER_ROW

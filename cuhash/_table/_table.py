@@ -187,7 +187,8 @@ class Table:
         old = self.slots
         new = Slots(call, old.settings, old.layout.holding(capacity))
         if self._bound or call.timeline.was_captured:
-            _bulk.rehash(call, new, old)
+            with call.scratch_scope():
+                _bulk.rehash(call, new, old)
         else:
             new.clear(call)
         self.slots = new
