@@ -1,7 +1,7 @@
 # Each target makes the environment that it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-CUDA_FILES = $(shell find nvrtc_src examples -name '*.cu' -o -name '*.cuh')
+CUDA_FILES = $(shell find nvrtc_src examples tests -name '*.cu' -o -name '*.cuh')
 
 .PHONY: demo test lint format bench figures sanitize
 

@@ -1,6 +1,6 @@
-"""A concurrent hash map and a HyperLogLog for GPU buffers."""
+"""A concurrent hash map, a HyperLogLog and atomics for GPU buffers."""
 
-from cuhash import arch
+from cuhash import arch, atomics
 from cuhash._arrays import Array
 from cuhash._bundle import Bundle
 from cuhash._errors import (
@@ -24,6 +24,7 @@ __all__ = [
     "Array",
     "Bundle",
     "arch",
+    "atomics",
     "build",
     "get_include",
     "plan",

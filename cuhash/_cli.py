@@ -1,6 +1,7 @@
 """The `cuhash` command."""
 
 import argparse
+import contextlib
 import json
 import re
 import shlex
@@ -12,7 +13,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from cuhash import _planning, _settings
+from cuhash import _planning, _settings, _support
 from cuhash._bundle import manifest_of
 from cuhash._compile._host import find_compiler
 from cuhash._compile._modules import sources_digest
@@ -48,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cuhash")
     parser.add_argument("--version", action="version", version=f"cuhash {__version__}")
     commands = parser.add_subparsers(required=True)
-    info = commands.add_parser("info", help="show the GPU, compilers, strategies, cache and bundle")
+    info = commands.add_parser("info", help="show the GPU, compilers, cache, bundle and atomics")
     plan = commands.add_parser("plan", help="show each target's tier, strategies and compiler")
     build = commands.add_parser("build", help="compile the plan into a bundle; needs no GPU")
     for command, run in ((info, _info), (plan, _plan), (build, _build)):
@@ -81,6 +82,18 @@ def _shield_nvcc_flags(arguments: Sequence[str]) -> list[str]:
 def _info(_: argparse.Namespace) -> None:
     for label, value in list(_facts()):
         print(f"{label:<14}{value}")
+    # A card that no code can be built for has had its reason printed.
+    with contextlib.suppress(UnsupportedError):
+        rows = _support.table("cpu" if _default_ordinal() == HOST else None)
+        print("\nAtomics on the device, where unsigned integers are as signed ones:")
+        for title, *answers in rows:
+            print(f"{title:<28}{''.join(f'{answer:<13}' for answer in answers)}".rstrip())
+
+
+def _default_ordinal() -> int:
+    from cuhash._runtime import _driver
+
+    return ordinal_of(None) if _driver.visible_gpus() or _settings.text("CUHASH_DEVICE") else HOST
 
 
 def _facts() -> Iterator[tuple[str, str]]:
@@ -110,7 +123,7 @@ def _facts() -> Iterator[tuple[str, str]]:
         yield "C++ compiler", shlex.join(find_compiler())
     except CompileError as error:
         yield "C++ compiler", str(error)
-    ordinal = ordinal_of(None) if cards or _settings.text("CUHASH_DEVICE") else HOST
+    ordinal = _default_ordinal()
     yield "device", "cpu" if ordinal == HOST else f"cuda:{ordinal}"
     yield "atomics", wanted_atomics("auto")
     yield "JIT", "on" if _settings.jit_allowed() else "off"

@@ -6,6 +6,11 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from cuhash._errors import UnsupportedError
+
+# Numbered as Op in nvrtc_src/cuhash/types.cuh.
+REDUCTIONS = ("add", "min", "max", "and", "or", "xor")
+
 
 class Kind(IntEnum):
     """Numbered as in nvrtc_src/kernels/convert.cu."""
@@ -32,10 +37,16 @@ class DType:
         # The integers that a kernel argument carries for it unchanged.
         lowest = -(1 << digits) if kind is Kind.SIGNED else 0
         self.plain_integers = range(0) if self.is_float else range(lowest, 1 << min(digits, 63))
-        self.reductions = ("add", "min", "max") + (() if self.is_float else ("and", "or", "xor"))
+        self.reductions = REDUCTIONS[:3] if self.is_float else REDUCTIONS
 
     def __repr__(self) -> str:
         return self.name
+
+    def check_reduction(self, op: str) -> None:
+        if op not in self.reductions:
+            raise UnsupportedError(
+                f"There is no {op!r} on {self}. Use add, min or max, or view the bits as integers."
+            )
 
     def holds_all_of(self, other: "DType") -> bool:
         if other.is_float:
@@ -46,13 +57,15 @@ class DType:
 
 
 BOOL = DType(np.bool_, "u8", Kind.UNSIGNED, 1)
+INT32 = DType(np.int32, "i32", Kind.SIGNED, 31)
+INT64 = DType(np.int64, "i64", Kind.SIGNED, 63)
 UINT32 = DType(np.uint32, "u32", Kind.UNSIGNED, 32)
 
 KEY_DTYPES = (
     DType(np.int8, "i8", Kind.SIGNED, 7),
     DType(np.int16, "i16", Kind.SIGNED, 15),
-    DType(np.int32, "i32", Kind.SIGNED, 31),
-    DType(np.int64, "i64", Kind.SIGNED, 63),
+    INT32,
+    INT64,
     DType(np.uint8, "u8", Kind.UNSIGNED, 8),
     DType(np.uint16, "u16", Kind.UNSIGNED, 16),
     UINT32,

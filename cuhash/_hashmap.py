@@ -128,7 +128,8 @@ class HashMap(Container):
 
         `op` is "add", "min" or "max", or for integer values "and", "or" or "xor".
         """
-        op = _arguments.choice(f"op, for {self._value} values,", op, self._value.reductions)
+        op = _arguments.choice("op", op, _dtypes.REDUCTIONS)
+        self._value.check_reduction(op)
         from_zero = op in ("add", "or", "xor") and not self._value.is_float
         self._write(keys, values, op, from_zero, stream)
 

@@ -82,7 +82,7 @@ def test_a_bad_map_is_refused(options, error, message):
 
 
 def test_bitwise_reductions_refuse_floats(device):
-    with pytest.raises(ValueError, match=r"float32.*xor"):
+    with pytest.raises(cuhash.UnsupportedError, match=r"xor.*float32"):
         cuhash.HashMap("int32", "float32", device=device).accumulate([1], 1, "xor")
 
 

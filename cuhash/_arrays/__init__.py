@@ -2,7 +2,7 @@
 
 from cuhash._arrays._array import Array
 from cuhash._arrays._call import Call, Timeline
-from cuhash._arrays._operands import as_input, as_like, as_output, as_values
+from cuhash._arrays._operands import as_array, as_input, as_like, as_output, as_values, as_writable
 from cuhash._arrays._results import Result
 from cuhash._arrays._shortcut import launch_if_plain
 from cuhash._arrays._view import View
@@ -13,7 +13,9 @@ __all__ = [
     "Result",
     "Timeline",
     "View",
+    "as_array",
     "as_input",
+    "as_writable",
     "as_output",
     "as_values",
     "as_like",

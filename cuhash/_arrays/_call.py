@@ -165,7 +165,8 @@ class Call:
         if self.capturing:
             raise ValueError(
                 "this call cannot be captured in a graph, because it would allocate or wait. "
-                "Capture only calls on contiguous GPU arrays of the container's dtypes, with out="
+                "Capture only calls on contiguous GPU arrays that need no cast, with out= and "
+                "check=False where the call takes them"
             )
 
     def allocate(self, nbytes: int, is_optional: bool = False) -> Memory:
@@ -228,6 +229,16 @@ class Call:
         if isinstance(values, int):
             return 0, 0, values
         return self.read(values, dtype), 1 if values.shape else 0, 0
+
+    def write_back(self, view: View, packed: int) -> None:
+        """The reverse of read(), with no cast."""
+        if view.ordinal == self.device.ordinal:
+            self.convert(view, packed, view.dtype, to_view=True)
+        elif view.strides is None:
+            self.stream.download(view.as_numpy(), packed)
+        else:
+            copy = self.download(packed, view.size, view.dtype.numpy)
+            np.copyto(view.as_numpy(), copy.reshape(view.shape))
 
     def convert(self, view: View, packed: int, dtype: DType, to_view: bool) -> None:
         """Copies between an array on the device, of any layout, and packed memory."""

@@ -14,13 +14,18 @@ from cuhash._runtime import Device
 _BUFFERS = (bytes, bytearray, memoryview)
 
 
-def as_input(array: Any, dtype: DType, role: str) -> View:
+def as_array(array: Any, dtype: DType, role: str) -> View:
+    """An array keeps its own dtype, and Python numbers take this one."""
     library = LIBRARY_OF_TYPE.get(type(array)) or library_of(array)
-    view = library.view(array) if library else NUMPY.view(_to_numpy(array, dtype, role))
+    return library.view(array) if library else NUMPY.view(_to_numpy(array, dtype, role))
+
+
+def as_input(array: Any, dtype: DType, role: str) -> View:
+    view = as_array(array, dtype, role)
     if view.dtype is not dtype and not dtype.holds_all_of(view.dtype):
         raise TypeError(
             f"{role} must be {dtype}, which cannot hold every {view.dtype}: cast the array "
-            f"yourself, or make the container with {view.dtype}"
+            f"yourself, or use {view.dtype} throughout"
         )
     return view
 
@@ -33,7 +38,7 @@ def _to_numpy(values: Any, dtype: DType, role: str) -> np.ndarray[Any, Any]:
     return _python_values.to_numpy(values, dtype, role)
 
 
-def as_values(values: Any, dtype: DType, shape: Shape, role: str) -> View | int:
+def as_values(values: Any, dtype: DType, shape: Shape, role: str, each: str = "key") -> View | int:
     """One value for each key, or one for them all. A number comes back as its bits."""
     if type(values) is int and values in dtype.plain_integers:
         return values
@@ -42,8 +47,8 @@ def as_values(values: Any, dtype: DType, shape: Shape, role: str) -> View | int:
     view = as_input(values, dtype, role)
     if view.shape not in (shape, ()):
         raise ValueError(
-            f"{role} has shape {tuple(view.shape)} and keys has {tuple(shape)}: pass one value "
-            "for each key, or a scalar"
+            f"{role} has shape {tuple(view.shape)}, and needs {tuple(shape)}: pass one value for "
+            f"each {each}, or a scalar"
         )
     return view
 
@@ -51,16 +56,24 @@ def as_values(values: Any, dtype: DType, shape: Shape, role: str) -> View | int:
 def as_output(out: Any, dtype: DType, shape: Shape) -> View | None:
     if out is None:
         return None
-    library = LIBRARY_OF_TYPE.get(type(out)) or library_of(out)
-    view = library.view(out) if library else None
-    if view is None or not view.writable:
-        raise TypeError(f"out must be a writable array, and this {type(out).__name__} is not")
+    view = as_writable(out, "out")
     if view.dtype is not dtype:
         raise TypeError(f"out must be {dtype}, not {view.dtype}")
     if view.shape != shape:
-        raise ValueError(f"out must have the keys' shape {tuple(shape)}, not {tuple(view.shape)}")
-    if view.strides is not None and view.size and _may_overlap_itself(view):
-        raise ValueError("the elements of out overlap: pass an array with a place for each result")
+        raise ValueError(f"out must have the shape {tuple(shape)}, not {tuple(view.shape)}")
+    return view
+
+
+def as_writable(array: Any, role: str) -> View:
+    library = LIBRARY_OF_TYPE.get(type(array)) or library_of(array)
+    view = library.view(array) if library else None
+    if view is not None and view.strides is not None and view.size and _may_overlap_itself(view):
+        raise ValueError(f"the elements of {role} overlap: pass an array with a place for each")
+    if view is None or not view.writable:
+        kind = "read-only" if view else "no array"
+        raise TypeError(
+            f"{role} must be a writable array, and this {type(array).__name__} is {kind}"
+        )
     return view
 
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from cuhash._arrays._array import OWN, Array
 from cuhash._arrays._call import Call
 from cuhash._arrays._view import Shape, View
@@ -44,14 +42,6 @@ class Result:
         return cls(call, array, library.view(array))
 
     def deliver(self) -> Any:
-        call, view = self._call, self._view
-        if self.address == view.address:
-            return self._array
-        if view.ordinal == call.device.ordinal:
-            call.convert(view, self.address, view.dtype, to_view=True)
-        elif view.strides is None:
-            call.stream.download(view.as_numpy(), self.address)
-        else:
-            packed = call.download(self.address, view.size, view.dtype.numpy)
-            np.copyto(view.as_numpy(), packed.reshape(view.shape))
+        if self.address != self._view.address:
+            self._call.write_back(self._view, self.address)
         return self._array

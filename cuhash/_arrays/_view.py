@@ -72,6 +72,18 @@ class View:
             return [(self.size, self.dtype.width)]
         return merged_axes(self.shape, self.strides)
 
+    def bounds(self) -> tuple[int, int]:
+        """The address of its lowest byte, and of the byte after its highest."""
+        if self.strides is None or not self.size:
+            return self.address, self.address + self.nbytes
+        reaches = [(extent - 1) * stride for extent, stride in self.axes()]
+        lowest = self.address + sum(reach for reach in reaches if reach < 0)
+        return lowest, lowest + sum(map(abs, reaches)) + self.dtype.width
+
+    def may_overlap(self, other: "View") -> bool:
+        (start, end), (other_start, other_end) = self.bounds(), other.bounds()
+        return max(start, other_start) < min(end, other_end)
+
     def as_numpy(self) -> np.ndarray[Any, Any]:
         """The same memory, which must be the host's."""
         interface = {

@@ -17,6 +17,7 @@ from cuhash._compile._modules import (
     ModuleSpec,
     map_module,
     map_part,
+    scatter_module,
     sketch_module,
     sources_digest,
 )
@@ -28,6 +29,12 @@ from cuhash.arch._matrix_modules import ContainerModule, SourceModule
 from cuhash.arch._planner import Plan
 
 Progress = Callable[[int, int], object]
+
+_SPEC_OF_CONTAINER: dict[str, Callable[..., ModuleSpec]] = {
+    "hashmap": map_module,
+    "hyperloglog": sketch_module,
+    "atomics": scatter_module,
+}
 
 
 class BuildReport(NamedTuple):
@@ -67,7 +74,7 @@ def build_bundle(
 
 def _spec(module: ContainerModule | SourceModule) -> ModuleSpec:
     if isinstance(module, ContainerModule):
-        return map_module(module.key, module.value) if module.value else sketch_module(module.key)
+        return _SPEC_OF_CONTAINER[module.container](*module.dtypes)
     include = (module.source.parent, *module.include)
     return ModuleSpec(module.name, module.source, module.defines, include, module.fast_math)
 
@@ -86,7 +93,7 @@ def _builds(matrix: Matrix, plan: Plan) -> list[GpuBuild]:
                 continue
             target, nvrtc = planned.target, nvrtcs[str(planned.nvrtc)]
             specs = [spec]
-            if isinstance(module, ContainerModule) and module.value:
+            if isinstance(module, ContainerModule) and module.container == "hashmap":
                 specs += [map_part(spec, part) for part in MAP_PARTS]
             builds += [
                 GpuBuild(s, atomics, target, nvrtc) for s in specs for atomics in planned.atomics

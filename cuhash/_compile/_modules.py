@@ -82,6 +82,17 @@ def sketch_module(key: DType) -> ModuleSpec:
     )
 
 
+@functools.cache
+def scatter_module(value: DType) -> ModuleSpec:
+    return ModuleSpec(
+        f"cuhash.atomics.{value.c_type}",
+        SOURCES / "kernels" / "scatter.cu",
+        (f"CUHASH_VALUE={value.c_type}",),
+        title=f"atomics on {value}",
+        matrix_lines=f'container = "atomics", value = "{value}"',
+    )
+
+
 def _without_sign(dtype: DType) -> str:
     return dtype.c_type if dtype.is_float else f"u{8 * dtype.width}"
 

@@ -1,6 +1,6 @@
 """The CUDA and CPU devices, behind the one small interface in _interface.py."""
 
-from cuhash._runtime._devices import get_device
+from cuhash._runtime._devices import device_at, get_device
 from cuhash._runtime._interface import (
     HOST,
     LEGACY_STREAM,
@@ -22,6 +22,7 @@ __all__ = [
     "Memory",
     "Module",
     "Stream",
+    "device_at",
     "get_device",
     "load_module",
 ]

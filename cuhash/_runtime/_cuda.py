@@ -140,8 +140,10 @@ class _CudaStream(Stream):
         return Memory(int(buffer.handle), nbytes, buffer)
 
     def _try_allocate(self, nbytes: int) -> Any:
+        # Whole words, since an atomic on the last byte takes the word that it is in.
+        rounded = max(nbytes + -nbytes % 4, 4)
         try:
-            return self._device.allocator.allocate(max(nbytes, 1), stream=self.core)
+            return self._device.allocator.allocate(rounded, stream=self.core)
         except Exception as error:  # cuda.core's CUDAError is private
             if Result.CUDA_ERROR_OUT_OF_MEMORY.name not in str(error):
                 raise

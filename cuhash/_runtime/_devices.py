@@ -16,7 +16,10 @@ _devices: dict[int, Device] = {}
 
 
 def get_device(device: Any) -> Device:
-    ordinal = ordinal_of(device)
+    return device_at(ordinal_of(device))
+
+
+def device_at(ordinal: int) -> Device:
     with _lock:
         if ordinal not in _devices:
             _devices[ordinal] = _open(ordinal)

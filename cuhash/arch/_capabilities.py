@@ -25,6 +25,57 @@ FIRST_NVRTC: dict[int, Version] = {
 FIRST_NVRTC_WITH_FAMILIES = (12, 9)
 DROPPED_BY_NVRTC_13 = frozenset({50, 52, 53, 60, 61, 62, 70, 72, 101})
 
+# The operations of <cuhash/atomics.cuh>. Python has all but the last.
+OPERATIONS = (
+    *("add", "fetch_add", "min", "max", "and", "or", "xor"),
+    *("exchange", "compare_exchange", "add_pair"),
+)
+MEMORIES = ("global", "shared")
+
+_NARROW, _HALVES = ("int8", "int16"), ("float16", "bfloat16")
+_WORDS = ("int32", "int64", "float32", "float64")
+_LOOP = 1000
+
+# Operations and dtypes, then the first capability that needs no loop in global memory and in shared
+# memory, then whether the CPU needs none. An unsigned dtype is as the signed one. What is not here
+# does not exist. nvrtc_src/cuhash/platform/ has the same facts, and a test compares the two.
+_INSTRUCTIONS = (
+    (("add", "fetch_add"), _NARROW, _LOOP, _LOOP, True),
+    (("add", "fetch_add"), ("int32",), 50, 50, True),
+    (("add", "fetch_add"), ("int64",), 50, _LOOP, True),
+    (("add", "fetch_add"), _HALVES, _LOOP, _LOOP, False),
+    (("add", "fetch_add"), ("float32",), 50, _LOOP, False),
+    (("add", "fetch_add"), ("float64",), 60, _LOOP, False),
+    (("add_pair",), ("float16",), 60, _LOOP, False),
+    (("add_pair",), ("bfloat16",), 90, _LOOP, False),
+    (("min", "max"), _NARROW + _HALVES, _LOOP, _LOOP, False),
+    (("min", "max"), ("int32", "float32"), 50, 50, False),
+    (("min", "max"), ("int64", "float64"), 50, _LOOP, False),
+    (("and", "or", "xor"), (*_NARROW, "int32"), 50, 50, True),
+    (("and", "or", "xor"), ("int64",), 50, _LOOP, True),
+    (("exchange", "compare_exchange"), _NARROW + _HALVES, _LOOP, _LOOP, True),
+    (("exchange", "compare_exchange"), _WORDS, 50, 50, True),
+)
+_INSTRUCTIONS_OF = {
+    (op, dtype): facts for ops, dtypes, *facts in _INSTRUCTIONS for op in ops for dtype in dtypes
+}
+
+
+def atomic_support(op: str, dtype: str, capability: int | None, atomics: str, memory: str) -> str:
+    """The answer "native", "emulated" or "unsupported". `capability` is None for the CPU."""
+    facts = _INSTRUCTIONS_OF.get((op, dtype.removeprefix("u")))
+    oldest = max(min(FIRST_NVRTC), STRATEGY_SINCE[atomics])
+    if facts is None or (capability is not None and capability < oldest):
+        return "unsupported"
+    in_global, in_shared, on_cpu = facts
+    if capability is None:
+        is_native = on_cpu
+    elif op == "add_pair" and atomics == "atomic_ref":
+        is_native = False
+    else:
+        is_native = capability >= (in_global if memory == "global" else in_shared)
+    return "native" if is_native else "emulated"
+
 
 def dotted(number: int | Version) -> str:
     major, minor = divmod(number, 10) if isinstance(number, int) else number

@@ -14,16 +14,17 @@ TIER_NAMES = ("pre_pascal", "pascal", "volta_plus")
 # A module's name becomes part of a file name. cuhash's own modules contain a dot.
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
 
-_CONTAINER_KEYS = {"hashmap": ("key", "value"), "hyperloglog": ("key",)}
+_CONTAINER_KEYS = {"hashmap": ("key", "value"), "hyperloglog": ("key",), "atomics": ("value",)}
+_DTYPES_OF_KEY = {"key": _dtypes.KEY_DTYPES, "value": _dtypes.VALUE_DTYPES}
 _SOURCE_KEYS = ("source", "name", "include", "defines", "fast_math", "tiers")
 
 
 @dataclass(frozen=True)
 class ContainerModule:
-    """`value` is None for a sketch."""
+    """`dtypes` are the key's, the value's, or both in that order."""
 
-    key: DType
-    value: DType | None
+    container: str
+    dtypes: tuple[DType, ...]
     tiers: tuple[str, ...]
 
 
@@ -64,13 +65,13 @@ def _read(file: Path, where: str, table: Any) -> ContainerModule | SourceModule:
     if others:
         raise fields.error("container", "names several. Give each a [[modules]] of its own.")
     fields = Fields(file, where, table, ("container", *_CONTAINER_KEYS[container], "tiers"))
-    value = _dtype(fields, "value", _dtypes.VALUE_DTYPES) if container == "hashmap" else None
-    return ContainerModule(_dtype(fields, "key", _dtypes.KEY_DTYPES), value, tiers)
+    dtypes = tuple(_dtype(fields, key) for key in _CONTAINER_KEYS[container])
+    return ContainerModule(container, dtypes, tiers)
 
 
-def _dtype(fields: Fields, key: str, allowed: tuple[DType, ...]) -> DType:
+def _dtype(fields: Fields, key: str) -> DType:
     try:
-        return _dtypes.named(fields.text(key), "it", allowed)
+        return _dtypes.named(fields.text(key), "it", _DTYPES_OF_KEY[key])
     except TypeError as error:
         raise fields.error(key, str(error)) from None
 

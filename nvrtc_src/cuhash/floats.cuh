@@ -10,8 +10,10 @@ template <class T>
 constexpr Bits<T> sign_bit = Bits<T>(1) << (8 * sizeof(T) - 1);
 
 template <class Float>
-constexpr Bits<Float> infinity_bits =
-    Bits<Float>(sizeof(Float) == 4 ? 0xffull << 23 : 0x7ffull << 52);
+constexpr Bits<Float> infinity_bits = Bits<Float>(is_same<Float, f16>    ? 0x1full << 10
+                                                  : is_same<Float, bf16> ? 0xffull << 7
+                                                  : is_same<Float, f32>  ? 0xffull << 23
+                                                                         : 0x7ffull << 52);
 
 template <class Float>
 constexpr Bits<Float> quiet_nan_bits = infinity_bits<Float> | infinity_bits<Float> >> 1;
@@ -25,7 +27,7 @@ CUHASH_FN bool is_nan(Float value) {
 template <class Float>
 CUHASH_FN Bits<Float> sort_order(Float value) {
   const Bits<Float> bits = bits_of(value);
-  return bits & sign_bit<Float> ? ~bits : bits | sign_bit<Float>;
+  return Bits<Float>(bits & sign_bit<Float> ? ~bits : bits | sign_bit<Float>);
 }
 
 // Equal keys have equal bits: both zeros become 0.0, and every NaN the same NaN.
@@ -60,7 +62,7 @@ CUHASH_FN f32 to_f32(f16 value) {
 template <class Half>
 CUHASH_FN Half from_f32(f32 value) {
   constexpr u32 dropped = is_same<Half, f16> ? 13 : 16;
-  constexpr u32 infinity = is_same<Half, f16> ? 0x7c00 : 0x7f80;
+  constexpr u32 infinity = infinity_bits<Half>;
   constexpr u32 fraction = 0x7fff & ~infinity;
   const u32 magnitude = bits_of(value) & ~sign_bit<f32>;
   u32 narrowed;

@@ -15,8 +15,7 @@ struct Map {
 
   // A value as the atomics see it. Halves are held as float32. A narrow integer sits in the top
   // bits of 32, where sums wrap and comparisons order as they do at its own width.
-  using Cell = Select<(sizeof(Value) >= 4), Value,
-                      Select<is_half<Value>, f32, Select<is_signed_integer<Value>, i32, u32>>>;
+  using Cell = Wide<Value>;
 
   Table<Word> table;
 
@@ -61,29 +60,11 @@ struct Map {
   static CUHASH_FN Cell cell_of(Word word) { return bit_cast<Cell>(Bits<Cell>(word)); }
 
   static CUHASH_FN void reduce(Write how, Word* word, Word value) {
-    with_reduction(how, Fetch{reinterpret_cast<Cell*>(word), cell_of(value)});
-  }
-
-  // Calls visit(op), where decltype(op)::value is the reduction as a constant.
-  template <class Visit>
-  static CUHASH_FN void with_reduction(Write how, Visit visit) {
-    if (how == Write::add) return visit(Constant<Op::add>{});
-    if (how == Write::min) return visit(Constant<Op::min>{});
-    if (how == Write::max) return visit(Constant<Op::max>{});
-    if constexpr (!is_float<Cell>) {
-      if (how == Write::bit_and) return visit(Constant<Op::bit_and>{});
-      if (how == Write::bit_or) return visit(Constant<Op::bit_or>{});
-      if (how == Write::bit_xor) return visit(Constant<Op::bit_xor>{});
-    }
+    with_reduction<Cell>(Op(how), Fetch{reinterpret_cast<Cell*>(word), cell_of(value)});
   }
 
  private:
   static constexpr u32 unused_bits = 8 * (sizeof(Cell) - sizeof(Value));
-
-  template <Op op>
-  struct Constant {
-    static constexpr Op value = op;
-  };
 
   // Not a generic lambda, which NVRTC accepts only under -default-device.
   struct Fetch {

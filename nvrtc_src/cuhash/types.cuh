@@ -2,6 +2,10 @@
 // cuhash needs are here too.
 #pragma once
 
+// The toolkit's half types. Naming them needs none of its headers.
+struct __half;
+struct __nv_bfloat16;
+
 namespace cuhash {
 
 using i8 = signed char;
@@ -23,6 +27,11 @@ struct bf16 {
   u16 bits;
 };
 
+template <class Half>
+struct alignas(4) Pair {
+  Half first, second;
+};
+
 // The operand of a 16-byte load or compare-and-swap.
 struct alignas(16) u128 {
   u64 low, high;
@@ -32,17 +41,17 @@ enum class Op { add, min, max, bit_and, bit_or, bit_xor };
 
 namespace detail {
 template <bool First, class A, class B>
-struct Select {
+struct Selection {
   using type = A;
 };
 template <class A, class B>
-struct Select<false, A, B> {
+struct Selection<false, A, B> {
   using type = B;
 };
 }  // namespace detail
 
 template <bool First, class A, class B>
-using Select = typename detail::Select<First, A, B>::type;
+using Select = typename detail::Selection<First, A, B>::type;
 
 template <class A, class B>
 constexpr bool is_same = false;
@@ -62,5 +71,33 @@ template <class T>
 using Bits = Select<
     sizeof(T) == 1, u8,
     Select<sizeof(T) == 2, u16, Select<sizeof(T) == 4, u32, Select<sizeof(T) == 8, u64, u128>>>>;
+
+template <class T>
+using SignedBits =
+    Select<sizeof(T) == 1, i8, Select<sizeof(T) == 2, i16, Select<sizeof(T) == 4, i32, i64>>>;
+
+namespace detail {
+template <class T, bool = is_float<T>>
+struct Plain {
+  static_assert(!is_same<T, bool> && sizeof(T) <= 8, "use an integer of 8 to 64 bits, or a float");
+  using type = Select<(T(-1) < T(1)), SignedBits<T>, Bits<T>>;
+};
+template <class T>
+struct Plain<T, true> {
+  using type = T;
+};
+template <>
+struct Plain<__half, false> {
+  using type = f16;
+};
+template <>
+struct Plain<__nv_bfloat16, false> {
+  using type = bf16;
+};
+}  // namespace detail
+
+// The type above that has the bits and the meaning of T, which may be `long`, `char` or `__half`.
+template <class T>
+using Plain = typename detail::Plain<T>::type;
 
 }  // namespace cuhash

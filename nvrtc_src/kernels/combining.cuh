@@ -97,7 +97,7 @@ class Combiner {
       CUHASH_UNROLL
       for (u32 n = first; n < group; ++n) equal |= u32(rows[n].key == lead) << n;
       equal &= pending;
-      View::with_reduction(how_, [&](auto constant) {
+      with_reduction<View::Cell>(Op(how_), [&](auto constant) {
         constexpr Op op = decltype(constant)::value;
         View::Cell own = identity<View::Cell>(op);
         CUHASH_UNROLL

@@ -90,7 +90,7 @@ map_write_combined(Counters* counters, u64 buckets, u64 seed, const void* keys, 
                    u64 count1, u32* left1, const void* records2, u64 count2, u32* left2,
                    u64 prepare) {
   if (!is_due(when, counters)) return;
-  const Values values{value_array, value_step, value_scalar};
+  const Values<Value> values{value_array, value_step, value_scalar};
   for (u32 pass = 0; pass < 1 + (records1 != nullptr) + (records2 != nullptr); ++pass) {
     const auto pick = [&](auto batch, auto first, auto second) {
       return pass == 0 ? batch : pass == 1 ? first : second;

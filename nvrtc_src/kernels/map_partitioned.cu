@@ -71,7 +71,7 @@ map_find_records(Counters* counters, u64 buckets, u64 seed, Word* records, u32* 
   constexpr u32 group = sizeof(u128) / sizeof(Word), stretch = group * block_threads<256>;
   const View map = view(counters, buckets, seed);
   const Bins bins{records, fills, u32(capacity)};
-  const Word absent = View::value_word(Values{nullptr, 0, default_scalar}.constant());
+  const Word absent = View::value_word(Values<Value>{nullptr, 0, default_scalar}.constant());
   const u32 stretches = u32((bin_count * capacity + stretch - 1) / stretch);
   // Two cells by turns, so that one barrier a round is enough.
   u32* const taken = shared_words();

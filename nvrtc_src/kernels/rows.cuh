@@ -3,6 +3,7 @@
 
 #include <cuhash/map.cuh>
 #include <kernels/allowance.cuh>
+#include <kernels/values.cuh>
 #include <kernels/warps.cuh>
 
 namespace cuhash {
@@ -27,20 +28,11 @@ CUHASH_FN Row first_pending(const Row (&rows)[group], u32 pending) {
   return row;
 }
 
-// One value for each row: `scalar` if there is no array, and the array's first if `step` is 0.
-struct Values {
-  const Value* array;
-  u64 step, scalar;
-
-  CUHASH_FN Value constant() const { return bit_cast<Value>(Bits<Value>(scalar)); }
-  CUHASH_FN Value operator[](u64 row) const { return array ? array[row * step] : constant(); }
-};
-
 // The caller's arrays, or the records that a partitioning pass made of them: key words, or whole
 // rows if there is an array of values.
 struct Source {
   const void* keys;
-  Values values;
+  Values<Value> values;
   bool is_records;
 
   // Loads rows first, first + stride, ... where wanted(n) holds for the nth. Each form has its own
@@ -147,7 +139,7 @@ class Writer {
 
 // Where a lookup's answers go. Either array may be absent.
 struct Answers {
-  Values defaults;
+  Values<Value> defaults;
   Value* values;
   u8* found;
 

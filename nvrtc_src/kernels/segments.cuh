@@ -109,7 +109,7 @@ constexpr u32 segment_blocks = resident_threads >= 1536 ? 6 : 4;
 
 // Applies each bin to the segment of the same number, with `group` rows at a time in each thread.
 template <u32 group>
-CUHASH_FN void write_segments(const Table<Word>& table, Bins bins, Values values, Write how,
+CUHASH_FN void write_segments(const Table<Word>& table, Bins bins, Values<Value> values, Write how,
                               u64 limit, bool is_empty, Leftovers leftovers) {
   constexpr u32 stride = block_threads<segment_threads>;
   const Source source{bins.records, values, true};

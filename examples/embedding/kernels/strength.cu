@@ -6,5 +6,5 @@ extern "C" __global__ __launch_bounds__(BLOCK) void strength(const long long* no
                                                              const double* weights, long long edges,
                                                              double* sums) {
   const long long edge = edge_index();
-  if (edge < edges) cuhash::atomics::fetch<cuhash::Op::add>(sums + nodes[edge], weights[edge]);
+  if (edge < edges) cuhash::atomics::add(sums + nodes[edge], weights[edge]);
 }

@@ -13,5 +13,5 @@ extern "C" __global__ __launch_bounds__(BLOCK) void strength(const long long* no
   for (unsigned left = peers; left != 0; left &= left - 1) {
     sum += weights[edge - lane + __ffs(left) - 1];
   }
-  cuhash::atomics::fetch<cuhash::Op::add>(sums + node, sum);
+  cuhash::atomics::add(sums + node, sum);
 }

@@ -20,6 +20,12 @@ constexpr bool has_wide_cas = on_gpu && hardware::has_wide_cas && CCCL_VERSION >
 template <Op op, class T>
 constexpr bool has_fetch = !is_float<T> || op == Op::add;
 
+// It has no arithmetic on halves.
+template <class Half>
+constexpr bool has_add_pair = false;
+template <class Half>
+CUHASH_FN void add_pair(Pair<Half>* address, Pair<Half> value) = delete;
+
 template <class T>
 using Ref = cuda::atomic_ref<T, cuda::thread_scope_device>;
 

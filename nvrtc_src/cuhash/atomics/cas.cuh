@@ -6,9 +6,11 @@
 
 namespace cuhash::atomics::strategy {
 
+using hardware::add_pair;
 using hardware::compare_exchange;
 using hardware::exchange;
 using hardware::fetch;
+using hardware::has_add_pair;
 using hardware::has_fetch;
 using hardware::has_wide_cas;
 using hardware::load;

@@ -63,6 +63,8 @@ CUHASH_FN void fence() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 CUHASH_FN void pause() { sched_yield(); }
 
 CUHASH_FN u32 opaque(u32 value) { return value; }
+CUHASH_FN f64 ieee_sum(f64 a, f64 b) { return a + b; }
+CUHASH_FN f32 ieee_sum(f32 a, f32 b) { return a + b; }
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __builtin_clzll(nonzero); }
 CUHASH_FN u32 leading_zeros(u32 nonzero) { return __builtin_clz(nonzero); }
 CUHASH_FN u64 multiply_high(u64 a, u64 b) { return u64(__uint128_t(a) * b >> 64); }
@@ -78,6 +80,8 @@ CUHASH_FN u128 load_changing(const u128* address) {
 
 namespace hardware {
 
+constexpr u32 narrowest = 1;
+
 #if defined(__GCC_HAVE_SYNC_COMPARE_AND_SWAP_16)
 constexpr bool has_wide_cas = true;
 #else
@@ -86,6 +90,11 @@ constexpr bool has_wide_cas = false;
 
 template <Op op, class T>
 constexpr bool has_fetch = !is_float<T> && op != Op::min && op != Op::max;
+
+template <class Half>
+constexpr bool has_add_pair = false;
+template <class Half>
+void add_pair(Pair<Half>* address, Pair<Half> value) = delete;
 
 template <class T>
 CUHASH_FN T load(const T* address) {

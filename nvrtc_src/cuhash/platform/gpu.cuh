@@ -83,6 +83,13 @@ CUHASH_FN u32 opaque(u32 value) {
   return value;
 }
 
+// Fast math cannot make these flush subnormal numbers, or fuse them with a product.
+CUHASH_FN f64 ieee_sum(f64 a, f64 b) { return __dadd_rn(a, b); }
+CUHASH_FN f32 ieee_sum(f32 a, f32 b) {
+  asm("add.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __clzll(nonzero); }
 CUHASH_FN u32 leading_zeros(u32 nonzero) { return __clz(nonzero); }
 CUHASH_FN u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
@@ -117,14 +124,21 @@ CUHASH_FN u128 load_shared(const u128* address) {
   return value;
 }
 
-// What the target does in one relaxed atomic instruction, on 4- and 8-byte operands.
+// What the target does in one relaxed atomic instruction. cuhash/arch/_capabilities.py has the same
+// facts.
 namespace hardware {
+
+// In bytes. PTX has 16-bit forms, but they assemble to loops on 32 bits.
+constexpr u32 narrowest = 4;
 
 constexpr bool has_wide_cas = CUHASH_ARCH >= 900;
 
 template <Op op, class T>
 constexpr bool has_fetch =
     !is_float<T> || (op == Op::add && (is_same<T, f32> || CUHASH_ARCH >= 600));
+
+template <class Half>
+constexpr bool has_add_pair = CUHASH_ARCH >= (is_same<Half, f16> ? 600 : 900);
 
 template <class T>
 CUHASH_FN T load(const T* address) {
@@ -162,6 +176,28 @@ CUHASH_FN T fetch(T* address, T value) {
            : op == Op::bit_or  ? atomicOr(word, operand)
                                : atomicXor(word, operand);
   }
+}
+
+template <class Half>
+CUHASH_FN void add_pair(Pair<Half>* address, Pair<Half> value) {
+  const u32 bits = value.first.bits | u32(value.second.bits) << 16;
+  // The generic form is an instruction that returns a value, with a loop for shared memory beside
+  // it.
+#define CUHASH_ADD_PAIR(type)                                                              \
+  if (__isGlobal(address)) {                                                               \
+    asm volatile("red.global.add.noftz." type                                              \
+                 " [%0], %1;" ::"l"(__cvta_generic_to_global(address)),                    \
+                 "r"(bits)                                                                 \
+                 : "memory");                                                              \
+  } else {                                                                                 \
+    asm volatile("red.add.noftz." type " [%0], %1;" ::"l"(address), "r"(bits) : "memory"); \
+  }
+  if constexpr (is_same<Half, f16>) {
+    CUHASH_ADD_PAIR("f16x2")
+  } else {
+    CUHASH_ADD_PAIR("bf16x2")
+  }
+#undef CUHASH_ADD_PAIR
 }
 
 }  // namespace hardware

@@ -1,0 +1,123 @@
+"""One scatter from start to end: its device, the check of its indices, and the target's memory."""
+
+import contextlib
+import functools
+import os
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cuhash._arrays import Call, Result, Timeline, View
+from cuhash._bundle import manifest_of
+from cuhash._compile._modules import CONVERT, scatter_module
+from cuhash._dtypes import INT32, INT64, DType
+from cuhash._runtime import Device, Module, device_at, get_device, load_module
+from cuhash._scatter._launches import Cells, Launcher
+from cuhash._scatter._updates import Updates, as_signed
+
+# These choose the code. The other settings say only where it comes from.
+_DECIDING = ("CUHASH_ATOMICS", "CUHASH_TARGET", "CUHASH_BUNDLE", "CUHASH_MATRIX")
+
+# Two calls that each update a copy of one target must take turns.
+_COPYING = threading.Lock()
+_IN_PLACE = contextlib.nullcontext()
+
+
+class Options(NamedTuple):
+    check: bool
+    atomics: str
+    device: Any
+    bundle: Any
+    stream: Any
+
+
+def reduce(op: str, updates: Updates, options: Options) -> None:
+    updates.dtype.check_reduction(op)
+    _run(op, updates, options, False, None)
+
+
+def fetch(op: str, updates: Updates, options: Options, out: Any) -> Any:
+    return _run(op, updates, options, True, out)
+
+
+def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any) -> Any:
+    check, atomics, device, bundle, stream = options
+    target, out_view = updates.target, None if out is None else updates.as_output(out)
+    gpu = updates.gpu(out_view) if device is None else None
+    opened = get_device(device) if gpu is None else device_at(gpu)
+    module, converter = _load(opened, target.dtype, atomics, bundle, *map(os.getenv, _DECIDING))
+    in_place = _can_update_in_place(target, opened)
+    timeline = Timeline(opened, "call", True, converter)
+    turn = _IN_PLACE if in_place else _COPYING
+    with turn, Call(timeline, stream, *updates.views, out_view) as call:
+        index_dtype = INT32 if INT32.holds_all_of(updates.indices.dtype) else INT64
+        indices = _read(call, as_signed(updates.indices), index_dtype, target)
+        if check and updates.indices.size:
+            _check_indices(call, module, updates, indices, index_dtype)
+        old = None
+        if out_view is not None:
+            old = Result(call, out, out_view, *updates.views)
+        elif has_result:
+            old = Result.new(call, target, updates.shape, target.dtype)
+        if updates.count:
+            address = target.address if in_place else call.read(target, target.dtype)
+            cells = Cells.of(updates, address, target.strides if in_place else None)
+            values = [_read_values(call, operand, target) for operand in updates.operands]
+            launcher = Launcher(call, module, cells, (indices, index_dtype.width, updates.count))
+            if old is None:
+                launcher.reduce(op, values[0])
+            else:
+                launcher.fetch(op, values, old.address)
+            if not in_place:
+                call.write_back(target, address)
+            if target.stream != call.stream.handle:
+                call.publish(target)
+        return None if old is None else old.deliver()
+
+
+@functools.lru_cache(maxsize=256)
+def _load(device: Device, dtype: DType, atomics: str, bundle: Any, *_settings: Any) -> Any:
+    """Remembered, because reading the matrix and the manifest takes longer than a small call."""
+    manifest = manifest_of(bundle)
+    converter = functools.cache(functools.partial(load_module, device, CONVERT, "cas", manifest))
+    return load_module(device, scatter_module(dtype), atomics, manifest), converter
+
+
+def _can_update_in_place(target: View, device: Device) -> bool:
+    if target.packed_on == device.ordinal:
+        return True
+    steps = (target.address, *(target.strides or ()))
+    return target.ordinal == device.ordinal and not any(step % target.dtype.width for step in steps)
+
+
+def _read(call: Call, view: View, dtype: DType, target: View) -> int:
+    """Like Call.read, but the updates never change what it returns."""
+    address = call.read(view, dtype)
+    if address == view.address and view.may_overlap(target):
+        address = call.scratch(view.nbytes)
+        call.stream.copy(address, view.address, view.nbytes)
+    return address
+
+
+def _read_values(call: Call, values: View | int, target: View) -> tuple[int, int, int]:
+    if isinstance(values, int):
+        return call.read_values(values, target.dtype)
+    return _read(call, values, target.dtype, target), 1 if values.shape else 0, 0
+
+
+def _check_indices(
+    call: Call, module: Module, updates: Updates, address: int, dtype: DType
+) -> None:
+    count, answer = updates.indices.size, call.zeroed_scratch(8)
+    arguments = (address, dtype.width, count, updates.rows, answer)
+    module.kernel("scatter_check").launch(call.stream, count, arguments)
+    from_end = int(call.download(answer, 1, np.int64)[0])
+    if from_end:
+        position = count - from_end
+        as_given = updates.indices.dtype if updates.indices.dtype.width == dtype.width else dtype
+        index = call.download(address + position * dtype.width, 1, as_given.numpy)[0]
+        raise IndexError(
+            f"index {index}, at position {position}, is out of range for a target of length "
+            f"{updates.rows}, and nothing was written. Pass check=False to skip such indices."
+        )

@@ -1,0 +1,76 @@
+// Reduces a block's updates in shared memory, because atomics on one address of global memory run
+// one at a time.
+//
+// A cell has one slot, and the first cell to ask for a slot keeps it. So a target of up to `slots`
+// adjacent cells fits whole, and in a larger one the hot cells, which turn up early, get a place.
+#pragma once
+
+#include <kernels/scattering.cuh>
+
+namespace cuhash {
+
+// T is 4 or 8 bytes wide. Each slot takes 4 bytes more than that of the block's shared memory.
+template <Op op, class T>
+class CellCache {
+ public:
+  // cuhash/_scatter/_launches.py has the same number.
+  static constexpr u32 slot_bits = 12, slots = 1 << slot_bits;
+
+  CUHASH_FN CellCache()
+      : tags_(reinterpret_cast<i32*>(shared_words())),
+        partials_(reinterpret_cast<T*>(tags_ + slots)) {
+    for (u32 slot = thread_in_block(); slot < slots; slot += threads_per_block()) {
+      tags_[slot] = vacant;
+      partials_[slot] = identity<T>(op);
+    }
+    sync_block();
+  }
+
+  // Calls spill(offset, value) if the cell has no slot. Whole warps call it.
+  template <class Spill>
+  CUHASH_FN void absorb(i64 offset, T value, Spill spill) const {
+    const bool is_as_first = offset == from_lane(offset, 0);
+    if (lanes_where(is_as_first) >= lanes_worth_merging) {
+      const T merged = warp_reduce<op>(is_as_first ? value : identity<T>(op));
+      if (lane() == 0) {
+        value = merged;
+      } else if (is_as_first) {
+        offset = nowhere;
+      }
+    }
+    if (offset == nowhere) return;
+    const i32 tag = i32(offset >> slot_bits);
+    const u32 slot = shuffled(u32(offset), tag);
+    i32 owner = atomics::load(tags_ + slot);
+    if (owner == vacant) owner = atomics::compare_exchange(tags_ + slot, vacant, tag);
+    if (owner == vacant || owner == tag) {
+      atomics::fetch<op>(partials_ + slot, value);
+    } else {
+      spill(offset, value);
+    }
+  }
+
+  template <class Spill>
+  CUHASH_FN void flush(Spill spill) const {
+    sync_block();
+    for (u32 slot = thread_in_block(); slot < slots; slot += threads_per_block()) {
+      const i32 tag = tags_[slot];
+      if (tag != vacant) spill(i64(tag) * slots + shuffled(slot, tag), partials_[slot]);
+    }
+  }
+
+ private:
+  // A tag is the rest of the offset, and no array has the 2^43 elements that would reach this one.
+  static constexpr i32 vacant = i32(sign_bit<i32>);
+  static constexpr u32 lanes_worth_merging = 8;
+
+  // Its own inverse. Without the tag, the rows of a wide target would all want the same slots.
+  static CUHASH_FN u32 shuffled(u32 low_bits, i32 tag) {
+    return (low_bits ^ u32(tag) * 0x9e3779b1 >> (32 - slot_bits)) % slots;
+  }
+
+  i32* tags_;
+  T* partials_;
+};
+
+}  // namespace cuhash

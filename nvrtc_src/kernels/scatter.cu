@@ -1,0 +1,139 @@
+// The entry points of cuhash.atomics, built for one CUHASH_VALUE. Every parameter is 64 bits wide.
+// Each kernel skips an update whose index is out of range.
+#include <kernels/cell_cache.cuh>
+
+using namespace cuhash;
+using Value = CUHASH_VALUE;
+using Partial = Wide<Value>;
+
+// The first parameters of every kernel that applies updates.
+#define SCATTER_PARAMETERS                                                           \
+  Value *target, u64 rows, i64 row_stride, u64 columns, i64 column_stride,           \
+      const void *index_array, u64 index_width, u64 count, const Value *value_array, \
+      u64 value_step, u64 value_scalar
+#define SCATTER \
+  Scatter { {index_array, index_width}, count, rows, row_stride, columns, column_stride }
+#define VALUES \
+  Values<Value> { value_array, value_step, value_scalar }
+
+namespace {
+
+constexpr u32 group = 4;
+
+template <class T>
+CUHASH_FN void add_pairs(T* target, Scatter scatter, Values<T> values) {
+  if constexpr (is_half<T>) {
+    scatter.count /= 2;
+    scatter.columns /= 2;
+    scatter.column_stride = 2;
+    const Pair<T> constant{values.constant(), values.constant()};
+    const Values<u32> pairs{reinterpret_cast<const u32*>(values.array), 1, bits_of(constant)};
+    scatter.for_each<group>(pairs, [&](Update<u32> update, bool) {
+      const auto pair = bit_cast<Pair<T>>(update.value);
+      if (update.offset != nowhere)
+        atomics::add_pair(target + update.offset, pair.first, pair.second);
+    });
+  }
+}
+
+}  // namespace
+
+// Leaves in *from_end, which starts as zero, how far before the end the first bad index is.
+CUHASH_KERNEL(256)
+scatter_check(const void* index_array, u64 index_width, u64 count, u64 rows, u64* from_end) {
+  const Indices indices{index_array, index_width};
+  u64 furthest = 0;
+  for_each_group<group>(count, [&](u64 first) {
+    CUHASH_UNROLL
+    for (u32 n = 0; n < group; ++n) {
+      const u64 position = first + n * warp_size;
+      if (position < count && indices[position] >= rows)
+        furthest = larger(furthest, count - position);
+    }
+  });
+  furthest = warp_reduce<Op::max>(furthest);
+  if (lane() == 0 && furthest > 0) atomics::max(from_end, furthest);
+}
+
+// Needs a CellCache's shared memory. With `partials`, which is laid out as the target is, the
+// updates go there instead: see scatter_clear and scatter_settle.
+CUHASH_KERNEL(1024) scatter_reduce(SCATTER_PARAMETERS, u64 reduction, Partial* partials) {
+  with_reduction<Value>(Op(reduction), [&](auto constant) {
+    constexpr Op op = decltype(constant)::value;
+    const auto spill = [&](i64 offset, Partial partial) {
+      if (sizeof(Value) < sizeof(Partial) && partials) {
+        atomics::fetch<op>(partials + offset, partial);
+      } else {
+        reduce_into<op>(target + offset, partial);
+      }
+    };
+    const CellCache<op, Partial> cache;
+    SCATTER.for_each<group>(VALUES, [&](Update<Value> update, bool) {
+      cache.absorb(update.offset, widened(update.value), spill);
+    });
+    cache.flush(spill);
+  });
+}
+
+// Narrow cells that each get several updates are quicker reduced at a width that has instructions.
+CUHASH_KERNEL(256) scatter_clear(Partial* partials, u64 count, u64 reduction) {
+  for_each_index(count, [&](u64 cell, bool in_range) {
+    if (in_range) partials[cell] = identity<Partial>(Op(reduction));
+  });
+}
+
+// Leaves alone a cell that got nothing, which may not be the target's.
+CUHASH_KERNEL(256) scatter_settle(const Partial* partials, u64 count, u64 reduction, Value* cells) {
+  with_reduction<Value>(Op(reduction), [&](auto constant) {
+    constexpr Op op = decltype(constant)::value;
+    for_each_index(count, [&](u64 cell, bool in_range) {
+      if (in_range && bits_of(partials[cell]) != bits_of(identity<Partial>(op))) {
+        reduce_into<op>(cells + cell, partials[cell]);
+      }
+    });
+  });
+}
+
+// For halves whose rows, in the target and in the values, are whole aligned pairs.
+CUHASH_KERNEL(256) scatter_add_pairs(SCATTER_PARAMETERS) { add_pairs(target, SCATTER, VALUES); }
+
+// These three write what each update found to `old`, and zero for one that they skip.
+CUHASH_KERNEL(256) scatter_fetch_add(SCATTER_PARAMETERS, Value* old) {
+  SCATTER.for_each<1>(VALUES, [&](Update<Value> update, bool in_range) {
+    Value held{};
+    if (!atomics::detail::has_instruction<Op::add, Value>) {
+      held = fetch_together(target, update,
+                            [](Partial a, Partial b) { return combine<Op::add>(a, b); });
+    } else if (update.offset != nowhere) {
+      held = atomics::fetch_add(target + update.offset, update.value);
+    }
+    if (in_range) old[update.position] = held;
+  });
+}
+
+CUHASH_KERNEL(256) scatter_exchange(SCATTER_PARAMETERS, Value* old) {
+  SCATTER.for_each<1>(VALUES, [&](Update<Value> update, bool in_range) {
+    Value held{};
+    if (!atomics::Field<Value>::is_whole) {
+      held = fetch_together(target, update, [](Partial, Partial b) { return b; });
+    } else if (update.offset != nowhere) {
+      held = atomics::exchange(target + update.offset, update.value);
+    }
+    if (in_range) old[update.position] = held;
+  });
+}
+
+// The values are the expected ones.
+CUHASH_KERNEL(256)
+scatter_compare_exchange(SCATTER_PARAMETERS, const Value* desired_array, u64 desired_step,
+                         u64 desired_scalar, Value* old) {
+  const Values<Value> desired{desired_array, desired_step, desired_scalar};
+  SCATTER.for_each<1>(VALUES, [&](Update<Value> update, bool in_range) {
+    Value held{};
+    if (update.offset != nowhere) {
+      held =
+          atomics::compare_exchange(target + update.offset, update.value, desired[update.position]);
+    }
+    if (in_range) old[update.position] = held;
+  });
+}
