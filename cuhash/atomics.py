@@ -36,8 +36,7 @@ def add(
     stream: Any = None,
 ) -> None:
     """Integer sums wrap, and float sums come in any order."""
-    options = Options(check, atomics, device, bundle, stream)
-    reduce("add", Updates(target, indices, values=values), options)
+    reduce("add", target, indices, values, Options(check, atomics, device, bundle, stream))
 
 
 def min(
@@ -52,8 +51,7 @@ def min(
     stream: Any = None,
 ) -> None:
     """NaN propagates, and -0.0 is below 0.0."""
-    options = Options(check, atomics, device, bundle, stream)
-    reduce("min", Updates(target, indices, values=values), options)
+    reduce("min", target, indices, values, Options(check, atomics, device, bundle, stream))
 
 
 def max(
@@ -68,8 +66,7 @@ def max(
     stream: Any = None,
 ) -> None:
     """NaN propagates, and 0.0 is above -0.0."""
-    options = Options(check, atomics, device, bundle, stream)
-    reduce("max", Updates(target, indices, values=values), options)
+    reduce("max", target, indices, values, Options(check, atomics, device, bundle, stream))
 
 
 def and_(
@@ -84,8 +81,7 @@ def and_(
     stream: Any = None,
 ) -> None:
     """Bitwise, on integers."""
-    options = Options(check, atomics, device, bundle, stream)
-    reduce("and", Updates(target, indices, values=values), options)
+    reduce("and", target, indices, values, Options(check, atomics, device, bundle, stream))
 
 
 def or_(
@@ -100,8 +96,7 @@ def or_(
     stream: Any = None,
 ) -> None:
     """Bitwise, on integers."""
-    options = Options(check, atomics, device, bundle, stream)
-    reduce("or", Updates(target, indices, values=values), options)
+    reduce("or", target, indices, values, Options(check, atomics, device, bundle, stream))
 
 
 def xor(
@@ -116,8 +111,7 @@ def xor(
     stream: Any = None,
 ) -> None:
     """Bitwise, on integers."""
-    options = Options(check, atomics, device, bundle, stream)
-    reduce("xor", Updates(target, indices, values=values), options)
+    reduce("xor", target, indices, values, Options(check, atomics, device, bundle, stream))
 
 
 def fetch_add(

@@ -1,23 +1,18 @@
 """One scatter from start to end: its device, the check of its indices, and the target's memory."""
 
 import contextlib
-import functools
-import os
 import threading
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cuhash._arrays import Call, Result, Timeline, View
-from cuhash._bundle import manifest_of
-from cuhash._compile._modules import CONVERT, scatter_module
 from cuhash._dtypes import INT32, INT64, DType
-from cuhash._runtime import Device, Module, device_at, get_device, load_module
+from cuhash._runtime import Device, Module, device_at, get_device
 from cuhash._scatter._launches import Cells, Launcher
+from cuhash._scatter._modules import modules_for
+from cuhash._scatter._shortcut import reduce_if_plain
 from cuhash._scatter._updates import Updates, as_signed
-
-# These choose the code. The other settings say only where it comes from.
-_DECIDING = ("CUHASH_ATOMICS", "CUHASH_TARGET", "CUHASH_BUNDLE", "CUHASH_MATRIX")
 
 # Two calls that each update a copy of one target must take turns.
 _COPYING = threading.Lock()
@@ -32,7 +27,12 @@ class Options(NamedTuple):
     stream: Any
 
 
-def reduce(op: str, updates: Updates, options: Options) -> None:
+def reduce(op: str, target: Any, indices: Any, values: Any, options: Options) -> None:
+    check, atomics, device, bundle, stream = options
+    is_usual = not check and device is bundle is stream is None
+    if is_usual and reduce_if_plain(op, target, indices, values, atomics):
+        return
+    updates = Updates(target, indices, values=values)
     updates.dtype.check_reduction(op)
     _run(op, updates, options, False, None)
 
@@ -46,7 +46,7 @@ def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any
     target, out_view = updates.target, None if out is None else updates.as_output(out)
     gpu = updates.gpu(out_view) if device is None else None
     opened = get_device(device) if gpu is None else device_at(gpu)
-    module, converter = _load(opened, target.dtype, atomics, bundle, *map(os.getenv, _DECIDING))
+    module, converter = modules_for(opened, target.dtype, atomics, bundle)
     in_place = _can_update_in_place(target, opened)
     timeline = Timeline(opened, "call", True, converter)
     turn = _IN_PLACE if in_place else _COPYING
@@ -74,14 +74,6 @@ def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any
             if target.stream != call.stream.handle:
                 call.publish(target)
         return None if old is None else old.deliver()
-
-
-@functools.lru_cache(maxsize=256)
-def _load(device: Device, dtype: DType, atomics: str, bundle: Any, *_settings: Any) -> Any:
-    """Remembered, because reading the matrix and the manifest takes longer than a small call."""
-    manifest = manifest_of(bundle)
-    converter = functools.cache(functools.partial(load_module, device, CONVERT, "cas", manifest))
-    return load_module(device, scatter_module(dtype), atomics, manifest), converter
 
 
 def _can_update_in_place(target: View, device: Device) -> bool:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from cuhash._arrays import Call
 from cuhash._dtypes import REDUCTIONS, DType
-from cuhash._runtime import Module
+from cuhash._runtime import Module, Stream
 from cuhash._scatter._updates import Updates
 from cuhash.arch import Target
 from cuhash.arch._capabilities import atomic_support
 
 # As in nvrtc_src/kernels/cell_cache.cuh: each slot has a tag, and a partial result of 4 or 8 bytes.
 _CACHE_SLOTS, _TAG_BYTES = 4096, 4
-_WORD = 4
+WORD = 4
 
 # From here a word for each narrow cell costs less than the loops that it spares, and less memory
 # than the updates themselves.
@@ -46,8 +46,22 @@ class Cells(NamedTuple):
         return sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + 1
 
     def is_in_pairs(self) -> bool:
-        is_even = self.columns % 2 == self.row_stride % 2 == self.address % _WORD == 0
+        is_even = self.columns % 2 == self.row_stride % 2 == self.address % WORD == 0
         return is_even and self.column_stride == 1
+
+
+def launch_reduce(
+    module: Module,
+    stream: Stream,
+    dtype: DType,
+    op: str,
+    count: int,
+    arguments: tuple[int, ...],
+    partials: int,
+) -> None:
+    """`arguments` are the kernels' SCATTER_PARAMETERS."""
+    kernel = module.kernel("scatter_reduce", _CACHE_SLOTS * (_TAG_BYTES + max(dtype.width, WORD)))
+    kernel.launch(stream, count, (*arguments, REDUCTIONS.index(op), partials))
 
 
 class Launcher:
@@ -65,7 +79,7 @@ class Launcher:
         self._launch(f"scatter_{op}", self._count, (*self._common, *words, old))
 
     def reduce(self, op: str, values: Values) -> None:
-        if self._cells.dtype.width < _WORD and op in ("add", "min", "max"):
+        if self._cells.dtype.width < WORD and op in ("add", "min", "max"):
             if self._reduce_in_words(op, values):
                 return
             if op == "add" and self._adds_pairs(values):
@@ -74,27 +88,26 @@ class Launcher:
         self._reduce(op, values, 0)
 
     def _reduce(self, op: str, values: Values, partials: int) -> None:
-        shared = _CACHE_SLOTS * (_TAG_BYTES + max(self._cells.dtype.width, _WORD))
-        arguments = (*self._common, *values, REDUCTIONS.index(op), partials)
-        self._launch("scatter_reduce", self._count, arguments, shared)
+        stream, dtype, arguments = self._call.stream, self._cells.dtype, (*self._common, *values)
+        launch_reduce(self._module, stream, dtype, op, self._count, arguments, partials)
 
     def _reduce_in_words(self, op: str, values: Values) -> bool:
         cells, call = self._cells, self._call
         lowest, span = cells.extent()
         if not cells.rows or call.capturing or self._count < _UPDATES_PER_CELL_FOR_WORDS * span:
             return False
-        words = call.optional_scratch(span * _WORD)
+        words = call.optional_scratch(span * WORD)
         if not words:
             return False
         common = (words, span, REDUCTIONS.index(op))
         self._launch("scatter_clear", span, common)
-        self._reduce(op, values, words - lowest * _WORD)
+        self._reduce(op, values, words - lowest * WORD)
         self._launch("scatter_settle", span, (*common, cells.address + lowest * cells.dtype.width))
         return True
 
     def _adds_pairs(self, values: Values) -> bool:
         array, step, _ = values
-        has_pairs = not array or (step == 1 and array % _WORD == 0)
+        has_pairs = not array or (step == 1 and array % WORD == 0)
         return has_pairs and self._cells.is_in_pairs() and self._has_pair_instruction()
 
     def _has_pair_instruction(self) -> bool:
@@ -103,5 +116,5 @@ class Launcher:
         dtype = self._cells.dtype.name
         return atomic_support("add_pair", dtype, capability, atomics, "global") == "native"
 
-    def _launch(self, name: str, work: int, arguments: tuple[int, ...], shared: int = 0) -> None:
-        self._module.kernel(name, shared).launch(self._call.stream, work, arguments)
+    def _launch(self, name: str, work: int, arguments: tuple[int, ...]) -> None:
+        self._module.kernel(name).launch(self._call.stream, work, arguments)
