@@ -77,6 +77,12 @@ def make_sketch(device, atomics):
     return functools.partial(cuhash.HyperLogLog, device=device, atomics=atomics)
 
 
+@pytest.fixture
+def scatter(device, atomics):
+    """Gives the function of cuhash.atomics with that name."""
+    return lambda op: functools.partial(getattr(cuhash.atomics, op), device=device, atomics=atomics)
+
+
 @pytest.fixture(params=["int32", "int64"])
 def word(request):
     """A dtype for each slot size: 8 bytes, and 16."""

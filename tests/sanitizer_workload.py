@@ -31,4 +31,12 @@ for atomics in ("cas", "atomic_ref"):
         sketch = cuhash.HyperLogLog("int32", precision, atomics=atomics, device="cuda")
         sketch.add(np.resize(keys.astype("int32"), ROWS + (64 << precision)))
         assert abs(sketch.count() / len(unique) - 1) < 0.3
+    for dtype in ("int8", "float16", "float64"):
+        for rows in (5, ROWS):
+            target, chosen = np.zeros(rows, dtype), np.arange(200) % 5
+            options = {"atomics": atomics, "device": "cuda"}
+            cuhash.atomics.add(target, chosen, 1, **options)
+            cuhash.atomics.max(target, chosen, 50, **options)
+            cuhash.atomics.fetch_add(target, chosen, 1, **options)
+            assert target[:5].tolist() == [90] * 5
 print("The workload ran to its end.")

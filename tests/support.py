@@ -1,6 +1,8 @@
 """Data and oracles that the tests share."""
 
 import os
+import re
+import shutil
 import struct
 import subprocess
 import sys
@@ -12,6 +14,7 @@ import pytest
 import xxhash
 
 import cuhash
+from cuhash._compile._nvrtc import GpuBuild
 from cuhash._compile._toolchains import installed_nvrtcs
 from cuhash._runtime._driver import visible_gpus
 from cuhash.arch import Target
@@ -119,6 +122,29 @@ def nvrtc_for(target):
 
 def needs_nvrtc_for(target):
     return pytest.mark.skipif(not nvrtc_for(target), reason=f"no installed NVRTC builds {target}")
+
+
+def every_program(name):
+    folders = os.environ.get("PATH", "").split(os.pathsep)
+    found = {Path(path).resolve(): path for f in folders if (path := shutil.which(name, path=f))}
+    return list(found.values())
+
+
+def cuda_major_of(program):
+    printed = subprocess.check_output([program, "--version"], text=True)
+    return int(re.search(r"release (\d+)", printed)[1])
+
+
+def build_for(spec, atomics, target):
+    nvrtc = nvrtc_for(target)
+    if nvrtc is None:
+        pytest.skip(f"no installed NVRTC builds {target}")
+    return GpuBuild(spec, atomics, Target.parse(target), nvrtc).run()
+
+
+def targets_and_strategies(arch):
+    planned = cuhash.plan(ROOT / "arch_matrix.toml", arch=arch).targets
+    return [(str(one.target), atomics) for one in planned for atomics in one.atomics]
 
 
 def skip_if_the_target_lacks(atomics):

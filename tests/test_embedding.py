@@ -1,14 +1,19 @@
 """A project that embeds cuhash: the example, the headers under nvcc, and the installed wheel."""
 
-import os
-import re
-import shutil
 import subprocess
 import zipfile
 from pathlib import Path
 
 import pytest
-from support import ROOT, needs_gpu, needs_nvrtc_for, python_output, run_python
+from support import (
+    ROOT,
+    cuda_major_of,
+    every_program,
+    needs_gpu,
+    needs_nvrtc_for,
+    python_output,
+    run_python,
+)
 
 import cuhash
 
@@ -60,6 +65,8 @@ def test_the_example_runs(cupy, tmp_path, arch, printed, monkeypatch):
 
 
 USER_SOURCE = """
+#include <cuda_fp16.h>
+
 #include <cuhash/hyperloglog.cuh>
 #include <cuhash/map.cuh>
 
@@ -73,21 +80,25 @@ __global__ void both(cuhash::Map<Key, double> map, cuhash::Sketch sketch, Key* k
   sketch.record(sketch.observe(key));
 }
 
+__global__ void narrow(__half* halves, signed char* bytes, long* longs) {
+  cuhash::atomics::add(halves + threadIdx.x, __half(1.0f));
+  cuhash::atomics::add_pair(halves, halves[2], halves[3]);
+  cuhash::atomics::or_(bytes + threadIdx.x, 1);
+  cuhash::atomics::max(longs, -1);
+}
+
 void from_host(Key* keys) { both<<<1, 32>>>({}, {}, keys); }
 """
 
 
 def nvccs():
-    folders = os.environ.get("PATH", "").split(os.pathsep)
-    found = {Path(path).resolve(): path for f in folders if (path := shutil.which("nvcc", path=f))}
-    return list(found.values()) or [pytest.param(None, marks=pytest.mark.skip(reason="no nvcc"))]
+    return every_program("nvcc") or [pytest.param(None, marks=pytest.mark.skip(reason="no nvcc"))]
 
 
 @pytest.mark.parametrize("atomic_ref", ["0", "(__CUDA_ARCH__>=600)"])
 @pytest.mark.parametrize("nvcc", nvccs())
 def test_the_headers_compile_under_nvcc_for_several_cards_at_once(nvcc, atomic_ref, tmp_path):
-    release = re.search(r"release (\d+)", subprocess.check_output([nvcc, "--version"], text=True))
-    oldest = 52 if int(release[1]) < 13 else 75
+    oldest = 52 if cuda_major_of(nvcc) < 13 else 75
     (tmp_path / "user.cu").write_text(f"#define CUHASH_ATOMIC_REF {atomic_ref}\n{USER_SOURCE}")
     finished = subprocess.run(
         [

@@ -17,6 +17,9 @@ narrow = small.keys()
 m.accumulate(narrow, op="max")
 sketch.add(narrow)
 m.erase(np.arange(40_000))
+cells = np.zeros(3, "float32")
+cuhash.atomics.add(cells, [2, 2], 1.5)
+assert cells.tolist() == [0, 0, 3]
 assert len(m.keys()) == 10_000 and abs(sketch.count() - 50_000) < 2000
 print(m.image.source, sketch.image.source, "libnvrtc" in open("/proc/self/maps").read())
 """

@@ -4,7 +4,7 @@ import dataclasses
 import re
 
 import pytest
-from support import KEY_DTYPES, ROOT, VALUE_DTYPES, capability_in_elf, nvrtc_for
+from support import KEY_DTYPES, VALUE_DTYPES, build_for, capability_in_elf, targets_and_strategies
 
 import cuhash
 from cuhash import _dtypes
@@ -14,25 +14,17 @@ from cuhash._compile._modules import (
     ModuleSpec,
     map_module,
     map_part,
+    scatter_module,
     sketch_module,
 )
-from cuhash._compile._nvrtc import GpuBuild
-from cuhash.arch import Target
 
 
 def dtype(name):
     return _dtypes.named(name, "dtype", _dtypes.VALUE_DTYPES)
 
 
-def build(spec, atomics, target):
-    nvrtc = nvrtc_for(target)
-    if nvrtc is None:
-        pytest.skip(f"no installed NVRTC builds {target}")
-    return GpuBuild(spec, atomics, Target.parse(target), nvrtc).run()
-
-
 def assert_builds(spec, atomics, target):
-    cubin = build(spec, atomics, target)
+    cubin = build_for(spec, atomics, target)
     assert f"sm_{capability_in_elf(cubin)}" == target
     kernels = re.findall(r"CUHASH_KERNEL\(.*?\)\s+(\w+)\(", spec.source.read_text())
     assert kernels
@@ -50,16 +42,7 @@ SPECS = [
 SPECS += [map_part(core, part) for core in SPECS[:2] for part in MAP_PARTS]
 
 
-@pytest.mark.parametrize(
-    ("target", "atomics"),
-    [
-        (str(planned.target), atomics)
-        for planned in cuhash.plan(
-            ROOT / "arch_matrix.toml", arch="5.2 6.1 7.0 7.5 9.0 12.0"
-        ).targets
-        for atomics in planned.atomics
-    ],
-)
+@pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 7.0 7.5 9.0 12.0"))
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_every_kernel_for_every_target(spec, target, atomics):
     assert_builds(spec, atomics, target)
@@ -73,15 +56,21 @@ def test_every_dtype(key, value, atomics):
     assert_builds(sketch_module(dtype(key)), atomics, "sm_90")
 
 
+@pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 9.0"))
+@pytest.mark.parametrize("value", VALUE_DTYPES)
+def test_every_scatter_for_every_tier(value, target, atomics):
+    assert_builds(scatter_module(dtype(value)), atomics, target)
+
+
 @pytest.mark.parametrize(("target", "is_wide"), [("compute_89", False), ("compute_90", True)])
 def test_one_cas_covers_16_bytes_where_the_card_can(target, is_wide):
-    assert (b"cas.b128" in build(SPECS[1], "cas", target)) == is_wide
+    assert (b"cas.b128" in build_for(SPECS[1], "cas", target)) == is_wide
 
 
 def test_the_strategies_are_different_code():
     scoped = rb"atom\.cas\.relaxed\.gpu\.b64"
-    assert re.search(scoped, build(SPECS[0], "atomic_ref", "compute_90"))
-    assert not re.search(scoped, build(SPECS[0], "cas", "compute_90"))
+    assert re.search(scoped, build_for(SPECS[0], "atomic_ref", "compute_90"))
+    assert not re.search(scoped, build_for(SPECS[0], "cas", "compute_90"))
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
@@ -92,25 +81,25 @@ def test_the_pre_pascal_build_is_free_of_cuda_atomic(spec, tmp_path):
     assert_builds(trapped, "cas", "sm_52")
     if spec.uses_atomics:
         with pytest.raises(cuhash.CompileError, match="included"):
-            build(trapped, "atomic_ref", "sm_61")
+            build_for(trapped, "atomic_ref", "sm_61")
 
 
 @pytest.mark.parametrize("key", ["int8", "int16"])
 def test_narrow_keys_keep_their_sign_on_old_targets(key):
     # The faulty code extracts a field that runs past the top of the word, which fills with zeros.
-    ptx = build(sketch_module(dtype(key)), "cas", "compute_61")
+    ptx = build_for(sketch_module(dtype(key)), "cas", "compute_61")
     fields = re.findall(rb"bfe\.u64\s+\S+, \S+, (\d+), (\d+);", ptx)
     assert [field for field in fields if sum(map(int, field)) > 64] == []
 
 
 def test_atomic_ref_before_pascal_is_refused_by_the_header():
     with pytest.raises(cuhash.CompileError, match="needs sm_60"):
-        build(SPECS[0], "atomic_ref", "compute_52")
+        build_for(SPECS[0], "atomic_ref", "compute_52")
 
 
 def test_a_compile_error_carries_the_log(tmp_path):
     source = tmp_path / "broken.cu"
     source.write_text("__global__ void kernel() { no_such_name(); }")
     with pytest.raises(cuhash.CompileError, match="broken") as caught:
-        build(ModuleSpec("broken", source), "cas", "sm_90")
+        build_for(ModuleSpec("broken", source), "cas", "sm_90")
     assert "no_such_name" in caught.value.log
