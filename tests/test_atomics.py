@@ -75,7 +75,11 @@ def test_halves_are_added_in_pairs(scatter, dtype, is_scalar, monkeypatch):
 
 def test_narrow_cells_need_no_scratch(scatter, monkeypatch):
     monkeypatch.setattr(Call, "optional_scratch", lambda *_: 0)
+    monkeypatch.setattr(Launcher, "_has_pair_instruction", lambda _: True)
     check_reduction(scatter("add"), "add", "float16", 5001, 70_000)
+    target = np.zeros((1, 2), "float16")
+    scatter("add")(target, np.zeros(10_000, "int32"), 1)
+    assert (target > 9_900).all()
 
 
 @pytest.mark.parametrize(("dtype", "length"), [("int8", 5), ("float16", 9), ("bfloat16", 9)])
@@ -162,6 +166,20 @@ def test_out_may_be_the_values_or_strided(scatter):
     assert scatter("exchange")(target, [2, 1, 0], values, out=values) is values
     scatter("fetch_add")(target, [0, 1, 2], 1, out=wide[::2])
     assert (values.tolist(), wide.tolist()) == ([2, 1, 0], [9, 0, 8, 0, 7, 0])
+
+
+def test_out_may_be_another_column_of_the_targets_array(scatter):
+    table = np.array([[1, 0], [2, 0]])
+    scatter("fetch_add")(table[:, 0], [1, 0], 10, out=table[:, 1])
+    assert table.tolist() == [[11, 2], [12, 1]]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_scalar_nan_is_compared_by_its_bits(scatter, dtype):
+    target = np.full(1, -np.inf, numpy_dtype(dtype))
+    bits(target)[0] += 1
+    scatter("compare_exchange")(target, [0], target[0], 5)
+    assert target[0] == 5
 
 
 def test_an_unaligned_target(scatter):

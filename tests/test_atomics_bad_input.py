@@ -90,10 +90,11 @@ def test_bad_indices_and_values(scatter, indices, values, error, cause):
     assert not target.any()
 
 
-def test_out_may_not_be_the_target(scatter):
+@pytest.mark.parametrize("part", [np.s_[2:], np.s_[::2]])
+def test_out_may_not_be_the_target(scatter, part):
     target = np.zeros(4, int)
     with pytest.raises(ValueError, match="out overlaps target"):
-        scatter("fetch_add")(target, [0, 1], 1, out=target[2:])
+        scatter("fetch_add")(target, [0, 1], 1, out=target[part])
     assert not target.any()
 
 

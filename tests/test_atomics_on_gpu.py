@@ -2,7 +2,14 @@
 
 import numpy as np
 import pytest
-from scatter_oracles import FETCH_CHECKS, check_reduction, reductions_of
+from scatter_oracles import (
+    FETCH_CHECKS,
+    assert_same,
+    check_reduction,
+    operands,
+    reduced,
+    reductions_of,
+)
 from support import needs_gpu, needs_nvrtc_for, to_numpy
 
 import cuhash
@@ -43,6 +50,26 @@ def test_strided_and_shared_memory(to_gpu, check):
     there = to_gpu(ring)
     cuhash.atomics.add(there, there, there, check=check)
     np.testing.assert_array_equal(to_numpy(there), ring + np.arange(len(ring)))
+
+
+@pytest.mark.parametrize("count", [5, 5000])
+@pytest.mark.parametrize("dtype", ["int8", "float16", "int64"])
+def test_negative_strides(cupy, dtype, count):
+    part, indices = np.s_[::-3, ::-1], np.arange(count) * 7 % 10
+    expected = operands("add", 30 * 5, dtype, 1).reshape(30, 5)
+    values = operands("add", count * 5, dtype, 2).reshape(count, 5)
+    whole = cupy.asarray(expected)
+    cuhash.atomics.add(whole[part], indices, values)
+    expected[part] = reduced("add", expected[part], indices, values)
+    assert_same(whole.get(), expected)
+
+
+def test_out_may_be_another_column_but_not_the_target(to_gpu):
+    table = to_gpu(np.array([[1, 0], [2, 0]]))
+    with pytest.raises(ValueError, match="out overlaps target"):
+        cuhash.atomics.fetch_add(table[:, 0], [1, 0], 10, out=table[:, 0])
+    cuhash.atomics.fetch_add(table[:, 0], [1, 0], 10, out=table[:, 1])
+    assert table.tolist() == [[11, 2], [12, 1]]
 
 
 def test_a_narrow_array_ends_in_the_middle_of_a_word(to_gpu):

@@ -70,7 +70,7 @@ def as_writable(array: Any, role: str) -> View:
     if view is not None and view.strides is not None and view.size and _may_overlap_itself(view):
         raise ValueError(f"the elements of {role} overlap: pass an array with a place for each")
     if view is None or not view.writable:
-        kind = "read-only" if view else "no array"
+        kind = "read-only, or not in this machine's byte order" if view else "no array"
         raise TypeError(
             f"{role} must be a writable array, and this {type(array).__name__} is {kind}"
         )

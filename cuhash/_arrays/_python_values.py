@@ -71,6 +71,9 @@ def _does_not_fit(number: int | float, dtype: DType, role: str) -> ValueError:
 
 def scalar_bits(number: Any, dtype: DType, role: str) -> int:
     """The number's bits in that dtype, as a kernel argument."""
+    if isinstance(number, np.generic) and number.dtype == dtype.numpy:
+        # Converting would lose a NaN's sign and payload.
+        return int(np.asarray(number).view(f"i{dtype.width}"))
     # repr tells -0.0 from 0.0, which compare equal.
     return _converted_bits(number, repr(number) if number == 0 else "", dtype, role)
 

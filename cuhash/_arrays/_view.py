@@ -84,8 +84,12 @@ class View:
         (start, end), (other_start, other_end) = self.bounds(), other.bounds()
         return max(start, other_start) < min(end, other_end)
 
+    def overlaps(self, other: "View") -> bool:
+        """Exact, so two columns of one array do not."""
+        return self.may_overlap(other) and np.shares_memory(self.as_numpy(), other.as_numpy())
+
     def as_numpy(self) -> np.ndarray[Any, Any]:
-        """The same memory, which must be the host's."""
+        """The same memory. Only the host's can be read."""
         interface = {
             "version": 3,
             "data": (self.address, not self.writable),

@@ -80,9 +80,12 @@ class Launcher:
 
     def reduce(self, op: str, values: Values) -> None:
         if self._cells.dtype.width < WORD and op in ("add", "min", "max"):
-            if self._reduce_in_words(op, values):
-                return
-            if op == "add" and self._adds_pairs(values):
+            lowest, span = self._cells.extent()
+            if self._count >= _UPDATES_PER_CELL_FOR_WORDS * span:
+                if self._reduce_in_words(op, values, lowest, span):
+                    return
+            # Pairs are summed as halves, which loses much once a cell gets many.
+            elif op == "add" and self._adds_pairs(values):
                 self._launch("scatter_add_pairs", self._count // 2, (*self._common, *values))
                 return
         self._reduce(op, values, 0)
@@ -91,10 +94,9 @@ class Launcher:
         stream, dtype, arguments = self._call.stream, self._cells.dtype, (*self._common, *values)
         launch_reduce(self._module, stream, dtype, op, self._count, arguments, partials)
 
-    def _reduce_in_words(self, op: str, values: Values) -> bool:
+    def _reduce_in_words(self, op: str, values: Values, lowest: int, span: int) -> bool:
         cells, call = self._cells, self._call
-        lowest, span = cells.extent()
-        if not cells.rows or call.capturing or self._count < _UPDATES_PER_CELL_FOR_WORDS * span:
+        if not cells.rows or call.capturing:
             return False
         words = call.optional_scratch(span * WORD)
         if not words:

@@ -45,8 +45,7 @@ class Updates:
 
     def as_output(self, out: Any) -> View | None:
         view = as_output(out, self.dtype, self.shape)
-        # A strided one is written only after the updates.
-        if view is not None and view.strides is None and view.may_overlap(self.target):
+        if view is not None and view.overlaps(self.target):
             raise ValueError("out overlaps target: pass another array")
         return view
 

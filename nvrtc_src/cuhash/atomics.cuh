@@ -21,7 +21,7 @@ namespace cuhash::atomics {
 // Whether compare_exchange also takes u128.
 using strategy::has_wide_cas;
 
-// T, but left out of deduction, so that add(address, 1) compiles for any number.
+// T, but left out of deduction, so that the address alone decides the type.
 template <class T>
 using Operand = Select<true, T, void>;
 
@@ -80,7 +80,7 @@ template <Op op, class T>
 constexpr bool has_instruction = Field<T>::is_whole && !is_half<T> && strategy::has_fetch<op, T>;
 
 // Floats that are not negative sort as signed integers do, and the others in reverse as unsigned
-// ones. Neither order keeps every NaN, so a thread that displaces one puts it back.
+// ones. So a negative NaN loses a max and a positive one a min, and the winner puts it back.
 template <Op op, class Float>
 CUHASH_FN Float fetch_extreme(Float* address, Float value) {
   const Float seen = load(address);
@@ -93,7 +93,7 @@ CUHASH_FN Float fetch_extreme(Float* address, Float value) {
           ? strategy::fetch<reverse>(reinterpret_cast<Bits<Float>*>(address), bits_of(value))
           : bits_of(
                 strategy::fetch<op>(reinterpret_cast<Signed*>(address), bit_cast<Signed>(value))));
-  if (is_nan(held)) exchange(address, held);
+  if (is_nan(held) && (bit_cast<Signed>(held) < 0) == (op == Op::max)) exchange(address, held);
   return held;
 }
 

@@ -31,12 +31,12 @@ WORK = [
         for cells in USUAL
     ),
 ]
-CUPY_DTYPES = ("float16", "float32", "float64", "int32")
+CUPY_DTYPES = ("float32", "float64", "int32")
 CASES = [
     (op, dtype, cells, by)
     for op, dtype, cells in WORK
     for by in ("cas", "atomic_ref", "torch", "CuPy")
-    if by != "torch" or op in ("add", "max")
+    if by != "torch" or (op in ("add", "max") and dtype != "int8")
     if by != "CuPy" or (op == "add" and dtype in CUPY_DTYPES)
 ]
 
