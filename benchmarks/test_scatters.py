@@ -111,3 +111,11 @@ def test_with_the_check(seconds, report, atomics):
     taken = seconds(lambda: cuhash.atomics.add(*arrays, atomics=atomics), setup=arrays[0].zero_)
     assert is_right("add", *arrays)
     report(SECTION, "add, float32, 1M cells, check=True", atomics, COUNT / taken / 1e9)
+
+
+@pytest.mark.parametrize("by", ["cas", "atomic_ref", "torch"])
+def test_without_the_hosts_time(seconds, report, by):
+    target, indices, values = arrays = inputs("add", "float32", CELLS["1M cells"])
+    taken = seconds(call_of(by, "add", *arrays), setup=target.zero_, calls=20)
+    assert is_right("add", target, indices, 20 * values)
+    report(SECTION, "add, float32, 1M cells, queued back to back", by, COUNT / taken / 1e9)
