@@ -13,14 +13,41 @@ from cuhash._errors import (
     UnsupportedError,
 )
 from cuhash._hashmap import FindResult, HashMap
+from cuhash._hashset import HashSet
 from cuhash._hyperloglog import HyperLogLog
+from cuhash._jobs import (
+    approx_distinct,
+    group_reduce,
+    isin,
+    join,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from cuhash._keyindex import KeyIndex
+from cuhash._multimap import MultiMap
 from cuhash._planning import build, get_include, plan
+from cuhash._user_kernels import Kernel, compile_kernel
 from cuhash._version import __version__
 
 __all__ = [
     "HashMap",
     "FindResult",
+    "HashSet",
+    "KeyIndex",
+    "MultiMap",
     "HyperLogLog",
+    "unique_values",
+    "unique_counts",
+    "unique_inverse",
+    "unique_all",
+    "isin",
+    "group_reduce",
+    "join",
+    "approx_distinct",
+    "compile_kernel",
+    "Kernel",
     "Array",
     "Bundle",
     "arch",

@@ -4,6 +4,8 @@ import operator
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 
 def integer(name: str, value: Any, lowest: int | None = None, highest: int | None = None) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
@@ -24,3 +26,9 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     if cleaned not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return cleaned
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)

@@ -1,30 +1,25 @@
 """What every container has: a device, a loaded module, an order for its calls, and an end."""
 
-import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, Self
 
 from cuhash._arrays import Call, Timeline
-from cuhash._bundle import manifest_of
-from cuhash._compile._modules import CONVERT, ModuleSpec
-from cuhash._runtime import Device, Image, Module, get_device, load_module
+from cuhash._compile._modules import ModuleSpec
+from cuhash._loading import Loader
+from cuhash._refs import Descriptor, Ref
+from cuhash._runtime import Image, get_device
 
 
 class Container(ABC):
+    # Made by the first ref().
+    _descriptor: Descriptor | None = None
+
     def __init__(
         self, spec: ModuleSpec, atomics: str, device: Any, bundle: Any, capturable: bool
     ) -> None:
-        opened = get_device(device)
-        self._manifest = manifest_of(bundle)
-        self._module = load_module(opened, spec, atomics, self._manifest)
-        converter = self._when_needed(opened, CONVERT, "cas")
-        self._timeline = Timeline(opened, type(self).__name__, capturable, converter)
-
-    def _when_needed(self, device: Device, spec: ModuleSpec, atomics: str) -> Callable[[], Module]:
-        return functools.cache(
-            functools.partial(load_module, device, spec, atomics, self._manifest)
-        )
+        self._loader = loader = Loader(get_device(device), atomics, bundle)
+        self._module = loader(spec)
+        self._timeline = Timeline(loader.device, type(self).__name__, capturable, loader.converter)
 
     @property
     def device(self) -> str:
@@ -46,6 +41,7 @@ class Container(ABC):
         twin = object.__new__(type(self))
         with Call(self._timeline, stream) as call:
             vars(twin).update(vars(self))
+            twin._descriptor = None
             twin._copy_memory(call)
         twin._timeline = self._timeline.branch()
         return twin
@@ -54,13 +50,40 @@ class Container(ABC):
         """Waits for its work and frees its memory. Any later call but close() raises ValueError."""
         try:
             with Call(self._timeline, stream) as call:
-                call.wait_for_replays()
+                call.wait_for_unseen_work()
                 self._timeline.closed = True
+                if self._descriptor:
+                    self._descriptor.describe(call)
                 self._release_memory(call)
                 call.device.return_memory(call.stream)
         except ValueError:
             if not self._timeline.closed:
                 raise
+
+    def _ref(self, signature: int) -> Ref:
+        if not self._timeline.capturable:
+            raise ValueError(
+                f"a kernel cannot follow a {type(self).__name__} that grows: make it with "
+                "grow=False and a capacity"
+            )
+        if self._descriptor is None or self._timeline.closed:
+            with Call(self._timeline, None) as call:
+                descriptor = self._descriptor or Descriptor(call, signature)
+                descriptor.describe(call, *self._ref_fields())
+                self._descriptor, self._timeline.has_unseen_work = descriptor, True
+        return self._descriptor.ref(self)
+
+    def _raise_for_strangers(self, call: Call) -> None:
+        if self._descriptor:
+            self._descriptor.raise_for_strangers(call)
+
+    @abstractmethod
+    def _ref_fields(self) -> tuple[int, ...]:
+        """Those of nvrtc_src/cuhash/descriptor.cuh, from `memory` on."""
+
+    @abstractmethod
+    def _after_kernel(self, call: Call) -> None:
+        """Follows a user's kernel that had a ref to it."""
 
     @abstractmethod
     def _copy_memory(self, call: Call) -> None:

@@ -60,18 +60,22 @@ BOOL = DType(np.bool_, "u8", Kind.UNSIGNED, 1)
 INT32 = DType(np.int32, "i32", Kind.SIGNED, 31)
 INT64 = DType(np.int64, "i64", Kind.SIGNED, 63)
 UINT32 = DType(np.uint32, "u32", Kind.UNSIGNED, 32)
+UINT64 = DType(np.uint64, "u64", Kind.UNSIGNED, 64)
+UINT8 = DType(np.uint8, "u8", Kind.UNSIGNED, 8)
+FLOAT32 = DType(np.float32, "f32", Kind.IEEE_FLOAT, 24)
+FLOAT64 = DType(np.float64, "f64", Kind.IEEE_FLOAT, 53)
 
 KEY_DTYPES = (
     DType(np.int8, "i8", Kind.SIGNED, 7),
     DType(np.int16, "i16", Kind.SIGNED, 15),
     INT32,
     INT64,
-    DType(np.uint8, "u8", Kind.UNSIGNED, 8),
+    UINT8,
     DType(np.uint16, "u16", Kind.UNSIGNED, 16),
     UINT32,
-    DType(np.uint64, "u64", Kind.UNSIGNED, 64),
-    DType(np.float32, "f32", Kind.IEEE_FLOAT, 24),
-    DType(np.float64, "f64", Kind.IEEE_FLOAT, 53),
+    UINT64,
+    FLOAT32,
+    FLOAT64,
 )
 VALUE_DTYPES = (
     *KEY_DTYPES,

@@ -19,18 +19,29 @@ def estimate(registers: np.ndarray[Any, Any]) -> float:
     histogram: list[int] = np.bincount(registers, minlength=saturated + 1).tolist()
     if histogram[0] == size:
         return 0.0
-    total = size * _sigma(histogram[0] / size)
-    total += sum(histogram[rank] * 0.5**rank for rank in range(1, saturated))
+    total = sum(histogram[rank] * 0.5**rank for rank in range(1, saturated))
     total += size * _tau(1 - histogram[saturated] / size) * 0.5 ** (saturated - 1)
-    return size * size / (2 * math.log(2) * total) if total else 2.0**_HASH_BITS
+    if not (total or histogram[0]):
+        return 2.0**_HASH_BITS
+    return float(estimate_from(size, histogram[0], total))
 
 
-# Both series have fallen below a double's precision well before their 64th term.
+def estimate_from(size: int, empty: Any, total: Any) -> Any:
+    """From the number of registers that are zero, and the sum of 2**-rank over the others. Both
+    may be arrays. With no others it is far below one half."""
+    return size * size / (2 * math.log(2) * (size * _sigma(empty / size) + total))
 
 
-def _sigma(x: float) -> float:
+# Both series have fallen below a double's precision before their last term.
+
+
+def _sigma(x: Any) -> Any:
     """Corrects for the registers that are still zero."""
-    return x + sum(math.pow(x, 2.0**k) * 2.0 ** (k - 1) for k in range(1, 64))
+    total = x
+    for k in range(1, 32):
+        x = x * x
+        total = total + x * 2.0 ** (k - 1)
+    return total
 
 
 def _tau(x: float) -> float:

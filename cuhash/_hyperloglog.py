@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cuhash import _arguments, _dtypes, _estimator
-from cuhash._arrays import Call, Result, as_input
+from cuhash import _arguments, _estimator, _refs
+from cuhash._arrays import Call, Result, as_input, as_keys
 from cuhash._compile._modules import sketch_module
 from cuhash._container import Container
 from cuhash._dtypes import UINT32
+from cuhash._keys import named_key
 
 _BYTES_PER_THREAD = 32
 
@@ -38,7 +39,7 @@ class HyperLogLog(Container):
         bundle: Any = None,
         stream: Any = None,
     ) -> None:
-        self._key = _dtypes.named(dtype, "dtype", _dtypes.KEY_DTYPES)
+        self._key = named_key(dtype, "dtype")
         self._precision = _arguments.integer("precision", precision, 4, 18)
         self._scheme = _arguments.choice("scheme", scheme, ("xxh64",))
         self._size = 1 << self._precision
@@ -71,10 +72,10 @@ class HyperLogLog(Container):
         return 0 if self._timeline.closed else self._memory.nbytes
 
     def add(self, keys: Any, *, stream: Any = None) -> None:
-        keys = as_input(keys, self._key, "keys")
-        with Call(self._timeline, stream, keys) as call:
-            if keys.size:
-                self._add(call, call.read(keys, self._key), keys.size)
+        keys = as_keys(keys, self._key)
+        with Call(self._timeline, stream, keys.view) as call:
+            if keys.length:
+                self._add(call, call.read(keys.view, self._key.dtype), keys.length)
 
     def _add(self, call: Call, keys: int, count: int) -> None:
         registers, width = self._registers(call), self._key.width
@@ -105,7 +106,16 @@ class HyperLogLog(Container):
 
     def registers(self, *, stream: Any = None) -> np.ndarray[Any, np.dtype[np.uint8]]:
         with Call(self._timeline, stream) as call:
+            self._raise_for_strangers(call)
             return call.download(self._memory.address, self._size, np.uint32).astype(np.uint8)
+
+    def check(self, *, stream: Any = None) -> None:
+        """Waits for the calls made so far, and raises what a kernel has flagged."""
+        self.registers(stream=stream)
+
+    def ref(self) -> _refs.Ref:
+        """The sketch as a kernel's cuhash::HyperLogLogRef<Key>."""
+        return self._ref(_refs.signature("HyperLogLogRef", self._key))
 
     def merge(self, other: "HyperLogLog", *, stream: Any = None) -> None:
         """Adds everything that `other` has seen. It may be on another device."""
@@ -157,10 +167,14 @@ class HyperLogLog(Container):
         call.held.append(self._memory)
         return self._memory.address
 
+    def _ref_fields(self) -> tuple[int, ...]:
+        return self._memory.address, self._precision
+
+    def _after_kernel(self, call: Call) -> None:
+        call.held.append(self._memory)
+
     def _copy_memory(self, call: Call) -> None:
-        original = self._registers(call)
-        self._memory = call.allocate(self._memory.nbytes)
-        call.stream.copy(self._memory.address, original, self._memory.nbytes)
+        self._memory = call.duplicate(self._memory)
 
     def _release_memory(self, call: Call) -> None:
         call.stream.release(self._memory)

@@ -73,6 +73,15 @@ def make_map(device, atomics, path):
 
 
 @pytest.fixture
+def where(device, atomics, path, monkeypatch):
+    """The options of any container or function. Small batches take the steps of large ones."""
+    monkeypatch.setattr("cuhash._table._temporary.SMALL_BATCH", 2000)
+    monkeypatch.setattr("cuhash._table._numbering.SHORTEST_HEAD", 100)
+    monkeypatch.setattr("cuhash._table._numbering.PIECE_ROWS", 90_001)
+    return {"device": device, "atomics": atomics}
+
+
+@pytest.fixture
 def make_sketch(device, atomics):
     return functools.partial(cuhash.HyperLogLog, device=device, atomics=atomics)
 

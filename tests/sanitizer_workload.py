@@ -1,4 +1,4 @@
-"""Runs every shared-memory kernel once, at a size that compute-sanitizer finishes quickly."""
+"""Runs the kernels whose threads work together, at a size that suits compute-sanitizer."""
 
 import os
 
@@ -31,6 +31,17 @@ for atomics in ("cas", "atomic_ref"):
         sketch = cuhash.HyperLogLog("int32", precision, atomics=atomics, device="cuda")
         sketch.add(np.resize(keys.astype("int32"), ROWS + (64 << precision)))
         assert abs(sketch.count() / len(unique) - 1) < 0.3
+    for batch in (keys, np.stack([keys, keys % 3, -keys], 1).astype("int32")):
+        options = {"axis": 0, "atomics": atomics, "device": "cuda"}
+        assert sorted(cuhash.unique_all(batch, **options).counts) == sorted(counts)
+        assert len(cuhash.join(batch[:9], batch, "left", **options)[0]) == 3 * counts.max() + 6
+        assert cuhash.approx_distinct(batch, by=keys % 2, **options).min() > ROWS // 4
+        pairs = cuhash.MultiMap(
+            (batch.dtype, 3) if batch.ndim > 1 else "int64", "int8", atomics=atomics
+        )
+        for half in np.split(batch, 2):
+            pairs.insert(half, 1)
+        assert pairs.items(like=np)[1].sum() == ROWS
     for dtype in ("int8", "float16", "float64"):
         for rows in (5, ROWS):
             target, chosen = np.zeros(rows, dtype), np.arange(200) % 5

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 import xxhash
 
@@ -48,6 +49,30 @@ def distinct(count, dtype="int64", start=0):
     """Scattered integers. Calls whose ranges of start..start+count do not meet share none."""
     indices = np.arange(start, start + count, dtype=np.uint64)
     return (indices * np.uint64(0x9E3779B97F4A7C15)).astype(dtype)
+
+
+def drawn(count, choices, key="int64", seed=0):
+    """Keys with repeats. Those of several columns differ from others in one column only."""
+    key, generator = np.dtype(key), np.random.default_rng(seed)
+    if not key.shape:
+        pool = np.concatenate([[0, 1, -1], distinct(choices, start=2)])[:choices].astype(key)
+        return pool[generator.integers(choices, size=count)]
+    base = max(2, round(choices ** (1 / key.shape[0])))
+    return (generator.integers(base, size=(count, *key.shape)) - 1).astype(key.base)
+
+
+def factorized(keys):
+    """By pandas: each key's id, and the row in which each id first occurs."""
+    columns = pd.DataFrame(keys[:, None] if keys.ndim == 1 else keys)
+    ids = columns.groupby(list(columns), sort=False, dropna=False).ngroup().to_numpy()
+    # pandas numbers the groups with a NaN last.
+    ids = pd.factorize(ids)[0]
+    return ids, np.unique(ids, return_index=True)[1]
+
+
+def in_order(*arrays):
+    """The arrays' rows side by side, sorted."""
+    return sorted(zip(*(to_numpy(array).tolist() for array in arrays), strict=True))
 
 
 def to_numpy(array):

@@ -17,10 +17,15 @@ from cuhash._compile._modules import (
     scatter_module,
     sketch_module,
 )
+from cuhash._keys import named_key
 
 
 def dtype(name):
     return _dtypes.named(name, "dtype", _dtypes.VALUE_DTYPES)
+
+
+def key_of(spelling):
+    return named_key(spelling, "key")
 
 
 def assert_builds(spec, atomics, target):
@@ -33,10 +38,10 @@ def assert_builds(spec, atomics, target):
 
 
 SPECS = [
-    map_module(dtype("int32"), dtype("float32")),
-    map_module(dtype("int64"), dtype("int64")),
-    map_module(dtype("float64"), dtype("float64")),
-    sketch_module(dtype("int64")),
+    map_module(key_of("int32"), dtype("float32")),
+    map_module(key_of("int64"), dtype("int64")),
+    map_module(key_of("float64"), dtype("float64")),
+    sketch_module(key_of("int64")),
     CONVERT,
 ]
 SPECS += [map_part(core, part) for core in SPECS[:2] for part in MAP_PARTS]
@@ -52,8 +57,8 @@ def test_every_kernel_for_every_target(spec, target, atomics):
     ("key", "value"), list(zip(KEY_DTYPES * 2, VALUE_DTYPES[::-1], strict=False))
 )
 def test_every_dtype(key, value, atomics):
-    assert_builds(map_module(dtype(key), dtype(value)), atomics, "sm_90")
-    assert_builds(sketch_module(dtype(key)), atomics, "sm_90")
+    assert_builds(map_module(key_of(key), dtype(value)), atomics, "sm_90")
+    assert_builds(sketch_module(key_of(key)), atomics, "sm_90")
 
 
 @pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 9.0"))
@@ -87,7 +92,7 @@ def test_the_pre_pascal_build_is_free_of_cuda_atomic(spec, tmp_path):
 @pytest.mark.parametrize("key", ["int8", "int16"])
 def test_narrow_keys_keep_their_sign_on_old_targets(key):
     # The faulty code extracts a field that runs past the top of the word, which fills with zeros.
-    ptx = build_for(sketch_module(dtype(key)), "cas", "compute_61")
+    ptx = build_for(sketch_module(key_of(key)), "cas", "compute_61")
     fields = re.findall(rb"bfe\.u64\s+\S+, \S+, (\d+), (\d+);", ptx)
     assert [field for field in fields if sum(map(int, field)) > 64] == []
 

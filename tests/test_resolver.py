@@ -11,9 +11,10 @@ from cuhash import _dtypes
 from cuhash._compile._manifest import read_manifest
 from cuhash._compile._modules import CONVERT, map_module, sketch_module
 from cuhash._compile._resolver import Card, from_bundle, jit_target, resolve
+from cuhash._keys import key_type
 from cuhash.arch._matrix import load_matrix
 
-SKETCH = sketch_module(_dtypes.UINT32)
+SKETCH = sketch_module(key_type(_dtypes.UINT32, ()))
 NEW_DRIVER = (13, 9)
 
 
@@ -89,7 +90,7 @@ def test_when_nothing_fits_the_error_has_the_line_to_add(bundle, tmp_path):
     ):
         assert part in str(caught.value)
     with pytest.raises(cuhash.UnsupportedError, match='container = "HashMap", key = "uint32"'):
-        find(bundle, 80, map_module(_dtypes.UINT32, _dtypes.UINT32))
+        find(bundle, 80, map_module(key_type(_dtypes.UINT32, ()), _dtypes.UINT32))
     with pytest.raises(cuhash.UnsupportedError, match="lacks 'atomic_ref'"):
         find(bundle, 80, atomics="atomic_ref")
 

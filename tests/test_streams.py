@@ -1,4 +1,4 @@
-"""Stream order, lifetimes and graph capture. A spinning kernel holds a stream back."""
+"""Stream order and lifetimes. A spinning kernel holds a stream back."""
 
 import time
 import weakref
@@ -208,34 +208,3 @@ def test_the_last_stream_may_be_closed(m):
     assert contents(m) == {1: 2}
     with pytest.raises(ValueError, match="closed"):
         m.insert([1], 2, stream=stream)
-
-
-def test_a_captured_graph_replays_and_reports_a_full_table(torch, atomics):
-    m = cuhash.HashMap("int64", "int64", capacity=250, grow=False, atomics=atomics, device="cuda")
-    keys = torch.arange(100, device="cuda")
-    out = torch.empty_like(keys)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        m.accumulate(keys)
-        m.get(keys, -1, out=out)
-        for waiting in (lambda: m.count(keys), m.check):
-            with pytest.raises(ValueError, match="captured"):
-                waiting()
-    assert len(m) == 0
-    graph.replay()
-    graph.replay()
-    assert out.tolist() == [2] * 100
-    for _ in range(2):
-        keys += 100
-        graph.replay()
-    with pytest.raises(cuhash.CapacityError):
-        m.check()
-    assert len(m) == 250
-
-
-def test_a_growing_map_cannot_be_captured(torch, m):
-    keys = torch.arange(100, device="cuda")
-    with torch.cuda.graph(torch.cuda.CUDAGraph()):
-        keys += 1
-        with pytest.raises(ValueError, match="grow=False"):
-            m.insert(keys, 1)

@@ -2,7 +2,18 @@
 
 from cuhash._arrays._array import Array
 from cuhash._arrays._call import Call, Timeline
-from cuhash._arrays._operands import as_array, as_input, as_like, as_output, as_values, as_writable
+from cuhash._arrays._operands import (
+    Keys,
+    as_array,
+    as_input,
+    as_keys,
+    as_like,
+    as_output,
+    as_values,
+    as_writable,
+    is_array,
+    keys_in,
+)
 from cuhash._arrays._results import Result
 from cuhash._arrays._shortcut import launch_if_plain
 from cuhash._arrays._view import View
@@ -10,11 +21,15 @@ from cuhash._arrays._view import View
 __all__ = [
     "Array",
     "Call",
+    "Keys",
     "Result",
     "Timeline",
     "View",
     "as_array",
     "as_input",
+    "as_keys",
+    "is_array",
+    "keys_in",
     "as_writable",
     "as_output",
     "as_values",

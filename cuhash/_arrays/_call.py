@@ -5,7 +5,7 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,8 +30,9 @@ class Timeline:
         self.converter = converter
         self.lock = threading.Lock()
         self.closed = False
-        # Replays of a captured call happen without the host's knowledge.
-        self.was_captured = False
+        # Set for good by a capture or a ref: replays and users' kernels run without the host's
+        # knowledge.
+        self.has_unseen_work = False
         self.capture_stream: Stream | None = None
         # Where the last call ran, and an event that follows it.
         self.stream: Stream | None = None
@@ -55,6 +56,7 @@ class Call:
     capturing = False
     _pushed = False
     _scratch: tuple[Memory, ...] = ()
+    _temporaries: tuple[Memory, ...] = ()
     # Results that something other than the call's stream will read.
     _awaited: tuple[View, ...] = ()
 
@@ -65,6 +67,8 @@ class Call:
         self.held: list[Any] = []
         self._named_stream = stream is not None
         handle = None if stream is None else _handle_of(stream)
+        if handle is not None and isinstance(stream, Stream):
+            stream = stream.owner
         self._sizes: dict[int, int] = {}
         others: tuple[View, ...] = ()
         for view in views:
@@ -87,7 +91,7 @@ class Call:
         # Inputs that may have work pending on another stream.
         self._others = others
 
-    def __enter__(self) -> "Call":
+    def __enter__(self) -> Self:
         timeline, device = self.timeline, self.device
         timeline.lock.acquire()
         try:
@@ -108,11 +112,11 @@ class Call:
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         try:
+            stream, timeline = self.stream, self.timeline
+            for memory in self._scratch + self._temporaries:
+                stream.release(memory)
             if self.capturing:
                 return
-            stream, timeline = self.stream, self.timeline
-            for memory in self._scratch:
-                stream.release(memory)
             timeline.event = event = stream.finish(self.held, self._sizes)
             timeline.stream = stream
             for view in self._awaited:
@@ -137,7 +141,7 @@ class Call:
                 f"a graph would outlive this {self.timeline.noun}'s memory when it grows: make it "
                 "with grow=False"
             )
-        self.capturing = self.timeline.was_captured = True
+        self.capturing = self.timeline.has_unseen_work = True
         self.timeline.capture_stream = self.stream
 
     def _wait_for_earlier_work(self) -> None:
@@ -165,8 +169,8 @@ class Call:
         if self.capturing:
             raise ValueError(
                 "this call cannot be captured in a graph, because it would allocate or wait. "
-                "Capture only calls on contiguous GPU arrays that need no cast, with out= and "
-                "check=False where the call takes them"
+                "Capture only calls on GPU arrays, with out= and check=False where the call takes "
+                "them"
             )
 
     def allocate(self, nbytes: int, is_optional: bool = False) -> Memory:
@@ -175,10 +179,26 @@ class Call:
         self.held.append(memory)
         return memory
 
+    def duplicate(self, memory: Memory) -> Memory:
+        self.held.append(memory)
+        copy = self.allocate(memory.nbytes)
+        self.stream.copy(copy.address, memory.address, memory.nbytes)
+        return copy
+
+    def temporary(self, nbytes: int) -> Memory:
+        """Memory that lasts as long as the call's work, unless it is released sooner."""
+        self._temporaries += (self._borrow(nbytes, False),)
+        return self._temporaries[-1]
+
     def scratch(self, nbytes: int, is_optional: bool = False) -> int:
-        """The address of memory that lasts as long as the call's work."""
-        self._scratch += (self.allocate(nbytes, is_optional),)
+        """The address of memory that lasts as long as the call's work, or its scratch_scope()."""
+        self._scratch += (self._borrow(nbytes, is_optional),)
         return self._scratch[-1].address
+
+    def _borrow(self, nbytes: int, is_optional: bool) -> Memory:
+        if self.capturing:
+            return self.stream.allocate_in_graph(nbytes)
+        return self.allocate(nbytes, is_optional)
 
     def optional_scratch(self, nbytes: int) -> int:
         """Scratch that only makes the call faster: 0 if it cannot be had at once."""
@@ -203,20 +223,22 @@ class Call:
 
     def download(self, address: int, count: int, dtype: Any) -> np.ndarray[Any, Any]:
         """Waits for the call's work so far."""
-        self.wait_for_replays()
+        self.wait_for_unseen_work()
         copy = np.empty(count, dtype)
         self.stream.download(copy, address)
         return copy
 
-    def wait_for_replays(self) -> None:
+    def wait_for_unseen_work(self) -> None:
         self.refuse_capture()
-        if self.timeline.was_captured:
+        if self.timeline.has_unseen_work:
             self.device.synchronize()
 
     def read(self, view: View, dtype: DType) -> int:
         """The address of the array on the device, contiguous and in `dtype`."""
         if (view.packed_on == self.device.ordinal and view.dtype is dtype) or not view.size:
             return view.address
+        if view.ordinal != self.device.ordinal:
+            self.wait_for_unseen_work()
         packed = self.scratch(view.size * dtype.width)
         if view.ordinal == self.device.ordinal:
             self.convert(view, packed, dtype, to_view=False)
@@ -263,6 +285,8 @@ def _is_closed(stream: Any) -> bool:
 def _handle_of(stream: Any) -> int:
     if _is_closed(stream):
         raise ValueError("the stream is closed")
+    if isinstance(stream, Stream):
+        return stream.handle
     if hasattr(stream, "cuda_stream"):  # torch
         return int(stream.cuda_stream)
     if hasattr(stream, "__cuda_stream__"):

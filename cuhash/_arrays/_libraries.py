@@ -64,6 +64,10 @@ class _Torch(Library):
             return 0 if address % dtype.width else address
         return 0
 
+    def ordinal_of(self, array: Any) -> int:
+        ordinal: int = array.get_device() if array.is_cuda else HOST
+        return ordinal
+
     def current_handle(self, ordinal: int) -> int:
         return self._raw_stream(ordinal) or LEGACY_STREAM
 
@@ -120,6 +124,10 @@ class _CuPy(Library):
             address: int = data.ptr
             return 0 if address % dtype.width else address
         return 0
+
+    def ordinal_of(self, array: Any) -> int:
+        ordinal: int = array.data.device_id
+        return ordinal
 
     def current_handle(self, ordinal: int) -> int:
         return self._cupy.cuda.get_current_stream(ordinal).ptr or LEGACY_STREAM

@@ -1,7 +1,7 @@
 """Checks a call's array arguments, before anything is locked or changed."""
 
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,15 +9,49 @@ from cuhash._arrays import _python_values
 from cuhash._arrays._libraries import LIBRARY_OF_TYPE, NUMPY, example_from, library_of
 from cuhash._arrays._view import Shape, View
 from cuhash._dtypes import DType
+from cuhash._keys import KeyType
 from cuhash._runtime import Device
 
 _BUFFERS = (bytes, bytearray, memoryview)
 
 
-def as_array(array: Any, dtype: DType, role: str) -> View:
-    """An array keeps its own dtype, and Python numbers take this one."""
+class Keys(NamedTuple):
+    """`shape` and `length` count keys, so they leave out the axis of a key's columns."""
+
+    view: View
+    shape: Shape
+    length: int
+
+
+def as_keys(array: Any, key: KeyType) -> Keys:
+    return keys_in(as_input(array, key.dtype, "keys"), key)
+
+
+def keys_in(view: View, key: KeyType) -> Keys:
+    if not key.axes or view.shape == (0,):
+        return Keys(view, view.shape, view.size)
+    if view.shape[-1:] != key.axes:
+        raise ValueError(
+            f"keys have {key.columns} columns, so they need a shape such as (n, {key.columns}), "
+            f"not {tuple(view.shape)}"
+        )
+    return Keys(view, view.shape[:-1], view.size // key.columns)
+
+
+def as_array(array: Any, dtype: DType | None, role: str) -> View:
+    """An array keeps its own dtype. Python numbers take this one, or else one of 64 bits."""
     library = LIBRARY_OF_TYPE.get(type(array)) or library_of(array)
     return library.view(array) if library else NUMPY.view(_to_numpy(array, dtype, role))
+
+
+def is_array(array: Any) -> bool:
+    """False for Python numbers and sequences of them."""
+    return library_of(array) is not None or _converts_itself(array)
+
+
+def _converts_itself(values: Any) -> bool:
+    has_method = hasattr(values, "__array__") and not isinstance(values, np.generic)
+    return has_method or isinstance(values, _BUFFERS)
 
 
 def as_input(array: Any, dtype: DType, role: str) -> View:
@@ -30,11 +64,9 @@ def as_input(array: Any, dtype: DType, role: str) -> View:
     return view
 
 
-def _to_numpy(values: Any, dtype: DType, role: str) -> np.ndarray[Any, Any]:
-    if isinstance(values, _BUFFERS):
-        return np.asarray(memoryview(values))
-    if hasattr(values, "__array__") and not isinstance(values, np.generic):
-        return np.asarray(values)
+def _to_numpy(values: Any, dtype: DType | None, role: str) -> np.ndarray[Any, Any]:
+    if _converts_itself(values):
+        return np.asarray(memoryview(values) if isinstance(values, _BUFFERS) else values)
     return _python_values.to_numpy(values, dtype, role)
 
 

@@ -7,18 +7,19 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from cuhash._dtypes import DType
+from cuhash._dtypes import BOOL, FLOAT64, INT64, UINT64, DType
 
 _INTEGERS = (numbers.Integral, np.bool_)
 _FLOATS = (float, np.floating, ml_dtypes.bfloat16)
 NUMBERS = (int, float, np.number, np.bool_, ml_dtypes.bfloat16)
 
 
-def to_numpy(values: Any, dtype: DType, role: str) -> np.ndarray[Any, Any]:
+def to_numpy(values: Any, dtype: DType | None, role: str) -> np.ndarray[Any, Any]:
     # NumPy's own inference would turn [2**63, -1] into floats.
     items = np.array(values, dtype=object)
     flat = items.ravel().tolist()
     kinds = set(map(type, flat))
+    dtype = dtype or _natural_dtype(flat, kinds)
     for kind in kinds:
         if issubclass(kind, _FLOATS) and not dtype.is_float:
             raise TypeError(
@@ -35,10 +36,17 @@ def to_numpy(values: Any, dtype: DType, role: str) -> np.ndarray[Any, Any]:
     return convert(flat, dtype, role).reshape(items.shape)
 
 
+def _natural_dtype(flat: list[Any], kinds: set[type]) -> DType:
+    if not all(issubclass(kind, _INTEGERS) for kind in kinds):
+        return FLOAT64
+    if kinds and kinds <= {bool, np.bool_}:
+        return BOOL
+    return UINT64 if max(map(int, flat), default=0) >> 63 > 0 else INT64
+
+
 def _to_integers(flat: list[int], dtype: DType, role: str) -> np.ndarray[Any, Any]:
-    limits = np.iinfo(dtype.numpy)
     for extreme in (min(flat, default=0), max(flat, default=0)):
-        if not limits.min <= extreme <= limits.max:
+        if not dtype.plain_integers.start <= extreme < 1 << dtype.digits:
             raise _does_not_fit(extreme, dtype, role)
     return np.array(flat, dtype.numpy)
 

@@ -4,16 +4,24 @@ from typing import Any
 
 from cuhash._arrays._array import OWN, Array
 from cuhash._arrays._call import Call
+from cuhash._arrays._operands import Keys
 from cuhash._arrays._view import Shape, View
 from cuhash._dtypes import DType
 from cuhash._runtime import HOST
 
 
 class Result:
-    """A kernel writes to `address`, and deliver() then returns the array."""
+    """A kernel writes to `address`, and deliver() then returns the array.
 
-    def __init__(self, call: Call, array: Any, view: View, *inputs: Any) -> None:
+    With `in_one_pass`, a row of `inputs` is not read again once its own result is written.
+    """
+
+    def __init__(
+        self, call: Call, array: Any, view: View, *inputs: Any, in_one_pass: bool = True
+    ) -> None:
         self._call, self._array, self._view = call, array, view
+        if view.ordinal == HOST:
+            call.refuse_capture()
         if view.stream != call.stream.handle:
             call.publish(view)
         self.address = start = view.address
@@ -23,7 +31,7 @@ class Result:
                 type(source) is View
                 and source.address - view.nbytes < start < source.address + source.nbytes
                 # Each row may overwrite itself, but no row that is yet to be read.
-                and (source.address, source.nbytes, source.size) != (start, view.nbytes, view.size)
+                and not (in_one_pass and _same_rows(source, view))
             ):
                 in_place = False
         if not in_place and view.size:
@@ -41,7 +49,27 @@ class Result:
         # The library's allocator knows the stream, so the array need not be held.
         return cls(call, array, library.view(array))
 
+    @classmethod
+    def for_keys(
+        cls,
+        call: Call,
+        out: Any,
+        view: View | None,
+        dtype: DType,
+        keys: Keys,
+        values: View | int = 0,
+        in_one_pass: bool = True,
+    ) -> "Result":
+        """One for each key: in `out`, whose view that is, or else in a new array."""
+        if view is None:
+            return cls.new(call, keys.view, keys.shape, dtype)
+        return cls(call, out, view, keys.view, values, in_one_pass=in_one_pass)
+
     def deliver(self) -> Any:
         if self.address != self._view.address:
             self._call.write_back(self._view, self.address)
         return self._array
+
+
+def _same_rows(one: View, other: View) -> bool:
+    return (one.address, one.nbytes, one.size) == (other.address, other.nbytes, other.size)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cuhash._dtypes import DType
-from cuhash._runtime import LEGACY_STREAM, Device, Stream
+from cuhash._runtime import HOST, LEGACY_STREAM, Device, Stream
 
 Shape = tuple[int, ...]
 
@@ -21,6 +21,10 @@ class Library(ABC):
         """The address of a writable array that kernels on that GPU can use as it is, else 0. It is
         also 0 in a library with no current stream."""
         return 0
+
+    def ordinal_of(self, array: Any) -> int:
+        """The GPU to ask packed_address() about, or HOST."""
+        return HOST
 
     def current_handle(self, ordinal: int) -> int:
         return LEGACY_STREAM

@@ -10,31 +10,16 @@ from typing import NamedTuple
 
 from cuhash import _settings
 from cuhash._compile import _cache
+from cuhash._compile._coverage import specs_of
 from cuhash._compile._manifest import Entry, Manifest, existing_manifest, write_bundle
-from cuhash._compile._modules import (
-    CONVERT,
-    MAP_PARTS,
-    ModuleSpec,
-    map_module,
-    map_part,
-    scatter_module,
-    sketch_module,
-    sources_digest,
-)
+from cuhash._compile._modules import ModuleSpec, sources_digest
 from cuhash._compile._nvrtc import GpuBuild
 from cuhash._compile._toolchains import installed_nvrtcs
 from cuhash._errors import FormatError, MatrixError, UnsupportedError
 from cuhash.arch._matrix import Matrix
-from cuhash.arch._matrix_modules import ContainerModule, SourceModule
 from cuhash.arch._planner import Plan
 
 Progress = Callable[[int, int], object]
-
-_SPEC_OF_CONTAINER: dict[str, Callable[..., ModuleSpec]] = {
-    "hashmap": map_module,
-    "hyperloglog": sketch_module,
-    "atomics": scatter_module,
-}
 
 
 class BuildReport(NamedTuple):
@@ -68,15 +53,9 @@ def build_bundle(
     write_bundle(folder, sources_digest(), {entry: image for entry, image, _ in results})
     compiled = sum(was_compiled for _, _, was_compiled in results)
     built = {build.spec.name for build in builds}
-    unbuilt = [name for module in matrix.modules if (name := _spec(module).name) not in built]
+    names = (specs_of(module)[0].name for module in matrix.modules)
+    unbuilt = [name for name in names if name not in built]
     return BuildReport(folder, compiled, len(results) - compiled, tuple(unbuilt))
-
-
-def _spec(module: ContainerModule | SourceModule) -> ModuleSpec:
-    if isinstance(module, ContainerModule):
-        return _SPEC_OF_CONTAINER[module.container](*module.dtypes)
-    include = (module.source.parent, *module.include)
-    return ModuleSpec(module.name, module.source, module.defines, include, module.fast_math)
 
 
 def _builds(matrix: Matrix, plan: Plan) -> list[GpuBuild]:
@@ -86,21 +65,15 @@ def _builds(matrix: Matrix, plan: Plan) -> list[GpuBuild]:
     nvrtcs = {str(nvrtc): nvrtc for nvrtc in installed_nvrtcs().values()}
     builds = []
     for module in matrix.modules:
-        spec = _spec(module)
-        _check_paths(matrix, spec)
+        specs = specs_of(module)
+        _check_paths(matrix, specs[0])
         for planned in plan.targets:
             if planned.tier not in module.tiers:
                 continue
             target, nvrtc = planned.target, nvrtcs[str(planned.nvrtc)]
-            specs = [spec]
-            if isinstance(module, ContainerModule) and module.container == "hashmap":
-                specs += [map_part(spec, part) for part in MAP_PARTS]
-            builds += [
-                GpuBuild(s, atomics, target, nvrtc) for s in specs for atomics in planned.atomics
-            ]
-            # Any call on a container may have to pack or cast an array.
-            if isinstance(module, ContainerModule):
-                builds.append(GpuBuild(CONVERT, "cas", target, nvrtc))
+            for spec in specs:
+                strategies = planned.atomics if spec.uses_atomics else ("cas",)
+                builds += [GpuBuild(spec, atomics, target, nvrtc) for atomics in strategies]
     if not builds:
         raise MatrixError(
             f"{matrix.path}: modules: none is for any of the targets. Add a [[modules]], or a "

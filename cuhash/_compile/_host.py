@@ -57,19 +57,25 @@ class HostBuild:
         )
 
     def run(self) -> bytes:
-        includes = [f"-I{directory}" for directory in (SOURCES, *self._headers().directories)]
+        folders = (*self.spec.include, SOURCES, *self._headers().directories)
+        includes = [f"-I{directory}" for directory in folders]
         with tempfile.TemporaryDirectory() as folder:
-            library = Path(folder) / "module.so"
+            library, source = Path(folder) / "module.so", self.spec.source
+            if self.spec.text is not None:
+                source = Path(folder) / f"{source.stem}.cu"
+                source.write_text(self.spec.text, encoding="utf-8")
             compiler = subprocess.run(
-                [*self._command(), *includes, self.spec.source, "-o", library],
+                [*self._command(), *includes, source, "-o", library],
                 capture_output=True,
                 text=True,
                 errors="replace",
             )
             if compiler.returncode != 0 or not library.exists():
+                advice = f"If it is not a working C++17 compiler, {_INSTALL}."
+                if self.spec.text is not None:
+                    advice = "The CPU device has no shared memory, barriers or warp functions."
                 raise CompileError(
-                    f"{self.compiler[0]} could not build {self.spec.name}. If it is not a working "
-                    f"C++17 compiler, {_INSTALL}.",
+                    f"{self.compiler[0]} could not build {self.spec.name}. {advice}",
                     compiler.stderr,
                 )
             return library.read_bytes()

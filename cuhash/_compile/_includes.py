@@ -14,7 +14,7 @@ _INCLUDE = re.compile(
 )
 
 
-def digest_with_headers(source: Path, directories: Sequence[Path]) -> str:
+def digest_with_headers(source: Path, source_text: str, directories: Sequence[Path]) -> str:
     """Covers contents and the names they are included by, so moving a project changes nothing.
 
     Headers outside `directories` are the toolkit's, which its version stands for.
@@ -24,7 +24,7 @@ def digest_with_headers(source: Path, directories: Sequence[Path]) -> str:
     pending = [source]
     while pending:
         file = pending.pop()
-        text = file.read_bytes()
+        text = source_text.encode() if file is source else file.read_bytes()
         digest.update(hashlib.sha256(text).digest())
         for quoted, angled, macro in _INCLUDE.findall(text):
             if macro:  # only the preprocessor knows which file that is, so always rebuild

@@ -1,4 +1,5 @@
-"""What there is to compile. Python passes -D values from the dtype table and writes no source."""
+"""What there is to compile. Python passes -D values from the dtype table and writes no
+kernel."""
 
 import functools
 import hashlib
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from cuhash._compile._includes import digest_with_headers
 from cuhash._dtypes import DType
+from cuhash._keys import KeyType
 from cuhash._resources import SOURCES
 
 
@@ -21,6 +23,8 @@ class ModuleSpec:
     include: tuple[Path, ...] = ()
     fast_math: bool = False
     uses_atomics: bool = True
+    # A user's kernel is this text, and `source` only names it.
+    text: str | None = None
     # For messages: what a user calls it, and how a matrix asks for it.
     title: str = field(default="", compare=False)
     matrix_lines: str = field(default="", compare=False)
@@ -33,10 +37,17 @@ class ModuleSpec:
     def needs_toolkit(self, atomics: str) -> bool:
         return bool(self.include) or (self.uses_atomics and atomics == "atomic_ref")
 
+    def read(self) -> str:
+        return read_source(self.source) if self.text is None else self.text
+
     def digest(self) -> str:
         if not self.include:
             return sources_digest()
-        return digest_with_headers(self.source, (*self.include, SOURCES))
+        return digest_with_headers(self.source, self.read(), (*self.include, SOURCES))
+
+
+def read_source(file: Path) -> str:
+    return file.read_text(encoding="utf-8-sig", errors="replace")
 
 
 # The kernels of a map that only large batches need. Each is built when it is first used.
@@ -51,15 +62,31 @@ CONVERT = ModuleSpec(
 )
 
 
+CELLS = ModuleSpec(
+    "cuhash.cells",
+    SOURCES / "kernels" / "cells.cu",
+    uses_atomics=False,
+    title="scan kernel",
+    matrix_lines='container = "functions" or "KeyIndex"',
+)
+
+GROUPS = ModuleSpec(
+    "cuhash.groups",
+    SOURCES / "kernels" / "groups.cu",
+    title="grouping kernel",
+    matrix_lines='container = "functions" or "MultiMap"',
+)
+
+
 @functools.cache
-def map_module(key: DType, value: DType) -> ModuleSpec:
-    key_type = _without_sign(key)
+def map_module(key: KeyType, value: DType) -> ModuleSpec:
+    name, defines, lines = _key_options(key, _without_sign(key.dtype))
     return ModuleSpec(
-        f"cuhash.map.{key_type}.{value.c_type}",
+        f"cuhash.map.{name}.{value.c_type}",
         SOURCES / "kernels" / "map.cu",
-        (f"CUHASH_KEY={key_type}", f"CUHASH_VALUE={value.c_type}"),
+        (*defines, f"CUHASH_VALUE={value.c_type}"),
         title=f"HashMap({key}, {value})",
-        matrix_lines=f'container = "HashMap", key = "{key}", value = "{value}"',
+        matrix_lines=f'container = "HashMap", {lines}, value = "{value}"',
     )
 
 
@@ -69,17 +96,33 @@ def map_part(core: ModuleSpec, part: str) -> ModuleSpec:
     return replace(core, name=name, source=source)
 
 
+def bulk_parts(key: KeyType) -> tuple[str, ...]:
+    """A wide key fits in no record and no slot of shared memory, so it goes direct."""
+    return () if key.is_wide else MAP_PARTS
+
+
 @functools.cache
-def sketch_module(key: DType) -> ModuleSpec:
+def sketch_module(key: KeyType) -> ModuleSpec:
     # A narrow key is widened before it is hashed, so its sign matters.
-    key_type = key.c_type if key.width < 4 else _without_sign(key)
-    return ModuleSpec(
-        f"cuhash.hyperloglog.{key_type}",
-        SOURCES / "kernels" / "hyperloglog.cu",
-        (f"CUHASH_KEY={key_type}",),
-        title=f"HyperLogLog({key})",
-        matrix_lines=f'container = "HyperLogLog", key = "{key}"',
+    dtype = key.dtype
+    name, defines, lines = _key_options(
+        key, dtype.c_type if dtype.width < 4 else _without_sign(dtype)
     )
+    return ModuleSpec(
+        f"cuhash.hyperloglog.{name}",
+        SOURCES / "kernels" / "hyperloglog.cu",
+        defines,
+        title=f"HyperLogLog({key})",
+        matrix_lines=f'container = "HyperLogLog", {lines}',
+    )
+
+
+def _key_options(key: KeyType, c_type: str) -> tuple[str, tuple[str, ...], str]:
+    """Its part of a module's name, its defines, and its lines in a matrix."""
+    defines = (f"CUHASH_KEY={c_type}", f"CUHASH_COLUMNS={key.columns}")
+    if key.columns == 1:
+        return c_type, defines, f'key = "{key.dtype}"'
+    return f"{c_type}x{key.columns}", defines, f'key = "{key.dtype}", columns = {key.columns}'
 
 
 @functools.cache

@@ -40,7 +40,7 @@ class GpuBuild:
         locations = {"name": str(self.spec.source), "include_path": list(map(str, includes))}
         request = {
             "library": str(self.nvrtc.library),
-            "text": self.spec.source.read_text(encoding="utf-8-sig", errors="replace"),
+            "text": self.spec.read(),
             "ptx": self.target.is_ptx,
             "options": self._options() | locations,
         }

@@ -63,7 +63,9 @@ def resolve(
         f"The cache has no {spec.title} for {card}, and no bundle is set. Run `cuhash build --arch "
         f"{dotted(card.capability)} --out DIR`, and set CUHASH_BUNDLE=DIR."
     )
-    if bundle:
+    if spec.text is not None:
+        miss = UnsupportedError(f"The cache has no {spec.title} for {card}.")
+    elif bundle:
         try:
             return from_bundle(bundle, card, spec.name, atomics, spec)
         except (UnsupportedError, FormatError) as error:

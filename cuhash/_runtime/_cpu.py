@@ -1,6 +1,7 @@
 """The CPU device. Work runs before the call that queues it returns, so streams have no effect."""
 
 import ctypes
+import math
 import os
 import tempfile
 import threading
@@ -10,7 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from cuhash._runtime._interface import HOST, LEGACY_STREAM, Device, Kernel, Memory, Stream
+from cuhash._runtime._interface import (
+    HOST,
+    LEGACY_STREAM,
+    Device,
+    Grid,
+    Kernel,
+    Memory,
+    Stream,
+    UserKernel,
+)
 
 _ALIGNMENT = 256
 
@@ -47,6 +57,15 @@ class CpuDevice(Device):
 
     def kernel(self, code: ctypes.CDLL, name: str, shared_bytes: int) -> Kernel:
         return _CpuKernel(self, code, name, shared_bytes)
+
+    def user_kernel(self, code: ctypes.CDLL, name: str) -> UserKernel | None:
+        runner = self.kernel(code, "cuhash_run_threads", 0)
+
+        def launch(stream: Stream, grid: Grid, arguments: tuple[int, ...]) -> None:
+            words = np.array([*grid.blocks, *grid.threads, *arguments], np.int64)
+            runner.launch_blocks(stream, math.prod(grid.blocks), (words.ctypes.data,))
+
+        return launch if hasattr(code, name) else None
 
     def synchronize(self) -> None:
         pass

@@ -1,5 +1,6 @@
 """A CUDA device, on its primary context, which is the one that every array library uses."""
 
+import math
 import threading
 from typing import Any
 
@@ -14,9 +15,11 @@ from cuhash._runtime._interface import (
     LEGACY_STREAM,
     PER_THREAD_STREAM,
     Device,
+    Grid,
     Kernel,
     Memory,
     Stream,
+    UserKernel,
 )
 from cuhash.arch._capabilities import dotted
 
@@ -61,8 +64,8 @@ class CudaDevice(Device):
         # Memory that is simply dropped is freed here: the stream that allocated it may be gone.
         self.freeing_stream = gpu.create_stream()
         self._streams: dict[Any, _CudaStream] = {}
-        self._has_pool = gpu.properties.memory_pools_supported
-        if not self._has_pool:
+        self.has_pool = gpu.properties.memory_pools_supported
+        if not self.has_pool:
             self.allocator = gpu.memory_resource
             return
         self.allocator = core.DeviceMemoryResource(gpu, core.DeviceMemoryResourceOptions())
@@ -104,6 +107,35 @@ class CudaDevice(Device):
     def kernel(self, code: Any, name: str, shared_bytes: int) -> Kernel:
         return _CudaKernel(self, code.get_kernel(name), shared_bytes)
 
+    def user_kernel(self, code: Any, name: str) -> UserKernel | None:
+        try:
+            kernel = code.get_kernel(name)
+        except Exception as error:  # cuda.core's CUDAError is private
+            if "NOT_FOUND" not in str(error):
+                raise
+            return None
+        most_threads = kernel.attributes.max_threads_per_block
+        most_bytes = self.shared_memory - kernel.attributes.shared_size_bytes
+        self.allow_shared_memory(kernel, most_bytes)
+
+        def launch(stream: Any, grid: Grid, arguments: tuple[int, ...]) -> None:
+            if math.prod(grid.threads) > most_threads or grid.shared_bytes > most_bytes:
+                raise ValueError(
+                    f"a block of {name} on {self.name} has at most {most_threads} threads and "
+                    f"{most_bytes:,} bytes of dynamic shared memory"
+                )
+            config = core.LaunchConfig(
+                grid=grid.blocks, block=grid.threads, shmem_size=grid.shared_bytes
+            )
+            # The driver copies as many of each integer's low bytes as its parameter has.
+            core.launch(stream.core, config, kernel, *arguments)
+
+        return launch
+
+    def allow_shared_memory(self, kernel: Any, nbytes: int) -> None:
+        limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        check(driver.cuKernelSetAttribute(limit, nbytes, kernel.handle, self.ordinal))
+
     def synchronize(self) -> None:
         check(driver.cuCtxSynchronize())
 
@@ -114,7 +146,7 @@ class CudaDevice(Device):
 
     def _trim_pool(self) -> None:
         self.freeing_stream.sync()
-        if self._has_pool:
+        if self.has_pool:
             check(driver.cuMemPoolTrimTo(self.allocator.handle, 0))
 
 
@@ -129,21 +161,33 @@ class _CudaStream(Stream):
         device = self._device
         if nbytes > device.total_memory:
             raise device.out_of_memory(nbytes)
-        buffer = self._try_allocate(nbytes)
+        buffer = self._try_allocate(device.allocator, nbytes)
         if buffer is None and not is_optional:
             # Finished work may be holding the memory.
             device.return_memory(self)
-            buffer = self._try_allocate(nbytes)
+            buffer = self._try_allocate(device.allocator, nbytes)
         if buffer is None:
             raise device.out_of_memory(nbytes)
         buffer.set_deallocation_stream(device.freeing_stream)
         return Memory(int(buffer.handle), nbytes, buffer)
 
-    def _try_allocate(self, nbytes: int) -> Any:
+    def allocate_in_graph(self, nbytes: int) -> Memory:
+        device = self._device
+        if not device.has_pool:
+            raise UnsupportedError(
+                f"This call needs scratch memory, which a graph cannot have on {device.name}. Make "
+                "it outside the capture."
+            )
+        buffer = self._try_allocate(core.GraphMemoryResource(device.gpu), nbytes)
+        if buffer is None:
+            raise device.out_of_memory(nbytes)
+        return Memory(int(buffer.handle), nbytes, buffer)
+
+    def _try_allocate(self, allocator: Any, nbytes: int) -> Any:
         # Whole words, since an atomic on the last byte takes the word that it is in.
         rounded = max(nbytes + -nbytes % 4, 4)
         try:
-            return self._device.allocator.allocate(rounded, stream=self.core)
+            return allocator.allocate(rounded, stream=self.core)
         except Exception as error:  # cuda.core's CUDAError is private
             if Result.CUDA_ERROR_OUT_OF_MEMORY.name not in str(error):
                 raise
@@ -153,10 +197,12 @@ class _CudaStream(Stream):
         memory.owner.close(self.core)
 
     def zero(self, address: int, nbytes: int) -> None:
-        check(driver.cuMemsetD8Async(address, 0, nbytes, self.raw))
+        if nbytes:
+            check(driver.cuMemsetD8Async(address, 0, nbytes, self.raw))
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
-        check(driver.cuMemcpyAsync(target, source, nbytes, self.raw))
+        if nbytes:
+            check(driver.cuMemcpyAsync(target, source, nbytes, self.raw))
 
     def upload(self, target: int, source: np.ndarray[Any, Any]) -> None:
         super().upload(target, source)
@@ -192,14 +238,7 @@ class _CudaKernel(Kernel):
         properties = device.gpu.properties
         if shared_bytes > properties.max_shared_memory_per_block:
             # Always the most, since other launches of this kernel share the setting.
-            check(
-                driver.cuKernelSetAttribute(
-                    driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                    device.shared_memory,
-                    kernel.handle,
-                    device.ordinal,
-                )
-            )
+            device.allow_shared_memory(kernel, device.shared_memory)
         resident = kernel.occupancy.max_active_blocks_per_multiprocessor(
             self._threads, shared_bytes
         )

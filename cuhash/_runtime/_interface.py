@@ -2,8 +2,8 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,9 +39,13 @@ class Stream(ABC):
     def allocate(self, nbytes: int, is_optional: bool = False) -> Memory:
         """Unless it `is_optional`, it waits for memory that finished work may free."""
 
+    def allocate_in_graph(self, nbytes: int) -> Memory:
+        """While capturing: memory that each replay takes. release() must be captured too."""
+        return self.allocate(nbytes)
+
     @abstractmethod
     def release(self, memory: Memory) -> None:
-        """Frees it once the work queued so far is done."""
+        """Frees it once the work queued so far is done, unless it has been released before."""
 
     @abstractmethod
     def zero(self, address: int, nbytes: int) -> None: ...
@@ -88,6 +92,16 @@ class Kernel(ABC):
         """Starts that many blocks, in order, or fewer where each must loop over several."""
 
 
+class Grid(NamedTuple):
+    blocks: tuple[int, ...]
+    threads: tuple[int, ...]
+    shared_bytes: int
+
+
+# Takes each argument's bits as a signed 64-bit integer.
+UserKernel = Callable[[Stream, Grid, tuple[int, ...]], None]
+
+
 class Device(ABC):
     name: str
     ordinal: int
@@ -127,6 +141,10 @@ class Device(ABC):
     @abstractmethod
     def kernel(self, code: Any, name: str, shared_bytes: int) -> Kernel:
         """An entry point of what load() returned."""
+
+    @abstractmethod
+    def user_kernel(self, code: Any, name: str) -> UserKernel | None:
+        """None if `code`, which includes kernels/user_kernel.cuh, has no such entry point."""
 
     @abstractmethod
     def synchronize(self) -> None:

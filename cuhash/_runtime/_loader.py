@@ -7,7 +7,7 @@ from cuhash import _settings
 from cuhash._compile._manifest import Manifest
 from cuhash._compile._modules import ModuleSpec
 from cuhash._compile._resolver import resolve, wanted_atomics
-from cuhash._runtime._interface import Device, Kernel
+from cuhash._runtime._interface import Device, Kernel, UserKernel
 from cuhash.arch._matrix import load_matrix
 
 # With the matrix, the bundle and the strategy, these decide which image is loaded.
@@ -40,6 +40,9 @@ class Module:
             self._kernels[name, shared_bytes] = kernel
         return kernel
 
+    def user_kernel(self, name: str) -> UserKernel | None:
+        return self._device.user_kernel(self._code, name)
+
 
 _lock = threading.Lock()
 _modules: dict[Any, Module] = {}
@@ -48,7 +51,8 @@ _modules: dict[Any, Module] = {}
 def load_module(device: Device, spec: ModuleSpec, atomics: str, bundle: Manifest | None) -> Module:
     atomics, matrix = wanted_atomics(atomics), load_matrix()
     settings = (_settings.jit_allowed(), *map(_settings.text, _DECIDING))
-    key = (device, spec, atomics, matrix, bundle, settings)
+    # A user's headers may change while the process runs.
+    key = (device, spec, spec.text and spec.digest(), atomics, matrix, bundle, settings)
     module = _modules.get(key)
     if module is not None:
         return module

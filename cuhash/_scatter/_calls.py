@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuhash._arrays import Call, Result, Timeline, View
+from cuhash._compile._modules import scatter_module
 from cuhash._dtypes import INT32, INT64, DType
+from cuhash._loading import shared_loader
 from cuhash._runtime import Device, Module, device_at, get_device
 from cuhash._scatter._launches import Cells, Launcher
-from cuhash._scatter._modules import modules_for
 from cuhash._scatter._shortcut import reduce_if_plain
 from cuhash._scatter._updates import Updates, as_signed
 
@@ -46,9 +47,10 @@ def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any
     target, out_view = updates.target, None if out is None else updates.as_output(out)
     gpu = updates.gpu(out_view) if device is None else None
     opened = get_device(device) if gpu is None else device_at(gpu)
-    module, converter = modules_for(opened, target.dtype, atomics, bundle)
+    loader = shared_loader(opened, atomics, bundle)
+    module = loader(scatter_module(target.dtype))
     in_place = _can_update_in_place(target, opened)
-    timeline = Timeline(opened, "call", True, converter)
+    timeline = Timeline(opened, "call", True, loader.converter)
     turn = _IN_PLACE if in_place else _COPYING
     with turn, Call(timeline, stream, *updates.views, out_view) as call:
         index_dtype = INT32 if INT32.holds_all_of(updates.indices.dtype) else INT64

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from cuhash._arrays import Call
 from cuhash._dtypes import REDUCTIONS, DType
-from cuhash._runtime import Module, Stream
+from cuhash._runtime import Kernel, Module
 from cuhash._scatter._updates import Updates
 from cuhash.arch import Target
 from cuhash.arch._capabilities import atomic_support
@@ -50,18 +50,8 @@ class Cells(NamedTuple):
         return is_even and self.column_stride == 1
 
 
-def launch_reduce(
-    module: Module,
-    stream: Stream,
-    dtype: DType,
-    op: str,
-    count: int,
-    arguments: tuple[int, ...],
-    partials: int,
-) -> None:
-    """`arguments` are the kernels' SCATTER_PARAMETERS."""
-    kernel = module.kernel("scatter_reduce", _CACHE_SLOTS * (_TAG_BYTES + max(dtype.width, WORD)))
-    kernel.launch(stream, count, (*arguments, REDUCTIONS.index(op), partials))
+def reduce_kernel(module: Module, dtype: DType) -> Kernel:
+    return module.kernel("scatter_reduce", _CACHE_SLOTS * (_TAG_BYTES + max(dtype.width, WORD)))
 
 
 class Launcher:
@@ -91,8 +81,9 @@ class Launcher:
         self._reduce(op, values, 0)
 
     def _reduce(self, op: str, values: Values, partials: int) -> None:
-        stream, dtype, arguments = self._call.stream, self._cells.dtype, (*self._common, *values)
-        launch_reduce(self._module, stream, dtype, op, self._count, arguments, partials)
+        arguments = (*self._common, *values, REDUCTIONS.index(op), partials)
+        kernel = reduce_kernel(self._module, self._cells.dtype)
+        kernel.launch(self._call.stream, self._count, arguments)
 
     def _reduce_in_words(self, op: str, values: Values, lowest: int, span: int) -> bool:
         cells, call = self._cells, self._call

@@ -1,51 +1,76 @@
 """The commonest scatter, without the general machinery, which costs more than its launch."""
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 from cuhash._arrays._libraries import LIBRARY_OF_TYPE
-from cuhash._dtypes import INT32, INT64
-from cuhash._runtime import device_at
-from cuhash._scatter._launches import WORD, launch_reduce
-from cuhash._scatter._modules import modules_for
+from cuhash._compile._modules import scatter_module
+from cuhash._dtypes import INT32, INT64, OF_ARRAY, REDUCTIONS, DType
+from cuhash._loading import deciding_settings, shared_loader
+from cuhash._runtime import HOST, Device, Kernel, device_at
+from cuhash._scatter._launches import WORD, reduce_kernel
+
+
+class _Plan(NamedTuple):
+    device: Device
+    kernel: Kernel
+    dtype: DType
+    index_dtype: DType
+    op: int
 
 
 def reduce_if_plain(op: str, target: Any, indices: Any, values: Any, atomics: str) -> bool:
     """Reduces without checking the indices, if these are three separate packed GPU arrays of one
     library, so that there is no error to raise, nothing to convert and no stream to wait for."""
-    library = LIBRARY_OF_TYPE.get(type(target))
-    if not (
-        library and library.has_current_stream and type(target) is type(indices) is type(values)
-    ):
+    kind = type(target)
+    library = LIBRARY_OF_TYPE.get(kind)
+    if library is None or not kind is type(indices) is type(values) or type(atomics) is not str:
         return False
-    cells = library.view(target)
-    dtype, ordinal = cells.dtype, cells.ordinal
+    ordinal = library.ordinal_of(target)
+    plan = ordinal != HOST and _plan(
+        op, target.dtype, indices.dtype, ordinal, atomics, deciding_settings()
+    )
+    if not plan:
+        return False
+    device, kernel, dtype, index_dtype, op_number = plan
+    cells = library.packed_address(target, dtype, ordinal)
     source = library.packed_address(values, dtype, ordinal)
-    if not (source and cells.packed_on == ordinal and cells.writable and len(cells.shape) == 1):
-        return False
-    index_dtype = INT64 if indices.itemsize == INT64.width else INT32
     chosen = library.packed_address(indices, index_dtype, ordinal)
+    if not (cells and source and chosen and target.ndim == 1 and indices.shape == values.shape):
+        return False
+    cell_bytes, value_bytes = target.nbytes, values.nbytes
+    count = value_bytes // dtype.width
+    index_bytes = count * index_dtype.width
     if (
-        not chosen
-        or indices.shape != values.shape
-        or dtype.width < WORD
-        or op not in dtype.reductions
+        not (count and cell_bytes)
+        or chosen - cell_bytes < cells < chosen + index_bytes
+        or source - cell_bytes < cells < source + value_bytes
     ):
         return False
-    count = values.nbytes // dtype.width
-    inputs = ((chosen, count * index_dtype.width), (source, count * dtype.width))
-    for address, nbytes in inputs:
-        if not nbytes or address - cells.nbytes < cells.address < address + nbytes:
-            return False
-    device = device_at(ordinal)
-    module = modules_for(device, dtype, atomics, None).scatter
-    arguments = (cells.address, cells.size, 1, 1, 1, chosen, index_dtype.width, count, source, 1, 0)
+    rows, width = cell_bytes // dtype.width, index_dtype.width
     pushed = device.activate()
     try:
-        stream = device.stream(cells.stream or 0, cells.stream_owner)
-        launch_reduce(module, stream, dtype, op, count, arguments, 0)
+        stream = device.stream(library.current_handle(ordinal))
+        kernel.launch(
+            stream, count, (cells, rows, 1, 1, 1, chosen, width, count, source, 1, 0, op_number, 0)
+        )
         if not stream.is_capturing():
-            stream.finish([target, indices, values], dict(inputs) | {cells.address: cells.nbytes})
+            sizes = {chosen: index_bytes, source: value_bytes, cells: cell_bytes}
+            stream.finish([target, indices, values], sizes)
     finally:
         if pushed:
             device.deactivate()
     return True
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(
+    op: str, library_dtype: Any, index_type: Any, ordinal: int, atomics: str, _settings: Any
+) -> _Plan | None:
+    dtype, index_dtype = OF_ARRAY[library_dtype], OF_ARRAY[index_type]
+    if dtype.width < WORD or op not in dtype.reductions or index_dtype not in (INT32, INT64):
+        return None
+    device = device_at(ordinal)
+    module = shared_loader(device, atomics, None)(scatter_module(dtype))
+    with device.active():
+        return _Plan(device, reduce_kernel(module, dtype), dtype, index_dtype, REDUCTIONS.index(op))

@@ -1,8 +1,28 @@
-"""The table that the keyed containers share: its layout, its paths, and when it grows."""
+"""The table that keyed containers and functions share: its layout, its paths and its growth, and
+the ids and groups that are built on it."""
 
-from cuhash._table._layout import DEFAULT_MAX_LOAD, Layout
-from cuhash._table._paths import PATHS, fewest_lookups
-from cuhash._table._slots import Rows, Settings
+from cuhash._table._cells import fill, take_keys
+from cuhash._table._groups import ROW_NUMBERS, Groups
+from cuhash._table._keeping import write_keeping
+from cuhash._table._layout import DEFAULT_MAX_LOAD
+from cuhash._table._numbering import Numbering
+from cuhash._table._options import Options, open_table
+from cuhash._table._slots import Rows, starts_from_zero
 from cuhash._table._table import Table
+from cuhash._table._temporary import temporary_table
 
-__all__ = ["DEFAULT_MAX_LOAD", "PATHS", "Layout", "Rows", "Settings", "Table", "fewest_lookups"]
+__all__ = [
+    "DEFAULT_MAX_LOAD",
+    "ROW_NUMBERS",
+    "Groups",
+    "Numbering",
+    "Options",
+    "Rows",
+    "Table",
+    "fill",
+    "open_table",
+    "starts_from_zero",
+    "take_keys",
+    "temporary_table",
+    "write_keeping",
+]

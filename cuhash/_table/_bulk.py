@@ -21,7 +21,6 @@ from cuhash._table._slots import (
     WRITES,
     Rows,
     Slots,
-    Values,
     leftovers_bytes,
 )
 
@@ -38,6 +37,17 @@ _NO_LEFTOVERS = (0,) * 7
 
 def write(call: Call, slots: Slots, rows: Rows, limit: int, is_empty: bool, give_up: bool) -> None:
     """With `give_up` the table's contents are undefined after a refusal."""
+    if rows.is_new:
+        call.stream.zero(rows.is_new, rows.length)
+    if rows.is_new or rows.only or not slots.settings.bulk_parts:
+        can_combine = slots.settings.bulk_parts and not (rows.is_new or call.capturing)
+        if can_combine and _paths.is_worth_combining(rows):
+            _write_combined(
+                call, slots, rows, limit, ALWAYS, give_up, (rows.only, *_NO_LEFTOVERS[1:])
+            )
+        else:
+            slots.write(call, rows, limit)
+        return
     route = None
     if rows.length >= _paths.fewest_writes(slots.settings.path, rows.how) and not call.capturing:
         # A trial keeps a copy of the table, which is scratch too.
@@ -104,7 +114,7 @@ def _write_combined(
 ) -> None:
     # Twice a small table is room for every key that it can hold.
     shared = min(call.device.shared_memory, 2 * SEGMENT_BYTES * slots.layout.segments)
-    module, work = slots.settings.parts["map_combined"](), rows.length // 4
+    module, work = slots.settings.part("map_combined"), rows.length // 4
     options = (limit, when, shared // BUCKET_BYTES, int(give_up))
     array, _, scalar = rows.values
     if rows.how == "add" and rows.from_zero and not (array or leftovers[0] or rows.length >> 32):
@@ -186,8 +196,8 @@ def _route(
         slots.routes[key] = choose(Chooser(call.device, slots.settings, slots.layout), *batch)
     route: Route | None = slots.routes[key]
     # Before anything is launched, so that a failure to compile leaves no write half done.
-    for load in slots.settings.parts.values() if route else ():
-        load()
+    for part in slots.settings.bulk_parts if route else ():
+        slots.settings.part(part)
     return route
 
 
@@ -195,13 +205,13 @@ def _sample(call: Call, slots: Slots, rows: Rows, repeats: float) -> bool:
     """False if partitioning is forced. Such a table never counts as skewed."""
     if slots.settings.path == "partitioned":
         return False
-    kernel = slots.settings.parts["map_combined"]().kernel("map_sample", 16 * _SAMPLES + 16)
+    kernel = slots.settings.part("map_combined").kernel("map_sample", 16 * _SAMPLES + 16)
     slots.launch(call, kernel, 0, rows.keys, rows.length, _SAMPLES, int(repeats * _SAMPLES))
     return True
 
 
 def _kernel(slots: Slots, name: str, shared: int = 0) -> Kernel:
-    return slots.settings.parts["map_partitioned"]().kernel(name, shared)
+    return slots.settings.part("map_partitioned").kernel(name, shared)
 
 
 def _launch_on_segments(call: Call, slots: Slots, name: str, *arguments: int) -> None:
@@ -224,11 +234,7 @@ def _chunks(
     call: Call, slots: Slots, route: Route, parts: list[int], rows: Rows
 ) -> Iterator[tuple[int, Rows]]:
     """Each chunk's first row and the chunk, with the scratch zeroed for it."""
-    array, step, scalar = rows.values
     units = route.offsets[len(route.zeroed)] // 16
     for start in range(0, rows.length, route.rows):
         slots.launch(call, _kernel(slots, "map_zero_scratch"), units // 16, parts[0], units)
-        values: Values = (array and array + start * step * slots.settings.value_bytes, step, scalar)
-        keys = rows.keys + start * slots.settings.key_bytes
-        length = min(route.rows, rows.length - start)
-        yield start, Rows(keys, length, values, rows.how, rows.from_zero)
+        yield start, rows.part(start, min(route.rows, rows.length - start), slots.settings)

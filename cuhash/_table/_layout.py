@@ -26,6 +26,8 @@ class Layout:
     slot_bytes: int
     max_load: float
     grows: bool
+    # Of a key that is kept beside its slot.
+    wide_key_bytes: int = 0
     capacity: int = 0
     slots: int = 0
 
@@ -54,7 +56,8 @@ class Layout:
     @property
     def nbytes(self) -> int:
         marks = self.slots // _SLOTS_PER_MARK_BYTE
-        return _COUNTERS_BYTES + (self.slots + _RUN_SLOTS) * self.slot_bytes + marks
+        wide_keys = self.slots * self.wide_key_bytes
+        return _COUNTERS_BYTES + (self.slots + _RUN_SLOTS) * self.slot_bytes + marks + wide_keys
 
     @property
     def tolerated_tombstones(self) -> int:

@@ -16,9 +16,10 @@ _NEVER = 1 << 63
 _FORCED_FEWEST = {"direct": _NEVER, "partitioned": 1}
 
 # From so many rows the direct path combines equal keys in shared memory. A reduction needs it
-# sooner, because its hot keys wait for each other, where an insert's only read.
+# sooner, because its hot keys wait for each other, where an insert's only read. So few named rows
+# would leave most of the combining warps idle.
 COMBINED_ROWS = 1 << 19
-_INSERT_PATIENCE = 8
+_PATIENCE = 8
 
 # The share of a sample's rows that must repeat a key for combining to beat a plain write, for it to
 # beat a partitioned one, and for a direct lookup to beat a partitioned one.
@@ -59,7 +60,8 @@ def fewest_lookups(path: str, slot_bytes: int) -> int:
 
 
 def is_worth_combining(rows: Rows) -> bool:
-    return rows.length >= COMBINED_ROWS * (_INSERT_PATIENCE if rows.how == "insert" else 1)
+    is_patient = rows.how == "insert" or rows.only
+    return rows.length >= COMBINED_ROWS * (_PATIENCE if is_patient else 1)
 
 
 @dataclass(frozen=True)

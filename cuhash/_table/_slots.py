@@ -1,6 +1,5 @@
 """One allocation of a table, and the launches of nvrtc_src/kernels/map.cu on it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,10 +7,13 @@ import numpy as np
 
 from cuhash import _estimator
 from cuhash._arrays import Call
+from cuhash._compile._modules import ModuleSpec, map_part
+from cuhash._dtypes import DType
+from cuhash._loading import Loader
 from cuhash._runtime import Kernel, Memory, Module, Stream
 from cuhash._table._layout import COUNTERS, Layout
 
-# The order of `Write` in nvrtc_src/cuhash/map.cuh.
+# The order of `Write` in nvrtc_src/cuhash/typed_table.cuh.
 WRITES = ("add", "min", "max", "and", "or", "xor", "insert", "assign")
 
 UNLIMITED = -1
@@ -36,21 +38,52 @@ class Rows(NamedTuple):
     values: Values = ZEROS
     how: str = "insert"
     from_zero: bool = True
+    # Leftovers that name the rows to write, of which there are at most `named`. Every other row's
+    # key is present, or is also in a named row.
+    only: int = 0
+    named: int = 0
+    # A mask, to be set for the row that adds each key.
+    is_new: int = 0
+
+    @property
+    def most_new(self) -> int:
+        return self.named if self.only else self.length
+
+    def part(self, first: int, length: int, settings: "Settings") -> "Rows":
+        """Of rows that are all named."""
+        array, step, scalar = self.values
+        return self._replace(
+            keys=self.keys + first * settings.key_bytes,
+            length=length,
+            values=(array and array + first * step * settings.value_bytes, step, scalar),
+            is_new=self.is_new and self.is_new + first,
+        )
+
+
+def starts_from_zero(op: str, value: DType) -> bool:
+    return op in ("add", "or", "xor") and not value.is_float
 
 
 @dataclass(frozen=True)
 class Settings:
     """What stays the same when a table grows."""
 
+    loader: Loader
+    spec: ModuleSpec
     module: Module
-    # These load the modules that only large batches need.
-    parts: dict[str, Callable[[], Module]]
+    # The modules that only large batches need, if the key can use them.
+    bulk_parts: tuple[str, ...]
     key_bytes: int
     value_bytes: int
     seed: int
     path: str
     fewest_lookups: int
     scratch_limit: int
+    # The table ends with the call that made it.
+    is_temporary: bool
+
+    def part(self, name: str) -> Module:
+        return self.loader(map_part(self.spec, name))
 
 
 def leftovers_bytes(rows: int) -> int:
@@ -64,7 +97,7 @@ class Slots:
     def __init__(self, call: Call, settings: Settings, layout: Layout) -> None:
         self.settings = settings
         self.layout = layout
-        self.memory = call.allocate(layout.nbytes)
+        self.memory = (call.temporary if settings.is_temporary else call.allocate)(layout.nbytes)
         # Every kernel's first arguments.
         self.table = (self.memory.address, layout.buckets, settings.seed)
         # The routes of recent batches, since working one out takes as long as several launches.
@@ -102,18 +135,16 @@ class Slots:
     def launch_write(
         self, call: Call, kernel: Kernel, work: int, rows: Rows, *arguments: int
     ) -> None:
-        """Launches twice where Map::write may ask for it. The first launch ends at once on targets
+        """Launches twice where TypedTable::write may ask for it. The first launch ends at once
         where one CAS covers 16 bytes."""
         batch = (rows.keys, rows.length, *rows.values, WRITES.index(rows.how), *arguments)
         if not rows.from_zero and self.layout.slot_bytes > 8:
             self.launch(call, kernel, work, *batch, 1)
         self.launch(call, kernel, work, *batch, 0)
 
-    def write(
-        self, call: Call, rows: Rows, limit: int, when: int = ALWAYS, leftovers: int = 0
-    ) -> None:
+    def write(self, call: Call, rows: Rows, limit: int, when: int = ALWAYS) -> None:
         kernel = self.settings.module.kernel("map_write")
-        self.launch_write(call, kernel, rows.length, rows, limit, when, leftovers)
+        self.launch_write(call, kernel, rows.length, rows, limit, when, rows.only, rows.is_new)
 
     def find(
         self,
@@ -132,14 +163,22 @@ class Slots:
         return self.memory
 
     def mark_absent(self, call: Call, rows: Rows) -> int:
-        """Returns the address of Leftovers that name the rows whose key the table lacks."""
+        """Returns Leftovers that name those of the rows whose key the table lacks."""
         leftovers = call.zeroed_scratch(leftovers_bytes(rows.length))
-        self._launch(call, "map_mark_absent", rows.length, rows.keys, rows.length, leftovers)
+        self._launch(
+            call, "map_mark_absent", rows.length, rows.keys, rows.length, rows.only, leftovers
+        )
         return leftovers
 
     def erase(self, call: Call, rows: Rows) -> None:
         try:
             self._launch(call, "map_erase", rows.length, rows.keys, rows.length)
+        finally:
+            self.clean(call)
+
+    def clean(self, call: Call) -> None:
+        """Empties the tombstones, if there are too many."""
+        try:
             self._clean(call)
         except KeyboardInterrupt:
             # Between the two launches moved entries are in two slots. Starting over is harmless.

@@ -16,8 +16,7 @@ from cuhash import _estimator
 from cuhash._arrays import Call
 from cuhash._errors import CapacityError, OutOfMemoryError
 from cuhash._table import _bulk, _paths
-from cuhash._table._layout import Layout
-from cuhash._table._slots import FINE_SURVEY, QUICK_SURVEY, UNLIMITED, ZEROS, Rows, Settings, Slots
+from cuhash._table._slots import FINE_SURVEY, QUICK_SURVEY, UNLIMITED, ZEROS, Rows, Slots
 
 # How far from the truth a survey is taken to be, in standard deviations.
 _DEVIATIONS = 5
@@ -33,14 +32,19 @@ class Table:
         # Whether a write that might have been refused has not been read back.
         self._is_unread = True
 
-    @classmethod
-    def empty(cls, call: Call, settings: Settings, layout: Layout) -> "Table":
-        slots = Slots(call, settings, layout)
-        slots.clear(call)
-        return cls(slots, 0)
+    def _is_known(self, call: Call) -> bool:
+        """Whether the host has seen every write."""
+        return self.slots.settings.is_temporary or not call.timeline.has_unseen_work
+
+    def most_keys(self, call: Call) -> int:
+        """A bound on the length that needs no wait."""
+        return self._bound if self._is_known(call) else self.slots.layout.size_limit
+
+    def write_would_wait(self, call: Call, rows: int) -> bool:
+        return not call.capturing and self.most_keys(call) + rows > self.slots.layout.capacity
 
     def copy(self, call: Call) -> "Table":
-        bound = self.length(call) if call.timeline.was_captured else self._bound
+        bound = self._bound if self._is_known(call) else self.length(call)
         slots = Slots(call, self.slots.settings, self.slots.layout)
         slots.copy_from(call, self.slots)
         return Table(slots, bound)
@@ -50,22 +54,27 @@ class Table:
         self._bound = 0
 
     def length(self, call: Call) -> int:
-        """Waits, and raises what a captured call has flagged."""
-        if self._read_back(call) and call.timeline.was_captured:
+        """Waits, and raises what a captured call or a user's kernel has flagged."""
+        if self._read_back(call) and not self._is_known(call):
             raise self._full()
         return self._bound
 
     def count(self, call: Call, rows: Rows) -> int:
-        call.wait_for_replays()
+        call.wait_for_unseen_work()
         self.slots.reset_counter(call, "matches")
         self.slots.find(call.stream, rows.keys, rows.length, ZEROS, 0, 0)
-        if call.timeline.was_captured:
+        return self.read_matches(call)
+
+    def read_matches(self, call: Call) -> int:
+        if not self._is_known(call):
             self.length(call)
-        return self.slots.read_counters(call)["matches"]
+        counters = self.slots.read_counters(call)
+        self._bound = counters["size"]
+        return counters["matches"]
 
     def reserve(self, call: Call, capacity: int) -> None:
         if capacity > self.slots.layout.capacity:
-            call.wait_for_replays()
+            call.wait_for_unseen_work()
             self._resize(call, capacity)
 
     def find(self, call: Call, rows: Rows, values: int, found: int) -> None:
@@ -76,10 +85,10 @@ class Table:
         if not layout.grows:
             self._write_fixed(call, rows)
             return
-        if self._bound and self._bound + rows.length > layout.capacity:
+        if self._bound and self._bound + rows.most_new > layout.capacity:
             self._read_back(call)
         is_written = False
-        if self._bound + rows.length > layout.size_limit:
+        if self._bound + rows.most_new > layout.size_limit:
             with call.scratch_scope():
                 is_written = self._try_writing(call, rows)
         if not is_written:
@@ -94,17 +103,17 @@ class Table:
                 self._grow(call, self._bound)
 
     def _write_fixed(self, call: Call, rows: Rows) -> None:
-        if call.timeline.was_captured and not call.capturing:
+        if not (self._is_known(call) or call.capturing):
             self.length(call)
         if self._launch_write(call, rows) and not call.capturing and self._read_back(call):
             raise self._full()
 
     def _launch_write(self, call: Call, rows: Rows, give_up: bool = False) -> bool:
         """True if the batch might not have fitted, so that its outcome must be read back."""
-        layout, is_known = self.slots.layout, not call.timeline.was_captured
+        layout, is_known = self.slots.layout, self._is_known(call)
         is_empty = is_known and self._bound == 0
         # Raised first, so that it is still a bound if the call is interrupted.
-        self._bound += rows.length
+        self._bound += rows.most_new
         if is_known and self._bound <= layout.capacity:
             _bulk.write(call, self.slots, rows, UNLIMITED, is_empty, give_up)
             return False
@@ -145,11 +154,13 @@ class Table:
         if counters["refused"]:
             self.slots.reset_counter(call, "refused")
         self._is_unread = False
+        if counters["erased"] > self.slots.layout.tolerated_tombstones:  # by a user's kernel
+            self.slots.clean(call)
         return bool(counters["refused"])
 
     def _make_room(self, call: Call, rows: Rows) -> None:
         layout = self.slots.layout
-        size, most = self._bound, rows.length
+        size, most = self._bound, rows.most_new
         # Cheapest first: one that only streams the keys, then those that look each one up.
         surveys = [(QUICK_SURVEY, False)] if size else []
         for precision, only_new in [*surveys, (QUICK_SURVEY, True), (FINE_SURVEY, True)]:
@@ -172,8 +183,8 @@ class Table:
                 f"{error} Part of the batch is in: rows whose key is now present were applied "
                 "once, and the others not at all."
             ) from None
-        self._bound += rows.length
-        self.slots.write(call, rows, self.slots.layout.size_limit, leftovers=absent)
+        self._bound += rows.most_new
+        self.slots.write(call, rows._replace(only=absent), self.slots.layout.size_limit)
 
     def _grow(self, call: Call, needed: int) -> None:
         doubled = 2 * self.slots.layout.capacity
@@ -186,7 +197,7 @@ class Table:
     def _resize(self, call: Call, capacity: int) -> None:
         old = self.slots
         new = Slots(call, old.settings, old.layout.holding(capacity))
-        if self._bound or call.timeline.was_captured:
+        if self.most_keys(call):
             with call.scratch_scope():
                 _bulk.rehash(call, new, old)
         else:

@@ -7,6 +7,7 @@ from typing import Any
 
 from cuhash import _dtypes
 from cuhash._dtypes import DType
+from cuhash._keys import MOST_COLUMNS, KeyType, key_type
 from cuhash.arch._fields import Fields
 
 TIER_NAMES = ("pre_pascal", "pascal", "volta_plus")
@@ -14,17 +15,25 @@ TIER_NAMES = ("pre_pascal", "pascal", "volta_plus")
 # A module's name becomes part of a file name. cuhash's own modules contain a dot.
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
 
-_CONTAINER_KEYS = {"hashmap": ("key", "value"), "hyperloglog": ("key",), "atomics": ("value",)}
+_KEY_FIELDS = ("key", "columns")
+_CONTAINER_KEYS = {
+    "hashmap": (*_KEY_FIELDS, "value"),
+    "hashset": _KEY_FIELDS,
+    "keyindex": _KEY_FIELDS,
+    "multimap": (*_KEY_FIELDS, "value"),
+    "hyperloglog": _KEY_FIELDS,
+    "functions": (*_KEY_FIELDS, "value"),
+    "atomics": ("value",),
+}
 _DTYPES_OF_KEY = {"key": _dtypes.KEY_DTYPES, "value": _dtypes.VALUE_DTYPES}
 _SOURCE_KEYS = ("source", "name", "include", "defines", "fast_math", "tiers")
 
 
 @dataclass(frozen=True)
 class ContainerModule:
-    """`dtypes` are the key's, the value's, or both in that order."""
-
     container: str
-    dtypes: tuple[DType, ...]
+    key: KeyType | None
+    value: DType | None
     tiers: tuple[str, ...]
 
 
@@ -55,7 +64,7 @@ def read_modules(matrix: Fields) -> tuple[ContainerModule | SourceModule, ...]:
 
 
 def _read(file: Path, where: str, table: Any) -> ContainerModule | SourceModule:
-    fields = Fields(file, where, table, ("container", "key", "value", *_SOURCE_KEYS))
+    fields = Fields(file, where, table, ("container", *_KEY_FIELDS, "value", *_SOURCE_KEYS))
     tiers = fields.choices("tiers", TIER_NAMES) if "tiers" in fields else TIER_NAMES
     if "source" in fields:
         return _read_source(Fields(file, where, table, _SOURCE_KEYS), tiers)
@@ -64,9 +73,19 @@ def _read(file: Path, where: str, table: Any) -> ContainerModule | SourceModule:
     container, *others = fields.choices("container", _CONTAINER_KEYS)
     if others:
         raise fields.error("container", "names several. Give each a [[modules]] of its own.")
-    fields = Fields(file, where, table, ("container", *_CONTAINER_KEYS[container], "tiers"))
-    dtypes = tuple(_dtype(fields, key) for key in _CONTAINER_KEYS[container])
-    return ContainerModule(container, dtypes, tiers)
+    known = _CONTAINER_KEYS[container]
+    fields = Fields(file, where, table, ("container", *known, "tiers"))
+    key = _key(fields) if "key" in known else None
+    # Among the functions only group_reduce has values.
+    has_value = "value" in (fields if container == "functions" else known)
+    return ContainerModule(container, key, _dtype(fields, "value") if has_value else None, tiers)
+
+
+def _key(fields: Fields) -> KeyType:
+    columns = fields.text("columns") if "columns" in fields else "1"
+    if columns not in map(str, range(1, MOST_COLUMNS + 1)):
+        raise fields.error("columns", f"{columns!r} will not do. Write 1 to {MOST_COLUMNS}.")
+    return key_type(_dtype(fields, "key"), () if columns == "1" else (int(columns),))
 
 
 def _dtype(fields: Fields, key: str) -> DType:
@@ -101,7 +120,11 @@ def _defines(fields: Fields) -> tuple[str, ...]:
                     "defines", f"{define!r} looks like several. Write them as {{ A = 1, B = 2 }}."
                 )
     for define in defines:
-        # A line break would end the macro and start source code.
-        if not re.fullmatch(r"[A-Za-z_]\w*(=[^\r\n\0]*)?(?<!\\)", define, re.ASCII):
+        if not is_macro(define):
             raise fields.error("defines", f"{define!r} is no macro. Write NAME=value on one line.")
     return tuple(defines)
+
+
+def is_macro(define: str) -> bool:
+    # A line break would end the macro and start source code.
+    return bool(re.fullmatch(r"[A-Za-z_]\w*(=[^\r\n\0]*)?(?<!\\)", define, re.ASCII))

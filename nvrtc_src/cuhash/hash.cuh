@@ -15,18 +15,33 @@ CUHASH_FN u64 scramble(u64 bits) {
 
 CUHASH_FN u64 rotate_left(u64 bits, u32 by) { return bits << by | bits >> (64 - by); }
 
-// XXH64 of the four or eight little-endian bytes of `word`.
-template <class Word>
-CUHASH_FN u64 xxh64(Word word, u64 seed) {
-  static_assert(is_same<Word, u32> || is_same<Word, u64>);
+// XXH64 of the little-endian bytes of `words`.
+template <u32 count>
+CUHASH_FN u64 xxh64(const u32 (&words)[count], u64 seed) {
   constexpr u64 prime1 = 0x9e3779b185ebca87, prime2 = 0xc2b2ae3d27d4eb4f,
                 prime3 = 0x165667b19e3779f9, prime4 = 0x85ebca77c2b2ae63,
                 prime5 = 0x27d4eb2f165667c5;
-  u64 hash = seed + prime5 + sizeof(Word);
-  if constexpr (sizeof(Word) == 4) {
-    hash = rotate_left(hash ^ word * prime1, 23) * prime2 + prime3;
-  } else {
-    hash = rotate_left(hash ^ rotate_left(word * prime2, 31) * prime1, 27) * prime1 + prime4;
+  const auto pair_at = [&](u32 first) { return words[first] | u64(words[first + 1]) << 32; };
+  const auto mixed = [=](u64 sum, u64 pair) {
+    return rotate_left(sum + pair * prime2, 31) * prime1;
+  };
+  constexpr u32 striped = count / 8 * 8;
+  u64 hash = seed + prime5;
+  if constexpr (striped > 0) {
+    u64 sums[] = {seed + prime1 + prime2, seed + prime2, seed, seed - prime1};
+    CUHASH_UNROLL
+    for (u32 n = 0; n < striped / 2; ++n) sums[n % 4] = mixed(sums[n % 4], pair_at(2 * n));
+    hash = rotate_left(sums[0], 1) + rotate_left(sums[1], 7) + rotate_left(sums[2], 12) +
+           rotate_left(sums[3], 18);
+    for (const u64 sum : sums) hash = (hash ^ mixed(0, sum)) * prime1 + prime4;
+  }
+  hash += 4 * count;
+  CUHASH_UNROLL
+  for (u32 first = striped; first + 1 < count; first += 2) {
+    hash = rotate_left(hash ^ mixed(0, pair_at(first)), 27) * prime1 + prime4;
+  }
+  if constexpr (count % 2 == 1) {
+    hash = rotate_left(hash ^ words[count - 1] * prime1, 23) * prime2 + prime3;
   }
   hash = (hash ^ hash >> 33) * prime2;
   hash = (hash ^ hash >> 29) * prime3;

@@ -1,48 +1,27 @@
-// A non-owning view of a HyperLogLog. Registers are 32 bits wide, the narrowest that has an atomic
-// max, and only ever rise, so their final values do not depend on the order of the keys.
+// A HyperLogLog inside your own kernel. docs/kernels.md is the manual.
 #pragma once
 
-#include <cuhash/atomics.cuh>
-#include <cuhash/hash.cuh>
+#include <cuhash/descriptor.cuh>
+#include <cuhash/sketch.cuh>
 
 namespace cuhash {
 
-// What one key asks of the sketch: that register `index` be at least `rank`.
-struct Observation {
-  u32 index, rank;
-};
+// A kernel parameter, for which Python passes `sketch.ref()`.
+template <class Key>
+struct HyperLogLogRef {
+  static constexpr u64 signature = detail::key_signature<detail::Holder::sketch, PlainKey<Key>>;
 
-// Reading first spares nearly every atomic, since a register soon outranks most keys.
-CUHASH_FN void raise_to(u32* cell, u32 rank) {
-  if (rank > atomics::load(cell)) atomics::fetch<Op::max>(cell, rank);
-}
+  detail::Descriptor* descriptor;
 
-struct Sketch {
-  u32* registers;
-  u32 precision;
+  // False if the sketch has another dtype or is closed. Then add() does nothing, and the host's
+  // check() raises.
+  CUHASH_FN bool is_valid() const { return descriptor->admits(signature); }
 
-  CUHASH_FN u32 size() const { return 1u << precision; }
-
-  // The "xxh64" scheme, which is the register rule of Spark's HLL++.
-  template <class Key>
-  static CUHASH_FN u64 hash(Key key) {
-    constexpr u64 seed = 42;
-    if constexpr (sizeof(Key) < 4) {
-      // Below sm_70 NVRTC 12.9 fuses this with the unpacking of a wide load, and loses the sign.
-      return xxh64(opaque(u32(i32(key))), seed);
-    } else {
-      return xxh64(canonical_bits(key), seed);
-    }
+  CUHASH_FN void add(const Key& key) const {
+    if (!is_valid()) return;
+    const Sketch sketch{static_cast<u32*>(descriptor->memory), u32(descriptor->extent)};
+    sketch.record(sketch.observe(bit_cast<PlainKey<Key>>(key)));
   }
-
-  template <class Key>
-  CUHASH_FN Observation observe(Key key) const {
-    const u64 hashed = hash(key);
-    return {u32(hashed >> 32) >> (32 - precision),
-            leading_zeros(hashed << precision | 1u << (precision - 1)) + 1};
-  }
-
-  CUHASH_FN void record(Observation seen) const { raise_to(registers + seen.index, seen.rank); }
 };
 
 }  // namespace cuhash

@@ -1,81 +1,131 @@
-// A typed, non-owning view of a table: how keys and values become words, and what a write does
-// to a key that is already there.
+// A HashMap, a HashSet or a KeyIndex inside your own kernel. docs/kernels.md is the manual, and
+// says which calls may overlap. No call synchronises a warp, so divergent code may make them all.
+//
+// Each ref is a kernel parameter, for which Python passes `container.ref()`.
 #pragma once
 
-#include <cuhash/table.cuh>
+#include <cuhash/descriptor.cuh>
+#include <cuhash/lone_write.cuh>
 
 namespace cuhash {
 
-// The reductions keep the numbers that they have in Op. cuhash/_table/_slots.py lists the same.
-enum class Write { add, min, max, bit_and, bit_or, bit_xor, insert, assign };
+// The last two change nothing, and the host's check() raises for them.
+enum class Status { inserted, present, full, invalid };
 
-template <class Key, class Value>
-struct Map {
-  using Word = Select<(sizeof(Key) > 4 || sizeof(Value) > 4), u64, u32>;
+template <class Value>
+struct Found {
+  Value value;  // zero if not found
+  bool found;
+};
 
-  // A value as the atomics see it. Halves are held as float32. A narrow integer sits in the top
-  // bits of 32, where sums wrap and comparisons order as they do at its own width.
-  using Cell = Wide<Value>;
+namespace detail {
 
-  Table<Word> table;
+template <class Key, class Value, u64 types>
+struct TableRef {
+  static constexpr u64 signature = types;
 
-  static CUHASH_FN Word key_word(Key key) { return canonical_bits(key); }
-  static CUHASH_FN Key key_of(Word word) { return bit_cast<Key>(Bits<Key>(word)); }
+  using View = TypedTable<PlainKey<Key>, Plain<Value>>;
 
-  static CUHASH_FN Word value_word(Value value) {
-    if constexpr (is_half<Value>) {
-      return bits_of(to_f32(value));
-    } else {
-      return Word(bits_of(value)) << unused_bits;
-    }
+  // Whether find() may overlap insert() or accumulate() on this target.
+  static constexpr bool one_cas_per_slot = Table<typename View::Word>::one_cas_per_slot;
+
+  Descriptor* descriptor;
+
+  // False if the container has other types or is closed. Then every call finds and changes nothing.
+  CUHASH_FN bool is_valid() const { return descriptor->admits(signature); }
+
+  CUHASH_FN bool contains(const Key& key) const { return find(key).found; }
+
+ protected:
+  CUHASH_FN Found<Value> find(const Key& key) const {
+    typename Table<typename View::Word>::Found entry{};
+    const auto plain = bit_cast<PlainKey<Key>>(key);
+    if (is_valid()) entry = view().table.find_changing(view().query(View::key_word(plain)));
+    return {bit_cast<Value>(View::value_of(entry.value)), entry.present};
   }
 
-  static CUHASH_FN Value value_of(Word word) {
-    if constexpr (is_half<Value>) {
-      return from_f32<Value>(cell_of(word));
-    } else {
-      return bit_cast<Value>(Bits<Value>(word >> unused_bits));
-    }
+  CUHASH_FN Status write(Write how, const Key& key, Value value) const {
+    static_assert(!is_wide_key<Key>, "a kernel cannot add keys of more than 8 bytes");
+    if (!is_valid()) return Status::invalid;
+    const u64 tombstones = atomics::load(&view().table.counters->erased);
+    const u64 usable = descriptor->usable_slots - smaller(tombstones, descriptor->usable_slots);
+    const LoneWrite<View> write{
+        view(),
+        how,
+        View::key_word(bit_cast<PlainKey<Key>>(key)),
+        View::value_word(bit_cast<Plain<Value>>(value)),
+        smaller(descriptor->capacity, usable),
+        !one_cas_per_slot && how < Write::insert && View::identity_word(how)};
+    const Outcome outcome = write.run();
+    return outcome == Outcome::inserted  ? Status::inserted
+           : outcome == Outcome::present ? Status::present
+                                         : Status::full;
   }
 
-  static CUHASH_FN Word identity_word(Write reduction) {
-    return bits_of(identity<Cell>(Op(reduction)));
-  }
-
-  // Without one_cas_per_slot a new key is visible before its value, so every thread of a reduction,
-  // the one that placed the key included, reduces into the slot's zero. A reduction whose identity
-  // is not zero therefore needs an earlier launch that inserts its keys with identity_word().
-  CUHASH_FN Outcome write(Write how, Word key, Word value, bool may_claim) const {
-    const auto [outcome, slot] = table.place(key, value, may_claim);
-    if (outcome == Outcome::absent) return outcome;
-    if (outcome == Outcome::inserted && Table<Word>::one_cas_per_slot) return outcome;
-    if (how < Write::insert) {
-      reduce(how, &slot->value, value);
-    } else if (how == Write::assign || outcome == Outcome::inserted) {
-      atomics::store(&slot->value, value);
-    }
-    return outcome;
-  }
-
-  static CUHASH_FN Cell cell_of(Word word) { return bit_cast<Cell>(Bits<Cell>(word)); }
-
-  static CUHASH_FN void reduce(Write how, Word* word, Word value) {
-    with_reduction<Cell>(Op(how), Fetch{reinterpret_cast<Cell*>(word), cell_of(value)});
+  CUHASH_FN bool erase(const Key& key) const {
+    const auto plain = bit_cast<PlainKey<Key>>(key);
+    if (!is_valid() || !view().erase(View::key_word(plain))) return false;
+    view().count_erased(1);
+    return true;
   }
 
  private:
-  static constexpr u32 unused_bits = 8 * (sizeof(Cell) - sizeof(Value));
+  CUHASH_FN View view() const {
+    return {{{static_cast<Counters*>(descriptor->memory), descriptor->extent}, descriptor->seed}};
+  }
+};
 
-  // Not a generic lambda, which NVRTC accepts only under -default-device.
-  struct Fetch {
-    Cell* cell;
-    Cell operand;
+template <Holder holder, class Key, class Value>
+using ValuedRef =
+    TableRef<Key, Value, key_signature<holder, PlainKey<Key>> | dtype_code<Plain<Value>>>;
 
-    template <Op op>
-    CUHASH_FN void operator()(Constant<op>) const {
-      atomics::fetch<op>(cell, operand);
-    }
-  };
+// A set is a map whose values are as wide as its slots allow, and are never read.
+template <class Key>
+using KeyRef =
+    TableRef<Key, Select<(sizeof(Key) > 4), i64, i32>, key_signature<Holder::set, PlainKey<Key>>>;
+
+}  // namespace detail
+
+template <class Key, class Value>
+struct MapRef : detail::ValuedRef<detail::Holder::map, Key, Value> {
+  using MapRef::TableRef::erase;
+  using MapRef::TableRef::find;
+
+  CUHASH_FN Value get(const Key& key, Value otherwise) const {
+    const Found<Value> entry = find(key);
+    return entry.found ? entry.value : otherwise;
+  }
+
+  CUHASH_FN Status insert(const Key& key, Value value) const {
+    return this->write(Write::insert, key, value);
+  }
+
+  CUHASH_FN Status assign(const Key& key, Value value) const {
+    return this->write(Write::assign, key, value);
+  }
+
+  template <Op op = Op::add>
+  CUHASH_FN Status accumulate(const Key& key, Value value) const {
+    static_assert(op <= Op::max || !is_float<Plain<Value>>, "bitwise operations take integers");
+    return this->write(Write(op), key, value);
+  }
+};
+
+template <class Key>
+struct SetRef : detail::KeyRef<Key> {
+  using SetRef::TableRef::erase;
+
+  CUHASH_FN Status insert(const Key& key) const { return this->write(Write::insert, key, 0); }
+};
+
+// It cannot add keys, because their ids depend on an order that a kernel's threads do not have.
+template <class Key, class Id = i64>
+struct IndexRef : detail::ValuedRef<detail::Holder::index, Key, Id> {
+  // The key's id, or -1.
+  CUHASH_FN Id get(const Key& key) const {
+    const Found<Id> entry = this->find(key);
+    return entry.found ? entry.value : -1;
+  }
 };
 
 }  // namespace cuhash

@@ -3,7 +3,8 @@
 //   Counters   256 bytes
 //   buckets    32 bytes each, a whole number of segments
 //   side run   32 slots, of which the first two buckets are used
-//   marks      two bits a slot, zero except while the table is being cleaned
+//   marks      two bits a slot, zero between launches except while the table is being cleaned
+//   wide keys  one for each slot of the buckets, if keys are wider than a word
 //
 // Invariants:
 // - Zeroed memory is an empty table.
@@ -24,6 +25,7 @@ constexpr u32 stand_in_key = 2;
 constexpr u32 bucket_bytes = 32;
 constexpr u32 segment_buckets = 1024;  // 32 KB, which fits in any card's shared memory
 constexpr u32 run_slots = 32;
+constexpr u32 slots_per_mark_word = 16;
 
 struct alignas(256) Counters {
   u64 size;
@@ -65,6 +67,11 @@ struct Storage {
 
   CUHASH_FN u32* marks() const { return reinterpret_cast<u32*>(slot(all_slots())); }
 
+  template <class Key>
+  CUHASH_FN Key* wide_keys() const {
+    return reinterpret_cast<Key*>(marks() + main_slots() / slots_per_mark_word);
+  }
+
   // `changing` says whether this launch may be writing the table.
   template <bool changing>
   CUHASH_FN Bucket load_bucket(u64 index) const {
@@ -74,14 +81,6 @@ struct Storage {
     Bucket bucket;
     memcpy(&bucket, loaded, bucket_bytes);
     return bucket;
-  }
-
-  // Reads slot `index` of a table that is not changing, with its real key. False if it is free.
-  CUHASH_FN bool read_entry(u64 index, Slot<Word>& entry) const {
-    entry = *slot(index);
-    if (entry.key < stand_in_key) return false;
-    if (index >= main_slots()) entry.key = Word((index - main_slots()) / bucket_slots);
-    return true;
   }
 };
 

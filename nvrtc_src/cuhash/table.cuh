@@ -15,6 +15,24 @@ namespace cuhash {
 
 enum class Outcome { inserted, present, absent };
 
+// What a search looks for. wide_keys.cuh has the other kind of query.
+template <class Word>
+struct WordQuery {
+  Word key;
+
+  // What is hashed; what the key's slot holds between launches; and what a new slot is taken with.
+  CUHASH_FN Word word() const { return key; }
+  CUHASH_FN Word stored() const { return larger(key, Word(stand_in_key)); }
+  CUHASH_FN Word claimed() const { return stored(); }
+
+  template <bool changing>
+  CUHASH_FN bool matches(Word held, u64) const {
+    return held == stored();
+  }
+
+  CUHASH_FN void publish(Slot<Word>*, u64) const {}
+};
+
 template <class Word>
 struct Table : Storage<Word> {
   using Storage<Word>::bucket_slots;
@@ -46,37 +64,58 @@ struct Table : Storage<Word> {
   }
 
   // For launches that do not write the table.
-  CUHASH_FN Found find(Word key) const {
-    Probe at = probe(key);
-    const Stop stop = seek<false>(stored(key), at);
+  template <class Query>
+  CUHASH_FN Found find(const Query& query) const {
+    Probe at = probe(query.word());
+    const Stop stop = seek<false>(query, at);
     return {stop.matched, stop.value};
   }
 
-  // Finds the slot of `key`. If there is none and `may_claim`, takes one for it.
-  CUHASH_FN Placed place(Word key, Word value, bool may_claim) const {
-    Probe at = probe(key);
-    key = stored(key);
+  // For launches that may. It is never torn if one_cas_per_slot.
+  template <class Query>
+  CUHASH_FN Found find_changing(const Query& query) const {
+    Probe at = probe(query.word());
+    const Stop stop = seek<true>(query, at);
+    if (sizeof(Slot<Word>) == 8 || !stop.matched || stop.value != 0) {
+      return {stop.matched, stop.value};
+    }
+    // The halves of 16 bytes are read apart, so this zero may be from before the key arrived.
+    fence();
+    return {true, atomics::load(&this->slot(at.bucket() * bucket_slots + stop.index)->value)};
+  }
+
+  // Finds the key's slot. If there is none and `may_claim`, takes one for it.
+  template <class Query>
+  CUHASH_FN Placed place(const Query& query, Word value, bool may_claim) const {
+    Probe at = probe(query.word());
     do {
-      const Stop stop = seek<true>(key, at);
-      Slot<Word>* const slots = this->slot(at.bucket() * bucket_slots);
+      const Stop stop = seek<true>(query, at);
+      const u64 first = at.bucket() * bucket_slots;
+      Slot<Word>* const slots = this->slot(first);
       if (stop.matched) return {Outcome::present, slots + stop.index};
       if (!may_claim || stop.index == bucket_slots) break;
       for (u32 index = stop.index; index < bucket_slots; ++index) {
-        const Word found = claim(slots + index, key, value);
-        if (found == empty_key) return {Outcome::inserted, slots + index};
-        if (found == key) return {Outcome::present, slots + index};
+        const Word found = claim(slots + index, query.claimed(), value);
+        if (found == empty_key) {
+          query.publish(slots + index, first + index);
+          return {Outcome::inserted, slots + index};
+        }
+        if (query.template matches<true>(found, first + index)) {
+          return {Outcome::present, slots + index};
+        }
       }
     } while (at.advance(this->buckets));
     return {Outcome::absent, nullptr};
   }
 
   // True for exactly one of the threads that erase a present key.
-  CUHASH_FN bool erase(Word key) const {
-    const Placed placed = place(key, 0, false);
+  template <class Query>
+  CUHASH_FN bool erase(const Query& query) const {
+    const Placed placed = place(query, 0, false);
     if (placed.outcome == Outcome::absent) return false;
     // No other key probes through a side bucket, so it needs no tombstone.
-    const Word marker = key < stand_in_key ? empty_key : erased_key;
-    if (atomics::compare_exchange(&placed.slot->key, stored(key), marker) != stored(key)) {
+    const Word marker = query.word() < stand_in_key ? empty_key : erased_key;
+    if (atomics::compare_exchange(&placed.slot->key, query.stored(), marker) != query.stored()) {
       return false;
     }
     if (marker == empty_key) atomics::store(&placed.slot->value, Word(0));
@@ -91,12 +130,10 @@ struct Table : Storage<Word> {
     Word value;
   };
 
-  static CUHASH_FN Word stored(Word key) { return larger(key, Word(stand_in_key)); }
-
-  // Advances `at` to the first bucket that holds `key` or has room. The selects keep a warp
+  // Advances `at` to the first bucket that holds the key or has room. The selects keep a warp
   // together where early returns would split it.
-  template <bool changing>
-  CUHASH_FN Stop seek(Word key, Probe& at) const {
+  template <bool changing, class Query>
+  CUHASH_FN Stop seek(const Query& query, Probe& at) const {
     Stop stop;
     do {
       const auto bucket = this->template load_bucket<changing>(at.bucket());
@@ -105,8 +142,10 @@ struct Table : Storage<Word> {
       CUHASH_UNROLL
       for (u32 index = bucket_slots; index-- > 0;) {
         const Slot<Word> slot = bucket.slots[index];
-        match = slot.key == key ? index : match;
-        value = slot.key == key ? slot.value : value;
+        const bool is_match =
+            query.template matches<changing>(slot.key, at.bucket() * bucket_slots + index);
+        match = is_match ? index : match;
+        value = is_match ? slot.value : value;
         vacancy = slot.key == empty_key ? index : vacancy;
       }
       stop = {match < bucket_slots, match < bucket_slots ? match : vacancy, value};

@@ -78,26 +78,26 @@ using SignedBits =
 
 namespace detail {
 template <class T, bool = is_float<T>>
-struct Plain {
+struct PlainOf {
   static_assert(!is_same<T, bool> && sizeof(T) <= 8, "use an integer of 8 to 64 bits, or a float");
   using type = Select<(T(-1) < T(1)), SignedBits<T>, Bits<T>>;
 };
 template <class T>
-struct Plain<T, true> {
+struct PlainOf<T, true> {
   using type = T;
 };
 template <>
-struct Plain<__half, false> {
+struct PlainOf<__half, false> {
   using type = f16;
 };
 template <>
-struct Plain<__nv_bfloat16, false> {
+struct PlainOf<__nv_bfloat16, false> {
   using type = bf16;
 };
 }  // namespace detail
 
 // The type above that has the bits and the meaning of T, which may be `long`, `char` or `__half`.
 template <class T>
-using Plain = typename detail::Plain<T>::type;
+using Plain = typename detail::PlainOf<T>::type;
 
 }  // namespace cuhash

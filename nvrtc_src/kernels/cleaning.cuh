@@ -6,12 +6,11 @@
 // slot of its probe sequence, which is where an insert into an empty table would put it.
 #pragma once
 
-#include <cuhash/table.cuh>
+#include <kernels/rows.cuh>
 
 namespace cuhash::cleaning {
 
 constexpr u32 lifted = 1, settled = 2;
-constexpr u32 slots_per_mark_word = 16;
 
 CUHASH_FN u32 marks_of(u32 mark_word, u64 slot) {
   return mark_word >> 2 * (slot % slots_per_mark_word) & (lifted | settled);
@@ -26,39 +25,58 @@ CUHASH_FN u32 set_marks(u32* mark_words, u64 slot, u32 marks) {
                   slot);
 }
 
-template <class Word>
-CUHASH_FN Slot<Word> read_slot(const Slot<Word>* slot) {
-  return {atomics::load(&slot->key), atomics::load(&slot->value)};
-}
+// What a slot holds, with its key if that is wide.
+struct Entry {
+  static constexpr u32 columns = is_wide_key<Key> ? column_count<Key> : 0;
+
+  Word key, value;
+  ColumnOf<Key> wide_key[column_count<Key>];
+
+  static CUHASH_FN Entry read(const Table<Word>& table, u64 index) {
+    Entry entry{atomics::load(&table.slot(index)->key), atomics::load(&table.slot(index)->value)};
+    for (u32 column = 0; column != columns; ++column) {
+      entry.wide_key[column] = atomics::load(cell(table, index, column));
+    }
+    return entry;
+  }
+
+  CUHASH_FN void write(const Table<Word>& table, u64 index) const {
+    atomics::store(&table.slot(index)->key, key);
+    atomics::store(&table.slot(index)->value, value);
+    for (u32 column = 0; column != columns; ++column) {
+      atomics::store(cell(table, index, column), wide_key[column]);
+    }
+  }
+
+  static CUHASH_FN ColumnOf<Key>* cell(const Table<Word>& table, u64 index, u32 column) {
+    return table.wide_keys<ColumnOf<Key>>() + index * columns + column;
+  }
+};
 
 // Settles `entry`, and returns the entry that this lifted in turn, or a free one.
-template <class Word>
-CUHASH_FN Slot<Word> settle(const Table<Word>& table, Slot<Word> entry) {
+CUHASH_FN Entry settle(const Table<Word>& table, Entry entry) {
   Probe at = table.probe(entry.key);
   do {
     for (u32 offset = 0; offset < table.bucket_slots; ++offset) {
       const u64 index = at.bucket() * table.bucket_slots + offset;
       const u32 before = set_marks(table.marks(), index, lifted | settled);
       if (before & settled) continue;
-      Slot<Word>* const slot = table.slot(index);
-      const Slot<Word> displaced = before & lifted ? Slot<Word>{} : read_slot(slot);
+      const Entry displaced = before & lifted ? Entry{} : Entry::read(table, index);
       // Pairs with the fence in resettle(): whoever lifted this slot has finished reading it.
       if (before & lifted) fence();
-      atomics::store(&slot->key, entry.key);
-      atomics::store(&slot->value, entry.value);
+      entry.write(table, index);
       return displaced;
     }
   } while (at.advance(table.buckets));
   return {};
 }
 
-template <class Word>
 CUHASH_FN void resettle(const Table<Word>& table) {
   for_each_index(table.main_slots(), [&](u64 index, bool in_range) {
     if (!in_range) return;
     // Read before the mark is set, since from then on the slot may be overwritten. If it already
     // has been, the mark says so and what was read is dropped.
-    Slot<Word> entry = read_slot(table.slot(index));
+    Entry entry = Entry::read(table, index);
     if (entry.key < stand_in_key) return;
     fence();
     if (set_marks(table.marks(), index, lifted) & lifted) return;
@@ -68,7 +86,6 @@ CUHASH_FN void resettle(const Table<Word>& table) {
 }
 
 // Empties the slots that nothing settled in, and clears the marks for the next cleaning.
-template <class Word>
 CUHASH_FN void sweep(const Table<Word>& table) {
   for_each_index(table.main_slots() / slots_per_mark_word, [&](u64 word, bool in_range) {
     if (!in_range) return;

@@ -1,4 +1,4 @@
-// HashMap's entry points, built for one CUHASH_KEY and CUHASH_VALUE. Every parameter is 64 bits
+// A table's entry points, built for one key type and CUHASH_VALUE. Every parameter is 64 bits
 // wide, and the first three name the table.
 #include <kernels/cleaning.cuh>
 #include <kernels/listing.cuh>
@@ -10,11 +10,12 @@ using namespace cuhash;
 // The precision for which a survey is given shared memory.
 constexpr u32 quick_survey = 13;
 
-// Applies the rows that `leftover_words` names: see Leftovers and Writer.
+// Applies the rows that `leftover_words` names: see Leftovers and Writer. Sets `is_new`, if given,
+// for the row that adds each key.
 CUHASH_KERNEL(256)
 map_write(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
           const Value* value_array, u64 value_step, u64 value_scalar, u64 mode, u64 limit,
-          When when, u32* leftover_words, u64 prepare) {
+          When when, u32* leftover_words, u8* is_new, u64 prepare) {
   const Source source{keys, {value_array, value_step, value_scalar}, false};
   const Leftovers leftovers{leftover_words};
   Writer writer(view(counters, buckets, seed), Write(mode), prepare, limit);
@@ -23,7 +24,7 @@ map_write(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
     const bool pending = in_range && (leftovers.is_every_row() || leftovers.has(index));
     Row row[1];
     source.load(row, index, 0, [&](u32) { return pending; });
-    writer.write(row[0], pending);
+    if (writer.write(row[0], pending) && is_new) is_new[index] = true;
   });
   writer.finish();
 }
@@ -39,7 +40,7 @@ map_find(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
   u64 matches = 0;
   for_each_index(count, [&](u64 row, bool in_range) {
     Table<Word>::Found entry{};
-    if (in_range) entry = map.table.find(View::key_word(keys[row]));
+    if (in_range) entry = map.find(View::key_word(keys[row]));
     // Reconverging first makes the stores one transaction.
     sync_warp();
     if (in_range) answers.write(row, entry);
@@ -52,10 +53,12 @@ map_find(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
 
 CUHASH_KERNEL(256)
 map_mark_absent(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
-                u32* leftover_words) {
+                u32* named_words, u32* leftover_words) {
   const View map = view(counters, buckets, seed);
+  const Leftovers named{named_words};
   for_each_index(count, [&](u64 row, bool in_range) {
-    const bool is_absent = in_range && !map.table.find(View::key_word(keys[row])).present;
+    const bool is_absent = in_range && (named.is_every_row() || named.has(row)) &&
+                           !map.find(View::key_word(keys[row])).present;
     Leftovers{leftover_words}.mark(row, is_absent);
   });
 }
@@ -65,13 +68,10 @@ map_erase(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count)
   const View map = view(counters, buckets, seed);
   u64 erased = 0;
   for_each_index(count, [&](u64 row, bool in_range) {
-    if (in_range) erased += map.table.erase(View::key_word(keys[row]));
+    if (in_range) erased += map.erase(View::key_word(keys[row]));
   });
   erased = warp_reduce<Op::add>(erased);
-  if (lane() != 0 || erased == 0) return;
-  atomics::fetch<Op::add>(&counters->size, -erased);
-  atomics::fetch<Op::add>(&counters->promised, -erased);
-  atomics::fetch<Op::add>(&counters->erased, erased);
+  if (lane() == 0 && erased > 0) map.count_erased(erased);
 }
 
 // These two follow every erase, and do nothing until there are more than `tolerated` tombstones.
@@ -93,7 +93,8 @@ CUHASH_KERNEL(256)
 map_rehash(Counters* counters, u64 buckets, u64 seed, Counters* old_counters, u64 old_buckets,
            u32* leftover_words) {
   const View map = view(counters, buckets, seed);
-  const Storage<Word> old{old_counters, old_buckets};
+  const View old_map = view(old_counters, old_buckets, seed);
+  const Table<Word> old = old_map.table;
   const Leftovers leftovers{leftover_words};
   if (warp_in_grid() == 0 && lane() == 0) {
     counters->size = counters->promised = old_counters->size;
@@ -105,7 +106,7 @@ map_rehash(Counters* counters, u64 buckets, u64 seed, Counters* old_counters, u6
     Row entry;
     if (in_range &&
         (leftovers.is_every_row() || index >= old.main_slots() || leftovers.has(index)) &&
-        old.read_entry(index, entry)) {
+        old_map.read_entry(index, entry)) {
       map.write(Write::insert, entry.key, entry.value, true);
     }
   });
@@ -114,20 +115,16 @@ map_rehash(Counters* counters, u64 buckets, u64 seed, Counters* old_counters, u6
 // Runs twice on one grid: with no outputs it counts each warp's entries into `tallies`, and with
 // outputs it writes them after those of the warps before it.
 CUHASH_KERNEL(256)
-map_list(Counters* counters, u64 buckets, u64, u64 stride, u64* tallies, Key* keys, Value* values) {
+map_list(Counters* counters, u64 buckets, u64 seed, u64 stride, u64* tallies, Key* keys,
+         Value* values) {
   const bool counting = !keys && !values;
-  u64 position = 0;
-  for (u32 warp = lane(); !counting && warp < warp_in_grid(); warp += warp_size) {
-    position += tallies[warp];
-  }
-  position = warp_reduce<Op::add>(position);
-  for_each_slot_of_warp(Storage<Word>{counters, buckets}, stride,
-                        [&](Slot<Word> entry, bool occupied) {
-                          const u64 row = position + lower_lanes_where(occupied);
-                          if (occupied && keys) keys[row] = View::key_of(entry.key);
-                          if (occupied && values) values[row] = View::value_of(entry.value);
-                          position += lanes_where(occupied);
-                        });
+  u64 position = counting ? 0 : sum_before_warp(tallies);
+  for_each_slot_of_warp(view(counters, buckets, seed), stride, [&](Row entry, bool occupied) {
+    const u64 row = position + lower_lanes_where(occupied);
+    if (occupied && keys) keys[row] = View::key_of(entry.key);
+    if (occupied && values) values[row] = View::value_of(entry.value);
+    position += lanes_where(occupied);
+  });
   if (counting && lane() == 0) tallies[warp_in_grid()] = position;
 }
 
@@ -139,8 +136,7 @@ map_survey(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
   const Sketch sketch{registers, u32(precision)};
   if (!only_new && precision <= quick_survey) return add_through_words(sketch, keys, count);
   for_each_index(count, [&](u64 row, bool in_range) {
-    const bool is_new =
-        in_range && !(only_new && map.table.find(View::key_word(keys[row])).present);
+    const bool is_new = in_range && !(only_new && map.find(View::key_word(keys[row])).present);
     sync_warp();
     if (is_new) sketch.record(sketch.observe(keys[row]));
   });

@@ -49,7 +49,7 @@ CUHASH_FN void write_combined(Writer writer, Source source, u64 count, Leftovers
       if (groups == 0) writer.idle();
     }
     for (; groups != 0; groups &= groups - 1) {
-      write_group(first + (31 - leading_zeros(groups & -groups)) * group_rows + lane());
+      write_group(first + lowest_bit(groups) * group_rows + lane());
     }
   }
   combiner.flush(writer, View::value_word(source.values.constant()));

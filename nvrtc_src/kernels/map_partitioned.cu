@@ -90,7 +90,7 @@ map_find_records(Counters* counters, u64 buckets, u64 seed, Word* records, u32* 
     for (u32 n = 0; n < group; ++n) {
       const u32 record = first + n * warp_size;
       Table<Word>::Found entry{};
-      if (record < end) entry = map.table.find(keys[n]);
+      if (record < end) entry = map.find(keys[n]);
       sync_warp();
       if (record < end) records[record] = entry.present ? entry.value : absent;
       if (record < end && found) found[record] = entry.present;
@@ -155,7 +155,7 @@ map_gather(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
     }
     for (u32 at = thread_in_block(); has_strays && at < rows; at += stride) {
       if (places[first + at] != Trail::nowhere) continue;
-      answers.write(first + at, map.table.find(View::key_word(keys[first + at])));
+      answers.write(first + at, map.find(View::key_word(keys[first + at])));
     }
     sync_block();
   }

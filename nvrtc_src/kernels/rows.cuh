@@ -1,16 +1,16 @@
 // Where a launch's rows come from, and how a warp writes them to the table.
 #pragma once
 
-#include <cuhash/map.cuh>
+#include <cuhash/typed_table.cuh>
 #include <kernels/allowance.cuh>
+#include <kernels/key.cuh>
 #include <kernels/values.cuh>
 #include <kernels/warps.cuh>
 
 namespace cuhash {
 
-using Key = CUHASH_KEY;
 using Value = CUHASH_VALUE;
-using View = Map<Key, Value>;
+using View = TypedTable<Key, Value>;
 using Word = View::Word;
 using Row = Slot<Word>;
 
@@ -96,7 +96,7 @@ CUHASH_FN bool is_due(When when, const Counters* counters) {
 // Applies rows to the table while its size stays within `limit`. Whole warps call every function.
 class Writer {
  public:
-  // With `prepare` the launch is instead the earlier one that Map::write asks for.
+  // With `prepare` the launch is instead the earlier one that View::write asks for.
   CUHASH_FN Writer(View map, Write how, bool prepare, u64 limit)
       : map_(map), asked_(how), prepare_(prepare), room_(map.table.counters, limit) {}
 
@@ -104,13 +104,16 @@ class Writer {
   CUHASH_FN Write how() const { return prepare_ ? Write::insert : asked_; }
   CUHASH_FN bool was_refused() const { return mask_of_lanes(refused_); }
 
-  CUHASH_FN void write(Row row, bool pending) {
+  // True if this row added its key.
+  CUHASH_FN bool write(Row row, bool pending) {
     if (prepare_) row.value = View::identity_word(asked_);
+    bool is_new = false;
     u32 waiting;
     do {
       const bool may_claim = room_.covers(pending);
       const Outcome outcome =
           pending ? map_.write(how(), row.key, row.value, may_claim) : Outcome::present;
+      is_new |= outcome == Outcome::inserted;
       room_.spend(outcome == Outcome::inserted);
       // A row that had room and still found no slot has seen the whole table.
       refused_ |= outcome == Outcome::absent && may_claim;
@@ -118,6 +121,7 @@ class Writer {
       waiting = lanes_where(pending);
     } while (waiting > 0 && room_.worth_retrying(waiting));
     refused_ |= pending;
+    return is_new;
   }
 
   // For a round in which the warp had nothing to write.

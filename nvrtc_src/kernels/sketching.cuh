@@ -2,7 +2,7 @@
 // its register and its rank both, so the loops here compute no more than that.
 #pragma once
 
-#include <cuhash/hyperloglog.cuh>
+#include <cuhash/sketch.cuh>
 #include <kernels/warps.cuh>
 
 namespace cuhash {
@@ -26,26 +26,41 @@ struct TopHalf {
 // wherever the address allows.
 template <class Key, class Visit>
 CUHASH_FN void for_each_pack(const Key* keys, u64 count, Visit visit) {
-  constexpr u32 per_load = sizeof(u128) / sizeof(Key), group = 2;
-  struct Pack {
-    Key keys[group * per_load];
-  };
-  const u64 head = smaller(-u64(keys) % sizeof(u128) / sizeof(Key), count);
-  const u64 loads = (count - head) / (per_load * group * warp_size) * group * warp_size;
-  const u128* const body = reinterpret_cast<const u128*>(keys + head);
-  for_each_group<group>(loads, [&](u64 first) {
-    u128 loaded[group];
-    CUHASH_UNROLL
-    for (u32 n = 0; n < group; ++n) loaded[n] = load_settled(body + first + n * warp_size);
-    Pack pack;
-    memcpy(&pack, loaded, sizeof(pack));
-    visit(pack.keys);
-  });
-  for_each_index(count - loads * per_load, [&](u64 index, bool in_range) {
+  u64 head = 0, packed = 0;
+  if constexpr (column_count<Key> == 1) {
+    constexpr u32 per_load = sizeof(u128) / sizeof(Key), group = 2;
+    struct Pack {
+      Key keys[group * per_load];
+    };
+    head = smaller(-u64(keys) % sizeof(u128) / sizeof(Key), count);
+    const u64 loads = (count - head) / (per_load * group * warp_size) * group * warp_size;
+    packed = loads * per_load;
+    const u128* const body = reinterpret_cast<const u128*>(keys + head);
+    for_each_group<group>(loads, [&](u64 first) {
+      u128 loaded[group];
+      CUHASH_UNROLL
+      for (u32 n = 0; n < group; ++n) loaded[n] = load_settled(body + first + n * warp_size);
+      Pack pack;
+      memcpy(&pack, loaded, sizeof(pack));
+      visit(pack.keys);
+    });
+  }
+  for_each_index(count - packed, [&](u64 index, bool in_range) {
     if (!in_range) return;
-    const Key single[] = {keys[index < head ? index : index + loads * per_load]};
+    const Key single[] = {keys[index < head ? index : index + packed]};
     visit(single);
   });
+}
+
+// The same key, for the rare one that needs its whole hash. Were the optimiser to know that, it
+// would compute the whole hash of every key.
+template <class Key>
+CUHASH_FN Key disguised(Key key) {
+  if constexpr (column_count<Key> == 1) {
+    return bit_cast<Key>(Bits<Key>(bits_of(key) ^ opaque(0)));
+  } else {
+    return key;
+  }
 }
 
 // Gives note(top_half) each key. The few whose top half is short go straight
@@ -62,11 +77,7 @@ CUHASH_FN void for_each_top_half(Sketch sketch, const Key* keys, u64 count, Note
     }
     if (!any_short) return;
     CUHASH_UNROLL
-    for (const Key key : pack) {
-      // Opaque, or the whole hash would be computed in the loop above.
-      const Key same = bit_cast<Key>(Bits<Key>(bits_of(key) ^ opaque(0)));
-      sketch.record(sketch.observe(same));
-    }
+    for (const Key key : pack) sketch.record(sketch.observe(disguised(key)));
   });
 }
 
@@ -141,7 +152,7 @@ CUHASH_FN void add_above_floor(Sketch sketch, const Key* keys, u64 count, u32 fl
     for (u32 n = 0; n < length; ++n) {
       const TopHalf top{tops[n], sketch.precision};
       if (held[n] == ~0u || top.rest() > ~0u >> smaller(held[n], 31u)) continue;
-      const Key same = bit_cast<Key>(Bits<Key>(bits_of(pack[n]) ^ opaque(0)));
+      const Key same = disguised(pack[n]);
       const u32 rank = top.is_short() ? sketch.observe(same).rank : top.rank();
       atomics::fetch<Op::max>(sketch.registers + top.index(), rank);
     }

@@ -18,17 +18,33 @@ CUHASH_FN T warp_reduce(T value) {
   return value;
 }
 
-// Gives each lane `count` places from a cursor that all warps share, with one atomic.
-CUHASH_FN u32 take_places(u32* cursor, u32 count) {
-  u32 through_mine = count;
+// The sum of this lane's `count` and those of the lanes below it.
+template <class T>
+CUHASH_FN T sum_through_lane(T count) {
   CUHASH_UNROLL
   for (u32 distance = 1; distance < warp_size; distance *= 2) {
-    const u32 lower = from_lane(through_mine, lane() - distance);
-    if (lane() >= distance) through_mine += lower;
+    const T lower = from_lane(count, lane() - distance);
+    if (lane() >= distance) count += lower;
   }
-  const u32 first = lane() == warp_size - 1 ? atomics::fetch<Op::add>(cursor, through_mine) : 0;
+  return count;
+}
+
+// Gives each lane `count` places from a cursor that all warps share, with one atomic.
+template <class T>
+CUHASH_FN T take_places(T* cursor, T count) {
+  const T through_mine = sum_through_lane(count);
+  const T first = lane() == warp_size - 1 ? atomics::fetch<Op::add>(cursor, through_mine) : 0;
   return from_lane(first, warp_size - 1) + through_mine - count;
 }
+
+// The sum of the tallies of the warps before this one.
+CUHASH_FN u64 sum_before_warp(const u64* tallies) {
+  u64 sum = 0;
+  for (u32 warp = lane(); warp < warp_in_grid(); warp += warp_size) sum += tallies[warp];
+  return warp_reduce<Op::add>(sum);
+}
+
+CUHASH_FN u32 lowest_bit(u32 nonzero) { return 31 - leading_zeros(nonzero & -nonzero); }
 
 // Like for_each_index, but a lane has `group` indices at a time, so that their loads overlap:
 // visit(first) takes first, first + warp_size, and so on, of which some may be out of range.

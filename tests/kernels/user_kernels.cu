@@ -74,7 +74,7 @@ observe(const float* keys, u64 count, u32* registers, u64 precision, u32* words,
   for_each_index(count, [&](u64 row, bool in_range) {
     if (!in_range) return;
     sketch.record(sketch.observe(keys[row]));
-    words[row] = Map<float, float>::key_word(keys[row]);
+    words[row] = TypedTable<float, float>::key_word(keys[row]);
     doubled[row] = 2 * keys[row];
   });
 }

@@ -90,6 +90,7 @@ CUHASH_FN f32 ieee_sum(f32 a, f32 b) {
   return a;
 }
 
+CUHASH_FN u32 count_bits(u32 bits) { return __popc(bits); }
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __clzll(nonzero); }
 CUHASH_FN u32 leading_zeros(u32 nonzero) { return __clz(nonzero); }
 CUHASH_FN u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }

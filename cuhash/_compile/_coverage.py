@@ -1,0 +1,52 @@
+"""The images that a matrix's module stands for: every one that a call on it may load."""
+
+from cuhash._compile._modules import (
+    CELLS,
+    CONVERT,
+    GROUPS,
+    ModuleSpec,
+    bulk_parts,
+    map_module,
+    map_part,
+    scatter_module,
+    sketch_module,
+)
+from cuhash._dtypes import INT32, INT64, DType
+from cuhash._keys import KeyType
+from cuhash.arch._matrix_modules import ContainerModule, SourceModule
+
+
+def specs_of(module: ContainerModule | SourceModule) -> list[ModuleSpec]:
+    """The first one names the module."""
+    if isinstance(module, SourceModule):
+        include = (module.source.parent, *module.include)
+        return [ModuleSpec(module.name, module.source, module.defines, include, module.fast_math)]
+    key, value = module.key, module.value
+    specs = _keyed(module.container, key, value) if key else []
+    if value and module.container in ("atomics", "functions"):
+        specs.append(scatter_module(value))
+    # Any call may have to pack or cast an array.
+    return [*specs, CONVERT]
+
+
+def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec]:
+    if container == "hyperloglog":
+        return [sketch_module(key)]
+    if container == "multimap":
+        return [*_numbered(key, INT64), CELLS, GROUPS]
+    if container == "keyindex":
+        return [*_numbered(key, INT64), *_numbered(key, INT32), CELLS]
+    # keep= numbers the batch in a table of its own.
+    specs = [*(_table(key, value) if value else []), *_numbered(key, key.free_value)]
+    if container == "functions":
+        specs += [*_numbered(key, INT64), CELLS, GROUPS, scatter_module(INT64), sketch_module(key)]
+    return specs
+
+
+def _table(key: KeyType, value: DType) -> list[ModuleSpec]:
+    core = map_module(key, value)
+    return [core, *(map_part(core, part) for part in bulk_parts(key))]
+
+
+def _numbered(key: KeyType, ids: DType) -> list[ModuleSpec]:
+    return [*_table(key, ids), map_part(map_module(key, ids), "numbering")]

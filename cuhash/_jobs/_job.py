@@ -1,0 +1,103 @@
+"""The steps that the functions share."""
+
+from typing import Any, NamedTuple, Self, TypedDict
+
+from cuhash._arrays import Call, Keys, Result, Timeline, View
+from cuhash._arrays._view import Shape
+from cuhash._compile._modules import scatter_module
+from cuhash._dtypes import INT64, DType
+from cuhash._keys import KeyType
+from cuhash._loading import shared_loader
+from cuhash._runtime import HOST, Device, device_at, get_device
+from cuhash._scatter import Cells, Launcher
+from cuhash._table import Numbering, Rows, Table, temporary_table
+
+
+class JobArguments(TypedDict, total=False):
+    atomics: str
+    device: Any
+    bundle: Any
+    stream: Any
+
+
+class Numbered(NamedTuple):
+    """`ids` is the address of each row's id, and `length` the number of keys."""
+
+    numbering: Numbering
+    table: Table
+    ids: int
+    id_dtype: DType
+    rows: int
+    length: int
+
+
+def device_of(device: Any, *views: Any) -> Device:
+    """The one named, else that of the first array on a GPU, else the default."""
+    gpus = [view.ordinal for view in views if type(view) is View and view.ordinal != HOST]
+    return device_at(gpus[0]) if gpus and device is None else get_device(device)
+
+
+class Job(Call):
+    """Results come in the library of the first of `views`."""
+
+    def __init__(
+        self,
+        key: KeyType,
+        *views: Any,
+        atomics: str = "auto",
+        device: Any = None,
+        bundle: Any = None,
+        stream: Any = None,
+    ) -> None:
+        self.key, self.like = key, views[0]
+        self.loader = loader = shared_loader(device_of(device, *views), atomics, bundle)
+        super().__init__(Timeline(loader.device, "call", True, loader.converter), stream, *views)
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        try:
+            self.refuse_capture()
+        except ValueError:
+            self._leave()
+            raise
+        return self
+
+    def rows(self, keys: Keys) -> Rows:
+        return Rows(self.read(keys.view, self.key.dtype), keys.length)
+
+    def result(self, shape: Shape, dtype: DType) -> Result:
+        return Result.new(self, self.like, shape, dtype)
+
+    def new_keys(self, length: int) -> Result:
+        return self.result((length, *self.key.axes), self.key.dtype)
+
+    def narrowest_count(self, rows: Rows) -> DType:
+        """A slot's value that can count the rows."""
+        return self.key.free_value if rows.length < 1 << 31 else INT64
+
+    def table_of(self, rows: Rows, value: DType) -> Table:
+        """A table with the rows written to it."""
+        table, _ = temporary_table(self, self.loader, self.key, value, rows)
+        if rows.length:
+            table.write(self, rows)
+        return table
+
+    def number(self, rows: Rows, id_dtype: DType, ids: int = 0, is_last: bool = True) -> Numbered:
+        ids = ids or self.scratch(rows.length * id_dtype.width)
+        table, expected = temporary_table(self, self.loader, self.key, id_dtype, rows)
+        numbering = Numbering(self, table)
+        numbering.add(rows, ids, expected, is_last)
+        return Numbered(numbering, table, ids, id_dtype, rows.length, table.length(self))
+
+    def reduce_by_id(
+        self, numbered: Numbered, op: str, values: tuple[int, int, int], cells: int, dtype: DType
+    ) -> None:
+        if numbered.rows:
+            target = Cells(cells, numbered.length, 1, 1, 1, dtype)
+            indices = (numbered.ids, numbered.id_dtype.width, numbered.rows)
+            Launcher(self, self.loader(scatter_module(dtype)), target, indices).reduce(op, values)
+
+    def widen(self, source: int, dtype: DType, count: int, target: int) -> None:
+        """Copies integers on the device as int64."""
+        view = View(self.like.library, None, source, (count,), None, dtype, self.device.ordinal)
+        self.convert(view, target, INT64, to_view=False)

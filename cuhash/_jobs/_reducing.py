@@ -1,0 +1,76 @@
+"""One value for each group of equal keys."""
+
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from cuhash import _arguments, _dtypes
+from cuhash._arrays import as_array, as_values
+from cuhash._dtypes import BOOL, FLOAT32, INT64, UINT8, UINT64, DType, Kind
+from cuhash._jobs._job import Job, JobArguments
+from cuhash._jobs._operands import is_in_first_order, one_side
+from cuhash._jobs._unique import first_keys
+from cuhash._table import fill, starts_from_zero
+
+
+class GroupReduceResult(NamedTuple):
+    keys: Any
+    values: Any
+
+
+def group_reduce(
+    keys: Any,
+    values: Any,
+    op: str = "add",
+    dtype: Any = None,
+    *,
+    axis: int | None = None,
+    order: str = "first",
+    **options: Unpack[JobArguments],
+) -> GroupReduceResult:
+    """The distinct keys, and each one's values reduced by `op`, as in HashMap.accumulate.
+
+    `dtype` is the result's. It defaults to the values' own, except that sums of integers are 64
+    bits wide, and sums of halves are float32. `axis` and `order` are as in unique_values().
+    """
+    op = _arguments.choice("op", op, _dtypes.REDUCTIONS)
+    is_ordered, (key, keys) = is_in_first_order(order), one_side(keys, axis, "keys")
+    if dtype is None:
+        dtype = _default_dtype(op, as_array(values, None, "values").dtype)
+    else:
+        dtype = _dtypes.named(dtype, "dtype", _dtypes.VALUE_DTYPES)
+    dtype.check_reduction(op)
+    values = as_values(values, dtype, keys.shape, "values")
+    with Job(key, keys.view, values, **options) as job:
+        rows, operands = job.rows(keys), job.read_values(values, dtype)
+        if not (is_ordered or key.is_wide):
+            written = rows._replace(values=operands, how=op, from_zero=starts_from_zero(op, dtype))
+            table = job.table_of(written, dtype)
+            length = table.length(job)
+            unique, reduced = job.new_keys(length), job.result((length,), dtype)
+            if length:
+                table.slots.list_entries(job, unique.address, reduced.address)
+            return GroupReduceResult(unique.deliver(), reduced.deliver())
+        numbered = job.number(rows, job.narrowest_count(rows))
+        unique, reduced = first_keys(job, numbered), job.result((numbered.length,), dtype)
+        fill(job, job.loader, reduced.address, dtype.width, numbered.length, _identity(op, dtype))
+        job.reduce_by_id(numbered, op, operands, reduced.address, dtype)
+        return GroupReduceResult(unique.deliver(), reduced.deliver())
+
+
+def _default_dtype(op: str, given: DType) -> DType:
+    if op != "add":
+        return UINT8 if given is BOOL else given
+    if given.is_float:
+        return FLOAT32 if given.width < 4 else given
+    return UINT64 if given.kind is Kind.UNSIGNED and given is not BOOL else INT64
+
+
+def _identity(op: str, dtype: DType) -> int:
+    """As a kernel argument."""
+    if dtype.is_float:
+        value = np.array({"add": -0.0, "min": np.inf, "max": -np.inf}[op], dtype.numpy)
+    else:
+        limits = np.iinfo(dtype.numpy)
+        value = np.array({"min": limits.max, "max": limits.min}.get(op, 0), dtype.numpy)
+    return -1 if op == "and" else int(value.view(f"i{dtype.width}"))

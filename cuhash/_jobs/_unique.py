@@ -1,0 +1,117 @@
+"""The distinct keys of an array, named and returned as in the Array API standard.
+
+With `axis=None` an array is flattened, and with `axis=0` each row is a key. `order` is "first", for
+the order of first occurrence, or "any", which is faster where no ids are asked for. All NaNs are
+one value.
+"""
+
+from typing import Any, NamedTuple, Unpack
+
+from cuhash._arrays import Keys, Result
+from cuhash._dtypes import INT64
+from cuhash._jobs._job import Job, JobArguments, Numbered
+from cuhash._jobs._operands import is_in_first_order, one_side
+
+_ONES = (0, 0, 1)
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Any
+    counts: Any
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Any
+    inverse_indices: Any
+
+
+class UniqueAllResult(NamedTuple):
+    values: Any
+    indices: Any
+    inverse_indices: Any
+    counts: Any
+
+
+def unique_values(
+    x: Any, *, axis: int | None = None, order: str = "first", **options: Unpack[JobArguments]
+) -> Any:
+    """The distinct values of `x`, or with `axis=0` its distinct rows."""
+    is_ordered, (key, keys) = is_in_first_order(order), one_side(x, axis, "x")
+    with Job(key, keys.view, **options) as job:
+        rows = job.rows(keys)
+        if is_ordered:
+            return first_keys(job, job.number(rows, job.narrowest_count(rows))).deliver()
+        table = job.table_of(rows, key.free_value)
+        values = job.new_keys(length := table.length(job))
+        if length:
+            table.slots.list_entries(job, values.address, 0)
+        return values.deliver()
+
+
+def unique_counts(
+    x: Any, *, axis: int | None = None, order: str = "first", **options: Unpack[JobArguments]
+) -> UniqueCountsResult:
+    """The distinct values, and how often each occurs."""
+    is_ordered, (key, keys) = is_in_first_order(order), one_side(x, axis, "x")
+    with Job(key, keys.view, **options) as job:
+        rows = job.rows(keys)
+        dtype = job.narrowest_count(rows)
+        # The table combines no wide keys before their atomics, where a scatter does.
+        if is_ordered or key.is_wide:
+            numbered = job.number(rows, dtype)
+            values, counts = first_keys(job, numbered), _counts(job, numbered)
+            return UniqueCountsResult(values.deliver(), counts.deliver())
+        table = job.table_of(rows._replace(values=_ONES, how="add"), dtype)
+        length = table.length(job)
+        values, counts = job.new_keys(length), job.result((length,), INT64)
+        if length:
+            listed = counts.address if dtype is INT64 else job.scratch(length * dtype.width)
+            table.slots.list_entries(job, values.address, listed)
+            if dtype is not INT64:
+                job.widen(listed, dtype, length, counts.address)
+        return UniqueCountsResult(values.deliver(), counts.deliver())
+
+
+def unique_inverse(
+    x: Any, *, axis: int | None = None, order: str = "first", **options: Unpack[JobArguments]
+) -> UniqueInverseResult:
+    """The distinct values, and the position among them of each of `x`."""
+    _, (key, keys) = is_in_first_order(order), one_side(x, axis, "x")
+    with Job(key, keys.view, **options) as job:
+        numbered, inverse = _inverse(job, keys)
+        return UniqueInverseResult(first_keys(job, numbered).deliver(), inverse.deliver())
+
+
+def unique_all(
+    x: Any, *, axis: int | None = None, order: str = "first", **options: Unpack[JobArguments]
+) -> UniqueAllResult:
+    """The distinct values, where each first occurs, the inverse, and the counts."""
+    _, (key, keys) = is_in_first_order(order), one_side(x, axis, "x")
+    with Job(key, keys.view, **options) as job:
+        numbered, inverse = _inverse(job, keys)
+        indices = job.result((numbered.length,), INT64)
+        values = first_keys(job, numbered, indices.address)
+        results = (values, indices, inverse, _counts(job, numbered))
+        return UniqueAllResult(*(result.deliver() for result in results))
+
+
+def first_keys(job: Job, numbered: Numbered, first_rows: int = 0) -> Result:
+    values = job.new_keys(numbered.length)
+    numbered.numbering.write_firsts(values.address, first_rows)
+    return values
+
+
+def _inverse(job: Job, keys: Keys) -> tuple[Numbered, Result]:
+    rows, inverse = job.rows(keys), job.result(keys.shape, INT64)
+    dtype = job.narrowest_count(rows)
+    numbered = job.number(rows, dtype, inverse.address if dtype is INT64 else 0)
+    if dtype is not INT64 and rows.length:
+        job.widen(numbered.ids, dtype, rows.length, inverse.address)
+    return numbered, inverse
+
+
+def _counts(job: Job, numbered: Numbered) -> Result:
+    counts = job.result((numbered.length,), INT64)
+    job.stream.zero(counts.address, numbered.length * INT64.width)
+    job.reduce_by_id(numbered, "add", _ONES, counts.address, INT64)
+    return counts

@@ -1,0 +1,53 @@
+"""Dense ids for keys."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from cuhash import _dtypes, _refs
+from cuhash._arrays import Call, Result, as_keys, as_output
+from cuhash._dtypes import INT32, INT64
+from cuhash._keyed import KeyedContainer, TableArguments
+from cuhash._keys import named_key
+from cuhash._table import Numbering
+
+
+class KeyIndex(KeyedContainer):
+    """Numbers keys 0, 1, 2, ... in the order in which they first occur. An id never changes, and is
+    the same on every run, strategy and device. It takes HashMap's options."""
+
+    def __init__(
+        self, key_dtype: Any, *, id_dtype: Any = "int64", **options: Unpack[TableArguments]
+    ) -> None:
+        key = named_key(key_dtype, "key_dtype")
+        super().__init__(key, _dtypes.named(id_dtype, "id_dtype", (INT32, INT64)), **options)
+
+    @property
+    def id_dtype(self) -> np.dtype[Any]:
+        return self._slot_value.numpy
+
+    def add(self, keys: Any, *, out: Any = None, stream: Any = None) -> Any:
+        """Each key's id. New keys get the next ones."""
+        keys, dtype = as_keys(keys, self._key), self._slot_value
+        out_view = as_output(out, dtype, keys.shape)
+        with Call(self._timeline, stream, keys.view, out_view) as call:
+            ids = Result.for_keys(call, out, out_view, dtype, keys, in_one_pass=False)
+            Numbering(call, self._table).add(self._rows(call, keys), ids.address)
+            return ids.deliver()
+
+    def get(self, keys: Any, *, out: Any = None, stream: Any = None) -> Any:
+        """Each key's id, or -1."""
+        return self._get(keys, -1, out, stream)
+
+    def keys(self, *, like: Any = None, stream: Any = None) -> Any:
+        """All keys in the order of their ids, in the library of `like` or else a cuhash.Array."""
+        call, like = self._listing(like, stream)
+        with call:
+            length = self._length(call)
+            keys = self._new_keys(call, like, length)
+            Numbering(call, self._table).list_keys(keys.address, length)
+            return keys.deliver()
+
+    def ref(self) -> _refs.Ref:
+        """The index as a kernel's cuhash::IndexRef<Key, Id>. It needs grow=False."""
+        return self._ref(_refs.signature("IndexRef", self._key, self._slot_value))

@@ -1,0 +1,43 @@
+"""A table that serves one call, sized for that call's keys."""
+
+import math
+
+from cuhash._arrays import Call
+from cuhash._dtypes import DType
+from cuhash._keys import KeyType
+from cuhash._loading import Loader
+from cuhash._table._options import Options, open_table
+from cuhash._table._slots import QUICK_SURVEY, Rows
+from cuhash._table._table import Table
+
+# Clearing room for so many rows takes less time than estimating their keys.
+SMALL_BATCH = 1 << 19
+
+_MAX_LOAD = 0.55
+_SAMPLED_SHARE = 16
+# A sample that has this many rows for each of its keys has met nearly all keys of the batch.
+_ROWS_PER_SAMPLED_KEY = 3
+_MARGIN = 1.1
+
+
+def temporary_table(
+    call: Call,
+    loader: Loader,
+    key: KeyType,
+    value: DType,
+    rows: Rows,
+    may_wait: bool = True,
+    scratch_limit: int | None = None,
+) -> tuple[Table, int]:
+    """The table, and about how many keys it will get. It grows if that is wrong."""
+    has_room_for_all = rows.length <= SMALL_BATCH or not may_wait
+    options = Options.checked(rows.length * has_room_for_all, _MAX_LOAD, True, None, scratch_limit)
+    table = open_table(call, loader, key, value, options._replace(is_temporary=True))
+    if has_room_for_all:
+        return table, rows.length
+    sample = Rows(rows.keys, rows.length // _SAMPLED_SHARE)
+    estimate = math.ceil(table.slots.survey(call, sample, QUICK_SURVEY, only_new=False))
+    if estimate * _ROWS_PER_SAMPLED_KEY > sample.length:
+        return table, rows.length
+    table.reserve(call, int(estimate * _MARGIN))
+    return table, estimate

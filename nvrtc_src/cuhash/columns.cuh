@@ -1,0 +1,53 @@
+// Keys of several columns. Everything here also takes a plain number, as a key of one.
+#pragma once
+
+#include <cuhash/floats.cuh>
+
+namespace cuhash {
+
+// One row of a C-ordered array of N columns.
+template <class T, u32 N>
+struct Columns {
+  static_assert(N >= 2 && N <= 8, "a key has 2 to 8 columns, or is a plain number");
+
+  T columns[N];
+};
+
+template <class T, u32 N>
+using KeyOf = Select<N == 1, T, Columns<T, N>>;
+
+namespace detail {
+template <class Key>
+struct KeyShape {
+  using Column = Key;
+};
+template <class T, u32 N>
+struct KeyShape<Columns<T, N>> {
+  using Column = T;
+};
+}  // namespace detail
+
+template <class Key>
+using ColumnOf = typename detail::KeyShape<Key>::Column;
+
+template <class Key>
+constexpr u32 column_count = sizeof(Key) / sizeof(ColumnOf<Key>);
+
+// No compare-and-swap covers such a key beside its value: see wide_keys.cuh.
+template <class Key>
+constexpr bool is_wide_key = sizeof(Key) > 8;
+
+template <class Key>
+using PlainKey = KeyOf<Plain<ColumnOf<Key>>, column_count<Key>>;
+
+// Equal keys have equal bits in each column.
+template <class Key>
+CUHASH_FN Bits<ColumnOf<Key>> canonical_column(const Key& key, u32 column) {
+  if constexpr (column_count<Key> == 1) {
+    return canonical_bits(key);
+  } else {
+    return canonical_bits(key.columns[column]);
+  }
+}
+
+}  // namespace cuhash
