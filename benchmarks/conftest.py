@@ -27,7 +27,7 @@ def report(benchmark):
 
     def add(section, work, column, figure, **notes):
         row = {"section": section, "work": work, "column": column, "figure": figure, **notes}
-        benchmark.extra_info.update(row)
+        benchmark.extra_info.setdefault("rows", []).append(row)
         _rows.append(row)
 
     return add

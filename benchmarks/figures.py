@@ -74,7 +74,7 @@ def draw(rows, path):
 
 def main():
     results = json.loads(Path(sys.argv[1]).read_text())
-    rows = [run["extra_info"] for run in results["benchmarks"] if run["extra_info"]]
+    rows = [row for run in results["benchmarks"] for row in run["extra_info"].get("rows", [])]
     page = PAGE.read_text()
     for section, table in tables(rows).items():
         page = re.sub(

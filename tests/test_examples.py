@@ -1,0 +1,65 @@
+"""The short examples, against plain Python."""
+
+import itertools
+import runpy
+from collections import Counter
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support import ROOT, contents
+
+
+@pytest.fixture
+def example(device, monkeypatch):
+    """Runs one as a script, and gives what it defined."""
+    monkeypatch.setenv("CUHASH_DEVICE", device)
+
+    def run(name, *arguments):
+        monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
+        return runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+
+    return run
+
+
+def test_relabelling_a_subgraph(example):
+    ran = example("relabel_subgraph.py")
+    order = dict.fromkeys([*ran["seeds"].tolist(), *ran["edges"].ravel().tolist()])
+    assert ran["nodes"].tolist() == list(order)
+    assert_array_equal(ran["nodes"][ran["local_edges"]], ran["edges"])
+
+
+def test_a_growing_embedding(example):
+    embedding = example("growing_embedding.py")["Embedding"](2)
+    totals = Counter()
+    for features in np.random.default_rng(1).zipf(1.2, (4, 2000)):
+        embedding.update(features, np.tile(np.float32([1, 2]), (len(features), 1)))
+        totals.update(features.tolist())
+    asked = [*totals, -1]
+    assert embedding.lookup(asked).tolist() == [[totals[key], 2 * totals[key]] for key in asked]
+
+
+def test_voxel_neighbours(example):
+    points = np.random.default_rng(1).standard_normal((3000, 3))
+    voxels, voxel_of_point, neighbours = example("voxel_neighbours.py")["voxelise"](points, 0.3)
+    assert_array_equal(voxels[voxel_of_point], np.floor(points / 0.3))
+    ids = {tuple(voxel): number for number, voxel in enumerate(voxels.tolist())}
+    offsets = list(itertools.product((-1, 0, 1), repeat=3))
+    assert len(ids) == len(voxels)
+    assert neighbours.tolist() == [[ids.get(tuple(v + o), -1) for o in offsets] for v in voxels]
+
+
+@pytest.mark.parametrize("k", [1, 32])
+def test_counting_kmers(example, tmp_path, capsys, k):
+    random = "".join(np.random.default_rng(0).choice(list("ACGTN"), 3000, p=[0.2475] * 4 + [0.01]))
+    records = ["T" * 60 + "t" * 60, random, "ACG", "A" * 40]
+    lines = [[">ACGT", *(r[at : at + 17] for at in range(0, len(r), 17)), ""] for r in records]
+    path = tmp_path / "reads.fasta"
+    path.write_text("\r\n".join(itertools.chain(*lines)))
+    windows = [r[at : at + k].upper() for r in records for at in range(len(r) - k + 1)]
+    expected = Counter(window for window in windows if "N" not in window)
+    ran = example("count_kmers.py", path, k)
+    assert f"{expected['T' * k]}  {'T' * k}" in capsys.readouterr().out
+    counted = contents(ran["count_kmers"](path, k, chunk_bytes=20))
+    assert {ran["spelled"](key, k): count for key, count in counted.items()} == expected
+    assert 4**k - 1 in counted
