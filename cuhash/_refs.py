@@ -1,5 +1,6 @@
 """A container as a kernel's argument. nvrtc_src/cuhash/descriptor.cuh is the other side."""
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,16 @@ _FIELDS, _STRANGER = 7, 1
 _NAME_OF_CODE = {dtype.code: dtype.name for dtype in VALUE_DTYPES}
 
 
-class Ref(int):
-    """Pass it to a kernel. It is an address, and keeps its container alive."""
+# By the address of their descriptor. CuPy passes no subclass of a number to a kernel, so a ref
+# cannot carry its container.
+_CONTAINERS: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
-    container: Any
+Ref = np.uint64
 
-    def __repr__(self) -> str:
-        return f"<ref to {self.container!r}>"
+
+def container_of(ref: Any) -> Any:
+    """None if it is no ref, or its container is gone."""
+    return _CONTAINERS.get(int(ref)) if type(ref) is Ref else None
 
 
 def signature(ref_type: str, key: KeyType, value: DType | None = None) -> int:
@@ -57,9 +61,8 @@ class Descriptor:
         self.describe(call)
 
     def ref(self, container: Any) -> Ref:
-        ref = Ref(self._memory.address)
-        ref.container = container
-        return ref
+        _CONTAINERS[self._memory.address] = container
+        return Ref(self._memory.address)
 
     def describe(self, call: Call, *fields: int) -> None:
         """`fields` start at `memory`. With none it admits no kernel. Any stream may follow."""

@@ -5,7 +5,7 @@ import os
 import numpy as np
 
 import cuhash
-from cuhash._table import _paths
+from cuhash._table import _paths, _temporary
 
 ROWS = 40_000
 keys = np.where(np.arange(ROWS) % 3, np.arange(ROWS) * 7, 5)
@@ -14,6 +14,7 @@ unique, counts = np.unique(keys, return_counts=True)
 _paths.COMBINED_ROWS = _paths._FEWEST_OTHER_WRITES = 4000
 _paths._FEWEST_SLOTS_PER_PROCESSOR = 0
 _paths._MOST_BINS = 8
+_temporary.SMALL_BATCH = 4000
 
 for atomics in ("cas", "atomic_ref"):
     for dtype in ("int32", "int64"):

@@ -16,6 +16,7 @@ import xxhash
 
 import cuhash
 from cuhash._compile._nvrtc import GpuBuild
+from cuhash._compile._resolver import _cached_or_built
 from cuhash._compile._toolchains import installed_nvrtcs
 from cuhash._runtime._driver import visible_gpus
 from cuhash.arch import Target
@@ -103,13 +104,18 @@ def assert_holds(hash_map, keys, values):
     np.testing.assert_array_equal(bits(listed_values[listed]), bits(values[expected]))
 
 
+def scrambled(words):
+    """The table's own hash."""
+    for _ in range(2):
+        words = (words ^ words >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+    return words ^ words >> np.uint64(32)
+
+
 def keys_of_the_first_segment(m, count):
     """Uses the table's own hash to find keys that all start in its first 32 KB."""
     slots = m._table.slots
     candidates = np.arange(2, 2 + 40 * count, dtype=np.uint64)
-    hashed = candidates ^ np.int64(slots.settings.seed).view(np.uint64)
-    for _ in range(2):
-        hashed = (hashed ^ hashed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+    hashed = scrambled(candidates ^ np.int64(slots.settings.seed).view(np.uint64))
     home = hashed / 2.0**64 * slots.layout.buckets
     return candidates[home < 1024][:count].astype(m.key_dtype)
 
@@ -164,7 +170,9 @@ def build_for(spec, atomics, target):
     nvrtc = nvrtc_for(target)
     if nvrtc is None:
         pytest.skip(f"no installed NVRTC builds {target}")
-    return GpuBuild(spec, atomics, Target.parse(target), nvrtc).run()
+    # Through the cache, which the tests that build bundles share.
+    build = GpuBuild(spec, atomics, Target.parse(target), nvrtc)
+    return _cached_or_built(build, build.target, cuhash.Error("not built")).image
 
 
 def targets_and_strategies(arch):

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import xxhash
 from numpy.testing import assert_array_equal
-from support import drawn, factorized, in_order, key_bytes, reference_registers
+from support import drawn, factorized, in_order, key_bytes, reference_registers, scrambled
 
 import cuhash
+from cuhash._arrays import Call
 
 ROW = ("int32", 3)
 # Packed in 4 bytes, packed in 8, and the widest.
@@ -42,28 +43,41 @@ def test_packed_keys_on_the_partitioned_path(device, force_path):
     assert_counts_and_erases(("float32", 2), device=device)
 
 
-def test_rows_with_one_hash_stay_apart(device):
+def rows_with_one_hash(seed):
+    """In each, the second column cancels the first."""
+    rows = np.zeros((300, 8), np.uint64)
+    rows[:, 0] = np.arange(300)
+    rows[:, 1] = scrambled(rows[:, 0] ^ np.int64(seed).view(np.uint64))
+    return rows.view("float64")[~np.isnan(rows.view("float64")).any(axis=1)]
+
+
+def test_a_table_keeps_rows_with_one_hash_apart(device):
     m = cuhash.HashMap(("float64", 8), "int64", device=device)
-    hashed = np.arange(300, dtype=np.uint64) ^ np.int64(m._table.slots.settings.seed).view("u8")
-    for _ in range(2):
-        hashed = (hashed ^ hashed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    # The second column cancels the first in the table's own hash.
-    keys = np.zeros((300, 8), np.uint64)
-    keys[:, 0], keys[:, 1] = np.arange(300), hashed ^ hashed >> np.uint64(32)
-    keys = keys.view("float64")[~np.isnan(keys.view("float64")).any(axis=1)]
-    m.accumulate(np.tile(keys[::2], (300, 1)))
-    assert_array_equal(m.get(keys, 0), 300 * (np.arange(len(keys)) % 2 == 0))
     slots = m._table.slots
-    if device == "cpu":
-        words = np.ctypeslib.as_array(slots.memory.owner)[-slots.memory.owner.ctypes.data % 256 :]
-        assert len(np.unique(words[256 : 256 + 16 * slots.layout.slots].view("u8")[::2])) == 2
+    keys = rows_with_one_hash(slots.settings.seed)
+    m.accumulate(np.tile(keys[::2], (5, 1)))
+    assert_array_equal(m.get(keys, 0), 5 * (np.arange(len(keys)) % 2 == 0))
+    with Call(m._timeline, None) as call:
+        words = call.download(slots.memory.address + 256, 2 * slots.layout.slots, np.uint64)
+    assert len(set(words[::2].tolist()) - {0}) == 1, "the rows were meant to share a hash"
+
+
+def test_a_function_keeps_rows_with_one_fingerprint_apart(device, monkeypatch):
+    monkeypatch.setattr("cuhash._table._temporary.SMALL_BATCH", 100)
+    monkeypatch.setattr("secrets.randbits", lambda _: 5)
+    keys = rows_with_one_hash(5)
+    values, counts = cuhash.unique_counts(np.tile(keys, (3, 1)), axis=0, device=device)
+    assert_array_equal(values, keys)
+    assert (counts == 3).all()
 
 
 @pytest.mark.parametrize("key", OTHERS[1:], ids=str)
-def test_equal_floats_are_equal_in_each_column(device, key):
+def test_equal_floats_are_equal_in_each_column(device, key, monkeypatch):
+    monkeypatch.setattr("cuhash._table._temporary.SMALL_BATCH", 1)
     rows = np.ones((4, key[1]), key[0])
     rows[:, -1] = [0.0, -0.0, np.nan, -np.nan]
     assert cuhash.KeyIndex(key, device=device).add(rows).tolist() == [0, 0, 1, 1]
+    assert cuhash.unique_inverse(rows, axis=0, device=device)[1].tolist() == [0, 0, 1, 1]
 
 
 def test_sets_and_multimaps(device):

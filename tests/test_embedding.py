@@ -74,10 +74,17 @@ static_assert(cuhash::on_gpu, "neither of nvcc's passes is the CPU device");
 
 using Key = cuhash::i64;
 
-__global__ void both(cuhash::Map<Key, double> map, cuhash::Sketch sketch, Key* keys) {
+__global__ void both(cuhash::MapRef<Key, double> map, cuhash::HyperLogLogRef<Key> sketch,
+                     Key* keys) {
   const Key key = keys[threadIdx.x];
-  map.write(cuhash::Write::add, map.key_word(key), map.value_word(1.0), true);
-  sketch.record(sketch.observe(key));
+  map.accumulate(key, map.get(key + 1, 1.0));
+  sketch.add(key);
+}
+
+using Row = cuhash::Columns<long, 5>;
+
+__global__ void rows(cuhash::MapRef<Row, __half> map, cuhash::HyperLogLogRef<Row> sketch, Row* rows) {
+  if (!map.find(*rows).found && map.erase(rows[1])) sketch.add(*rows);
 }
 
 __global__ void narrow(__half* halves, signed char* bytes, long* longs) {

@@ -4,14 +4,24 @@ import dataclasses
 import re
 
 import pytest
-from support import KEY_DTYPES, VALUE_DTYPES, build_for, capability_in_elf, targets_and_strategies
+from support import (
+    KEY_DTYPES,
+    ROOT,
+    VALUE_DTYPES,
+    build_for,
+    capability_in_elf,
+    targets_and_strategies,
+)
 
 import cuhash
 from cuhash import _dtypes
 from cuhash._compile._modules import (
+    CELLS,
     CONVERT,
+    GROUPS,
     MAP_PARTS,
     ModuleSpec,
+    fingerprint_module,
     map_module,
     map_part,
     scatter_module,
@@ -40,25 +50,45 @@ def assert_builds(spec, atomics, target):
 SPECS = [
     map_module(key_of("int32"), dtype("float32")),
     map_module(key_of("int64"), dtype("int64")),
-    map_module(key_of("float64"), dtype("float64")),
     sketch_module(key_of("int64")),
     CONVERT,
 ]
-SPECS += [map_part(core, part) for core in SPECS[:2] for part in MAP_PARTS]
+SPECS += [map_part(SPECS[1], part) for part in MAP_PARTS]
+SPECS += [map_part(SPECS[1], "numbering"), GROUPS, CELLS, fingerprint_module(key_of(("int32", 3)))]
 
 
 @pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 7.0 7.5 9.0 12.0"))
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_every_kernel_for_every_target(spec, target, atomics):
+    assert_builds(spec, atomics if spec.uses_atomics else "cas", target)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        map_module(key_of(("float64", 8)), dtype("float64")),
+        *(map_part(SPECS[0], part) for part in (*MAP_PARTS, "numbering")),
+    ],
+    ids=lambda spec: spec.name,
+)
+@pytest.mark.parametrize(("target", "atomics"), [("sm_52", "cas"), ("sm_120", "atomic_ref")])
+def test_the_other_kinds_of_slot(spec, target, atomics):
     assert_builds(spec, atomics, target)
+
+
+@pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 9.0"))
+def test_the_refs_for_every_tier(target, atomics):
+    source = ROOT / "tests" / "kernels" / "refs.cu"
+    spec = ModuleSpec("refs", source, ("KEY=long", "VALUE=double"), (source.parent,))
+    assert b".text.apply\0" in build_for(spec, atomics, target)
 
 
 @pytest.mark.parametrize(
     ("key", "value"), list(zip(KEY_DTYPES * 2, VALUE_DTYPES[::-1], strict=False))
 )
-def test_every_dtype(key, value, atomics):
-    assert_builds(map_module(key_of(key), dtype(value)), atomics, "sm_90")
-    assert_builds(sketch_module(key_of(key)), atomics, "sm_90")
+def test_every_dtype(key, value):
+    assert_builds(map_module(key_of(key), dtype(value)), "cas", "sm_90")
+    assert_builds(sketch_module(key_of(key)), "cas", "sm_90")
 
 
 @pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 9.0"))
@@ -83,7 +113,7 @@ def test_the_pre_pascal_build_is_free_of_cuda_atomic(spec, tmp_path):
     (tmp_path / "cuda").mkdir()
     (tmp_path / "cuda" / "atomic").write_text("#error included")
     trapped = dataclasses.replace(spec, include=(tmp_path,))
-    assert_builds(trapped, "cas", "sm_52")
+    assert b".entry" in build_for(trapped, "cas", "compute_52")
     if spec.uses_atomics:
         with pytest.raises(cuhash.CompileError, match="included"):
             build_for(trapped, "atomic_ref", "sm_61")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_holds, needs_gpu
+from support import assert_holds, in_order, needs_gpu
 
 import cuhash
 
@@ -69,3 +69,23 @@ def test_close_gives_the_memory_back(torch):
     with cuhash.HashMap("int64", "int64", capacity=50_000_000):
         assert torch.cuda.mem_get_info()[0] < free - 1e9
     assert torch.cuda.mem_get_info()[0] > free - 1e8
+
+
+def test_functions_on_more_than_2_to_the_31_keys(torch):
+    keys = torch.arange(2**16, dtype=torch.int32, device="cuda").repeat(2**15 + 1)[: 2**31 + 1]
+    keys[-1] = -7
+    values, indices, inverse, counts = cuhash.unique_all(keys)
+    assert values.tolist() == [*range(2**16), -7]
+    assert indices.tolist() == [*range(2**16), 2**31]
+    assert counts.tolist() == [2**15] * 2**16 + [1]
+    assert inverse[-2:].tolist() == [2**16 - 1, 2**16]
+    del inverse
+    assert in_order(*cuhash.join(keys, [-7])) == [(2**31, 0)]
+
+
+def test_a_join_that_fits_the_card_but_not_its_free_memory(torch):
+    keys = torch.zeros(20_000, dtype=torch.int64, device="cuda")
+    ballast = torch.empty(torch.cuda.mem_get_info()[0] - 2**31, dtype=torch.uint8, device="cuda")
+    with pytest.raises(cuhash.OutOfMemoryError, match="400,000,000 pairs"):
+        cuhash.join(keys, keys)
+    del ballast

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from numpy.testing import assert_array_equal
-from support import drawn, factorized, in_order
+from support import distinct, drawn, factorized, in_order
 
 import cuhash
 
@@ -36,6 +36,11 @@ def test_large_arrays(where, key, sizes, choices):
     assert_array_equal(
         cuhash.isin(left, right, axis=0, **where), np.isin(*np.split(ids, sizes[:1]))
     )
+
+
+def test_a_side_with_no_repeats(where):
+    for how in ("inner", "left"):
+        assert_joins(drawn(100_000, 60_000), distinct(30_000), how, **where)
 
 
 FLOATS = st.lists(st.sampled_from([0.0, -0.0, np.nan, 5e-324, 1.0, np.inf]), max_size=40)

@@ -124,7 +124,7 @@ def test_a_ref_of_other_types_is_caught(apply, fixed, options, word, monkeypatch
     with pytest.raises(TypeError, match=message):
         apply(other.ref(), INSERT, keys)
     # As in a launch that is not ours, which only the kernel can check.
-    monkeypatch.setattr("cuhash._user_kernels._parameters.Parameter._ref", lambda _, ref: ref)
+    monkeypatch.setattr("cuhash._user_kernels._parameters.Parameter._ref", lambda _, ref: int(ref))
     assert (apply(other.ref(), INSERT, keys)[0] == INVALID).all()
     with pytest.raises(TypeError, match=message):
         other.check()
@@ -134,6 +134,12 @@ def test_a_ref_of_other_types_is_caught(apply, fixed, options, word, monkeypatch
     assert (apply(newer.ref(), INSERT, keys)[0] == INVALID).all()
     with pytest.raises(TypeError, match="another release's headers"):
         len(newer)
+
+
+def test_a_ref_whose_container_is_gone_is_refused(apply, fixed, word):
+    ref = fixed(10).ref()
+    with pytest.raises(TypeError, match="still exists"):
+        apply(ref, INSERT, distinct(1, word))
 
 
 def test_only_a_fixed_open_container_has_a_ref(device):

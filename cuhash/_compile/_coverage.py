@@ -6,13 +6,14 @@ from cuhash._compile._modules import (
     GROUPS,
     ModuleSpec,
     bulk_parts,
+    fingerprint_module,
     map_module,
     map_part,
     scatter_module,
     sketch_module,
 )
 from cuhash._dtypes import INT32, INT64, DType
-from cuhash._keys import KeyType
+from cuhash._keys import FINGERPRINT, KeyType
 from cuhash.arch._matrix_modules import ContainerModule, SourceModule
 
 
@@ -40,6 +41,7 @@ def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec
     specs = [*(_table(key, value) if value else []), *_numbered(key, key.free_value)]
     if container == "functions":
         specs += [*_numbered(key, INT64), CELLS, GROUPS, scatter_module(INT64), sketch_module(key)]
+        specs += [fingerprint_module(key), *_numbered(FINGERPRINT, INT64)] if key.is_wide else []
     return specs
 
 

@@ -117,6 +117,19 @@ def sketch_module(key: KeyType) -> ModuleSpec:
     )
 
 
+@functools.cache
+def fingerprint_module(key: KeyType) -> ModuleSpec:
+    name, defines, lines = _key_options(key, _without_sign(key.dtype))
+    return ModuleSpec(
+        f"cuhash.fingerprints.{name}",
+        SOURCES / "kernels" / "fingerprints.cu",
+        defines,
+        uses_atomics=False,
+        title=f"functions on {key}",
+        matrix_lines=f'container = "functions", {lines}',
+    )
+
+
 def _key_options(key: KeyType, c_type: str) -> tuple[str, tuple[str, ...], str]:
     """Its part of a module's name, its defines, and its lines in a matrix."""
     defines = (f"CUHASH_KEY={c_type}", f"CUHASH_COLUMNS={key.columns}")

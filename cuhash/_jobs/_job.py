@@ -1,15 +1,13 @@
 """The steps that the functions share."""
 
-from typing import Any, NamedTuple, Self, TypedDict
+from typing import Any, Self, TypedDict
 
 from cuhash._arrays import Call, Keys, Result, Timeline, View
 from cuhash._arrays._view import Shape
-from cuhash._compile._modules import scatter_module
 from cuhash._dtypes import INT64, DType
 from cuhash._keys import KeyType
 from cuhash._loading import shared_loader
 from cuhash._runtime import HOST, Device, device_at, get_device
-from cuhash._scatter import Cells, Launcher
 from cuhash._table import Numbering, Rows, Table, temporary_table
 
 
@@ -18,17 +16,6 @@ class JobArguments(TypedDict, total=False):
     device: Any
     bundle: Any
     stream: Any
-
-
-class Numbered(NamedTuple):
-    """`ids` is the address of each row's id, and `length` the number of keys."""
-
-    numbering: Numbering
-    table: Table
-    ids: int
-    id_dtype: DType
-    rows: int
-    length: int
 
 
 def device_of(device: Any, *views: Any) -> Device:
@@ -82,20 +69,13 @@ class Job(Call):
             table.write(self, rows)
         return table
 
-    def number(self, rows: Rows, id_dtype: DType, ids: int = 0, is_last: bool = True) -> Numbered:
-        ids = ids or self.scratch(rows.length * id_dtype.width)
-        table, expected = temporary_table(self, self.loader, self.key, id_dtype, rows)
+    def number(
+        self, key: KeyType, rows: Rows, id_dtype: DType, ids: int, is_last: bool
+    ) -> tuple[Numbering, Table]:
+        table, expected = temporary_table(self, self.loader, key, id_dtype, rows)
         numbering = Numbering(self, table)
         numbering.add(rows, ids, expected, is_last)
-        return Numbered(numbering, table, ids, id_dtype, rows.length, table.length(self))
-
-    def reduce_by_id(
-        self, numbered: Numbered, op: str, values: tuple[int, int, int], cells: int, dtype: DType
-    ) -> None:
-        if numbered.rows:
-            target = Cells(cells, numbered.length, 1, 1, 1, dtype)
-            indices = (numbered.ids, numbered.id_dtype.width, numbered.rows)
-            Launcher(self, self.loader(scatter_module(dtype)), target, indices).reduce(op, values)
+        return numbering, table
 
     def widen(self, source: int, dtype: DType, count: int, target: int) -> None:
         """Copies integers on the device as int64."""

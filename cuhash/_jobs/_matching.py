@@ -7,7 +7,7 @@ from cuhash._arrays import Result, as_output
 from cuhash._dtypes import BOOL, INT64
 from cuhash._jobs._job import Job, JobArguments
 from cuhash._jobs._operands import two_sides
-from cuhash._table import ROW_NUMBERS, Groups
+from cuhash._table import Groups
 
 _ABSENT = (0, 0, -1)
 
@@ -55,14 +55,12 @@ def join(
         is_swapped = not is_left and built.length > probing.length
         if is_swapped:
             probing, built = built, probing
-        numbered = job.number(job.rows(built), INT64, is_last=False)
-        groups = Groups(job, job.loader, INT64, is_temporary=True)
-        groups.reserve_groups(job, numbered.length)
-        groups.reserve_values(job, built.length)
-        groups.insert(job, numbered.ids, built.length, ROW_NUMBERS)
-        ids = job.scratch(probing.length * INT64.width)
+        ids = job.scratch(max(built.length, probing.length) * INT64.width)
+        _, table = job.number(key, job.rows(built), INT64, ids, is_last=False)
+        groups = Groups.of_row_numbers(job, job.loader, ids, built.length, table.length(job))
         with job.scratch_scope():
             if probing.length:
-                numbered.table.find(job, job.rows(probing)._replace(values=_ABSENT), ids, 0)
+                table.find(job, job.rows(probing)._replace(values=_ABSENT), ids, 0)
+        job.stream.release(table.slots.memory)
         pairs = groups.find_all(job, ids, probing.length, job.like, keeps_unmatched=is_left)
         return JoinResult(*(rows.deliver() for rows in (pairs[::-1] if is_swapped else pairs)))

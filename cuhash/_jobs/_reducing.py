@@ -7,9 +7,9 @@ import numpy as np
 from cuhash import _arguments, _dtypes
 from cuhash._arrays import as_array, as_values
 from cuhash._dtypes import BOOL, FLOAT32, INT64, UINT8, UINT64, DType, Kind
+from cuhash._jobs._factorizing import factorize
 from cuhash._jobs._job import Job, JobArguments
 from cuhash._jobs._operands import is_in_first_order, one_side
-from cuhash._jobs._unique import first_keys
 from cuhash._table import fill, starts_from_zero
 
 
@@ -51,11 +51,11 @@ def group_reduce(
             if length:
                 table.slots.list_entries(job, unique.address, reduced.address)
             return GroupReduceResult(unique.deliver(), reduced.deliver())
-        numbered = job.number(rows, job.narrowest_count(rows))
-        unique, reduced = first_keys(job, numbered), job.result((numbered.length,), dtype)
-        fill(job, job.loader, reduced.address, dtype.width, numbered.length, _identity(op, dtype))
-        job.reduce_by_id(numbered, op, operands, reduced.address, dtype)
-        return GroupReduceResult(unique.deliver(), reduced.deliver())
+        found = factorize(job, rows)
+        reduced = job.result((found.length,), dtype)
+        fill(job, job.loader, reduced.address, dtype.width, found.length, _identity(op, dtype))
+        found.reduce_by_id(job, op, operands, reduced.address, dtype)
+        return GroupReduceResult(found.keys.deliver(), reduced.deliver())
 
 
 def _default_dtype(op: str, given: DType) -> DType:

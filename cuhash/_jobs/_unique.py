@@ -7,9 +7,10 @@ one value.
 
 from typing import Any, NamedTuple, Unpack
 
-from cuhash._arrays import Keys, Result
+from cuhash._arrays import Result
 from cuhash._dtypes import INT64
-from cuhash._jobs._job import Job, JobArguments, Numbered
+from cuhash._jobs._factorizing import Factorized, factorize
+from cuhash._jobs._job import Job, JobArguments
 from cuhash._jobs._operands import is_in_first_order, one_side
 
 _ONES = (0, 0, 1)
@@ -39,8 +40,8 @@ def unique_values(
     is_ordered, (key, keys) = is_in_first_order(order), one_side(x, axis, "x")
     with Job(key, keys.view, **options) as job:
         rows = job.rows(keys)
-        if is_ordered:
-            return first_keys(job, job.number(rows, job.narrowest_count(rows))).deliver()
+        if is_ordered or key.is_wide:
+            return factorize(job, rows).keys.deliver()
         table = job.table_of(rows, key.free_value)
         values = job.new_keys(length := table.length(job))
         if length:
@@ -55,12 +56,10 @@ def unique_counts(
     is_ordered, (key, keys) = is_in_first_order(order), one_side(x, axis, "x")
     with Job(key, keys.view, **options) as job:
         rows = job.rows(keys)
-        dtype = job.narrowest_count(rows)
-        # The table combines no wide keys before their atomics, where a scatter does.
         if is_ordered or key.is_wide:
-            numbered = job.number(rows, dtype)
-            values, counts = first_keys(job, numbered), _counts(job, numbered)
-            return UniqueCountsResult(values.deliver(), counts.deliver())
+            found = factorize(job, rows)
+            return UniqueCountsResult(found.keys.deliver(), _counts(job, found).deliver())
+        dtype = job.narrowest_count(rows)
         table = job.table_of(rows._replace(values=_ONES, how="add"), dtype)
         length = table.length(job)
         values, counts = job.new_keys(length), job.result((length,), INT64)
@@ -78,8 +77,9 @@ def unique_inverse(
     """The distinct values, and the position among them of each of `x`."""
     _, (key, keys) = is_in_first_order(order), one_side(x, axis, "x")
     with Job(key, keys.view, **options) as job:
-        numbered, inverse = _inverse(job, keys)
-        return UniqueInverseResult(first_keys(job, numbered).deliver(), inverse.deliver())
+        inverse = job.result(keys.shape, INT64)
+        found = factorize(job, job.rows(keys), inverse.address)
+        return UniqueInverseResult(found.keys.deliver(), inverse.deliver())
 
 
 def unique_all(
@@ -88,30 +88,14 @@ def unique_all(
     """The distinct values, where each first occurs, the inverse, and the counts."""
     _, (key, keys) = is_in_first_order(order), one_side(x, axis, "x")
     with Job(key, keys.view, **options) as job:
-        numbered, inverse = _inverse(job, keys)
-        indices = job.result((numbered.length,), INT64)
-        values = first_keys(job, numbered, indices.address)
-        results = (values, indices, inverse, _counts(job, numbered))
-        return UniqueAllResult(*(result.deliver() for result in results))
+        inverse = job.result(keys.shape, INT64)
+        found = factorize(job, job.rows(keys), inverse.address, has_first_rows=True)
+        results = (found.keys, found.first_rows, inverse, _counts(job, found))
+        return UniqueAllResult(*(result and result.deliver() for result in results))
 
 
-def first_keys(job: Job, numbered: Numbered, first_rows: int = 0) -> Result:
-    values = job.new_keys(numbered.length)
-    numbered.numbering.write_firsts(values.address, first_rows)
-    return values
-
-
-def _inverse(job: Job, keys: Keys) -> tuple[Numbered, Result]:
-    rows, inverse = job.rows(keys), job.result(keys.shape, INT64)
-    dtype = job.narrowest_count(rows)
-    numbered = job.number(rows, dtype, inverse.address if dtype is INT64 else 0)
-    if dtype is not INT64 and rows.length:
-        job.widen(numbered.ids, dtype, rows.length, inverse.address)
-    return numbered, inverse
-
-
-def _counts(job: Job, numbered: Numbered) -> Result:
-    counts = job.result((numbered.length,), INT64)
-    job.stream.zero(counts.address, numbered.length * INT64.width)
-    job.reduce_by_id(numbered, "add", _ONES, counts.address, INT64)
+def _counts(job: Job, found: Factorized) -> Result:
+    counts = job.result((found.length,), INT64)
+    job.stream.zero(counts.address, found.length * INT64.width)
+    found.reduce_by_id(job, "add", _ONES, counts.address, INT64)
     return counts

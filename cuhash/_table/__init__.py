@@ -2,7 +2,7 @@
 the ids and groups that are built on it."""
 
 from cuhash._table._cells import fill, take_keys
-from cuhash._table._groups import ROW_NUMBERS, Groups
+from cuhash._table._groups import Groups
 from cuhash._table._keeping import write_keeping
 from cuhash._table._layout import DEFAULT_MAX_LOAD
 from cuhash._table._numbering import Numbering
@@ -13,7 +13,6 @@ from cuhash._table._temporary import temporary_table
 
 __all__ = [
     "DEFAULT_MAX_LOAD",
-    "ROW_NUMBERS",
     "Groups",
     "Numbering",
     "Options",

@@ -16,8 +16,7 @@ from cuhash._table._slots import Values
 _HEADER_BYTES = _GROUP_BYTES = 24
 _LINK_BYTES = 8
 
-# The value of each row is its number.
-ROW_NUMBERS = (0, 1, 0)
+_ROW_NUMBERS = (0, 1, 0)
 
 
 class Groups:
@@ -30,6 +29,22 @@ class Groups:
         self._heads = self._allocate(call, _HEADER_BYTES)
         self._places = self._allocate(call, 0)
         self.clear(call)
+        # Whether group n is the one value n, which takes no memory.
+        self._is_identity = False
+
+    @classmethod
+    def of_row_numbers(
+        cls, call: Call, loader: Loader, ids: int, rows: int, distinct: int
+    ) -> "Groups":
+        """For one call. The ids are by first occurrence."""
+        groups = cls(call, loader, INT64, is_temporary=True)
+        if distinct == rows:
+            groups._is_identity, groups.group_count = True, rows
+        else:
+            groups.reserve_groups(call, distinct)
+            groups.reserve_values(call, rows)
+            groups.insert(call, ids, rows, _ROW_NUMBERS)
+        return groups
 
     @property
     def nbytes(self) -> int:
@@ -37,7 +52,7 @@ class Groups:
 
     @property
     def _groups(self) -> int:
-        return self._heads.address + _HEADER_BYTES
+        return 0 if self._is_identity else self._heads.address + _HEADER_BYTES
 
     @property
     def _values(self) -> int:

@@ -31,6 +31,10 @@ class Table:
         self._bound = bound
         # Whether a write that might have been refused has not been read back.
         self._is_unread = True
+        # Whether a temporary table has not been written since its length was read.
+        self._is_exact = False
+        # Spares the next write a trial that is bound to fail.
+        self.expects_growth = False
 
     def _is_known(self, call: Call) -> bool:
         """Whether the host has seen every write."""
@@ -55,7 +59,7 @@ class Table:
 
     def length(self, call: Call) -> int:
         """Waits, and raises what a captured call or a user's kernel has flagged."""
-        if self._read_back(call) and not self._is_known(call):
+        if not self._is_exact and self._read_back(call) and not self._is_known(call):
             raise self._full()
         return self._bound
 
@@ -69,7 +73,7 @@ class Table:
         if not self._is_known(call):
             self.length(call)
         counters = self.slots.read_counters(call)
-        self._bound = counters["size"]
+        self._bound, self._is_exact = counters["size"], self.slots.settings.is_temporary
         return counters["matches"]
 
     def reserve(self, call: Call, capacity: int) -> None:
@@ -85,10 +89,10 @@ class Table:
         if not layout.grows:
             self._write_fixed(call, rows)
             return
-        if self._bound and self._bound + rows.most_new > layout.capacity:
+        if self._bound and self._bound + rows.most_new > layout.capacity and not self._is_exact:
             self._read_back(call)
-        is_written = False
-        if self._bound + rows.most_new > layout.size_limit:
+        is_written, may_fit, self.expects_growth = False, not self.expects_growth, False
+        if may_fit and self._bound + rows.most_new > layout.size_limit:
             with call.scratch_scope():
                 is_written = self._try_writing(call, rows)
         if not is_written:
@@ -113,7 +117,7 @@ class Table:
         layout, is_known = self.slots.layout, self._is_known(call)
         is_empty = is_known and self._bound == 0
         # Raised first, so that it is still a bound if the call is interrupted.
-        self._bound += rows.most_new
+        self._bound, self._is_exact = self._bound + rows.most_new, False
         if is_known and self._bound <= layout.capacity:
             _bulk.write(call, self.slots, rows, UNLIMITED, is_empty, give_up)
             return False
@@ -150,7 +154,7 @@ class Table:
     def _read_back(self, call: Call) -> bool:
         """Makes the bound exact. True if a write has been refused since the last time."""
         counters = self.slots.read_counters(call)
-        self._bound = counters["size"]
+        self._bound, self._is_exact = counters["size"], self.slots.settings.is_temporary
         if counters["refused"]:
             self.slots.reset_counter(call, "refused")
         self._is_unread = False

@@ -38,6 +38,7 @@ def temporary_table(
     sample = Rows(rows.keys, rows.length // _SAMPLED_SHARE)
     estimate = math.ceil(table.slots.survey(call, sample, QUICK_SURVEY, only_new=False))
     if estimate * _ROWS_PER_SAMPLED_KEY > sample.length:
+        table.expects_growth = True
         return table, rows.length
     table.reserve(call, int(estimate * _MARGIN))
     return table, estimate

@@ -13,8 +13,8 @@ import numpy as np
 from cuhash import _arguments
 from cuhash._arrays import Call, Timeline, View
 from cuhash._compile._modules import ModuleSpec, read_source
+from cuhash._container import Container
 from cuhash._loading import Loader
-from cuhash._refs import Ref
 from cuhash._resources import SOURCES
 from cuhash._runtime import Grid, Image, get_device
 from cuhash._user_kernels._parameters import Parameter, Role
@@ -130,7 +130,11 @@ class Kernel:
                 f"{self._name} takes {len(self._parameters)} arguments, not {len(arguments)}"
             )
         operands = [p.checked(a) for p, a in zip(self._parameters, arguments, strict=True)]
-        containers = {id(ref.container): ref.container for ref in operands if type(ref) is Ref}
+        containers = {id(item): item for item in operands if isinstance(item, Container)}
+        words = [
+            int(argument) if isinstance(operand, Container) else operand
+            for argument, operand in zip(arguments, operands, strict=True)
+        ]
         for container in containers.values():
             if container.device != self.device:
                 raise ValueError(f"{container!r} is not on the kernel's device, {self.device}")
@@ -142,7 +146,7 @@ class Kernel:
                 for _, container in sorted(containers.items())
             ]
             if math.prod(shape.blocks):
-                self._run(call, shape, operands)
+                self._run(call, shape, words)
             for container, its_call in calls:
                 container._after_kernel(its_call)
 
@@ -152,7 +156,7 @@ class Kernel:
         words, written = [], {}
         for parameter, operand in zip(self._parameters, operands, strict=True):
             if not isinstance(operand, View):
-                words.append(int(operand))
+                words.append(operand)
                 continue
             place = (operand.address, operand.shape, operand.strides, operand.dtype)
             if place not in addresses:

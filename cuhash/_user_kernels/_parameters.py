@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from cuhash import _refs
 from cuhash._arrays import View, as_array, as_values, as_writable, is_array
+from cuhash._container import Container
 from cuhash._dtypes import ARRAY_DTYPES, DType
 
 # Later rows win, so a byte is uint8 and not bool.
@@ -32,29 +33,30 @@ class Parameter(NamedTuple):
     def dtype(self) -> DType | None:
         return _DTYPE_OF_CODE.get(self.code)
 
-    def checked(self, argument: Any) -> View | int:
-        """An array's view, or the bits to pass."""
+    def checked(self, argument: Any) -> View | Container | int:
+        """An array's view, a ref's container, or the bits to pass."""
         if self.role is Role.REF:
             return self._ref(argument)
         if self.role is not Role.NUMBER:
             return 0 if argument is None else self._array(argument)
         bits = None
-        if self.dtype and not (is_array(argument) or isinstance(argument, _refs.Ref)):
+        if self.dtype and not (is_array(argument) or _refs.container_of(argument) is not None):
             bits = as_values(argument, self.dtype, (), self.name)
         if not isinstance(bits, int):
             raise TypeError(f"{self.name} takes a number, not a {type(argument).__name__}")
         return bits
 
-    def _ref(self, argument: Any) -> _refs.Ref:
-        if not isinstance(argument, _refs.Ref):
+    def _ref(self, argument: Any) -> Container:
+        container = _refs.container_of(argument)
+        if not isinstance(container, Container) or container._descriptor is None:
             raise TypeError(
                 f"{self.name} takes a {_refs.spelled(self.code)}, not a {type(argument).__name__}: "
-                "pass the container's ref()"
+                "pass the ref() of a container that still exists"
             )
-        signature = argument.container._descriptor.signature
+        signature = container._descriptor.signature
         if signature != self.code:
             raise TypeError(f"{self.name} {_refs.mismatch(self.code, signature)}")
-        return argument
+        return container
 
     def _array(self, argument: Any) -> View:
         if self.role is Role.WRITTEN_ARRAY:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuhash/floats.cuh>
+#include <cuhash/hash.cuh>
 
 namespace cuhash {
 
@@ -48,6 +49,15 @@ CUHASH_FN Bits<ColumnOf<Key>> canonical_column(const Key& key, u32 column) {
   } else {
     return canonical_bits(key.columns[column]);
   }
+}
+
+template <class Key>
+CUHASH_FN u64 scramble_columns(const Key& key, u64 seed) {
+  CUHASH_UNROLL
+  for (u32 column = 0; column < column_count<Key>; ++column) {
+    seed = scramble(seed ^ canonical_column(key, column));
+  }
+  return seed;
 }
 
 }  // namespace cuhash

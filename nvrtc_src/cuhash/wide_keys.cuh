@@ -8,7 +8,6 @@
 
 #include <cuhash/atomics.cuh>
 #include <cuhash/columns.cuh>
-#include <cuhash/hash.cuh>
 #include <cuhash/storage.cuh>
 
 namespace cuhash {
@@ -24,11 +23,12 @@ class WideQuery {
   }
 
   CUHASH_FN WideQuery(u64 address_word, u64 seed, Key* slot_keys)
-      : address_word_(address_word), slot_keys_(slot_keys), hash_(seed) {
+      : address_word_(address_word),
+        slot_keys_(slot_keys),
+        hash_(scramble_columns(key_at(address_word), seed)) {
     CUHASH_UNROLL
     for (u32 column = 0; column < column_count<Key>; ++column) {
       columns_[column] = canonical_column(key_at(address_word), column);
-      hash_ = scramble(hash_ ^ columns_[column]);
     }
   }
 

@@ -36,7 +36,8 @@ struct Run {
   }
 };
 
-// The group of each row of a lookup. With no ids, row n has the nth.
+// The group of each row of a lookup. With no ids, row n has the nth. With no groups, the nth is
+// the one value n.
 struct Matches {
   const Group* groups;
   u64 group_count;
@@ -44,7 +45,7 @@ struct Matches {
 
   CUHASH_FN Group operator[](u64 row) const {
     const u64 id = ids ? ids[row] : row;
-    return id < group_count ? groups[id] : Group{};
+    return id >= group_count ? Group{} : groups ? groups[id] : Group{1, id, 0};
   }
 };
 
@@ -151,11 +152,12 @@ groups_expand(const Group* groups, u64 group_count, const u64* ids, u64 count, c
       to = smaller(end - start_of(row), offsets[row + 1] - offset);
     }
     if (from < to) group = Matches{groups, group_count, ids}[row];
-    if (from < to && group.total == 0) {
+    const bool needs_no_run = group.total == 0 || !groups;
+    if (from < to && needs_no_run) {
       rows[offset] = row;
-      target.set(offset, ~0ull);
+      target.set(offset, group.total == 0 ? ~0ull : group.newest);
     }
-    to = smaller(to, group.total);
+    if (needs_no_run) to = 0;
     for (u64 passed = 0, place = group.newest; mask_of_lanes(passed < to);) {
       u64 length = 0, read_at = 0, write_at = 0;
       if (passed < to) {
