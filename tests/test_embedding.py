@@ -83,7 +83,8 @@ __global__ void both(cuhash::MapRef<Key, double> map, cuhash::HyperLogLogRef<Key
 
 using Row = cuhash::Columns<long, 5>;
 
-__global__ void rows(cuhash::MapRef<Row, __half> map, cuhash::HyperLogLogRef<Row> sketch, Row* rows) {
+__global__ void rows(cuhash::MapRef<Row, __half> map, cuhash::HyperLogLogRef<Row> sketch,
+                     Row* rows) {
   if (!map.find(*rows).found && map.erase(rows[1])) sketch.add(*rows);
 }
 
