@@ -53,7 +53,7 @@ class Container(ABC):
                 call.wait_for_unseen_work()
                 self._timeline.closed = True
                 if self._descriptor:
-                    self._descriptor.describe(call)
+                    self._descriptor.revoke(call)
                 self._release_memory(call)
                 call.device.return_memory(call.stream)
         except ValueError:
@@ -68,10 +68,10 @@ class Container(ABC):
             )
         if self._descriptor is None or self._timeline.closed:
             with Call(self._timeline, None) as call:
-                descriptor = self._descriptor or Descriptor(call, signature)
-                descriptor.describe(call, *self._ref_fields())
+                descriptor = self._descriptor or Descriptor(call, self, signature)
+                descriptor.describe(call, self._ref_fields())
                 self._descriptor, self._timeline.has_unseen_work = descriptor, True
-        return self._descriptor.ref(self)
+        return self._descriptor.ref
 
     def _raise_for_strangers(self, call: Call) -> None:
         if self._descriptor:

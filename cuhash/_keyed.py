@@ -116,9 +116,10 @@ class KeyedContainer(Container):
         """Raises the capacity to at least `n`, with grow=False too. That ends any graph."""
         n = _arguments.integer("n", n, 0)
         with Call(self._timeline, stream) as call:
+            slots = self._table.slots
             self._reserve(call, n)
-            if self._descriptor:
-                self._descriptor.describe(call, *self._ref_fields())
+            if self._descriptor and self._table.slots is not slots:
+                self._descriptor.describe(call, self._ref_fields())
 
     def _reserve(self, call: Call, capacity: int) -> None:
         self._table.reserve(call, capacity)

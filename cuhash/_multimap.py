@@ -1,6 +1,7 @@
 """The map that keeps every value of a key."""
 
 import contextlib
+import functools
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -57,7 +58,8 @@ class MultiMap(KeyedContainer):
             if not call.capturing:
                 self._make_room(call, keys.length)
             ids = call.scratch(INT64.width * keys.length)
-            Numbering(call, self._table).add(rows, ids)
+            veto = functools.partial(self._groups.veto_unless_room, call, keys.length)
+            Numbering(call, self._table, veto).add(rows, ids)
             groups, most_keys = self._groups, self._table.most_keys(call)
             if self._table.slots.layout.grows and most_keys > groups.group_count:
                 groups.reserve_groups(call, max(most_keys, 2 * groups.group_count))
@@ -69,7 +71,7 @@ class MultiMap(KeyedContainer):
         if held + count <= self.capacity:
             return
         if not self._table.slots.layout.grows:
-            raise self._full()
+            raise self._full("the batch was refused whole")
         with contextlib.suppress(OutOfMemoryError):
             self._groups.reserve_values(call, max(held + count, 2 * self.capacity))
         self._groups.reserve_values(call, held + count)
@@ -123,7 +125,7 @@ class MultiMap(KeyedContainer):
         return ids
 
     def _mark_present(self, call: Call, keys: Keys, found: int) -> None:
-        # A batch that was refused may have left keys that have no value.
+        # A batch that ran out of memory may have left keys that have no value.
         self._groups.measure(call, self._ids(call, keys), keys.length, 0, found)
 
     def _raise_for_replays(self, call: Call) -> None:
@@ -137,14 +139,13 @@ class MultiMap(KeyedContainer):
         except CapacityError:
             was_refused = True
         if was_refused:
-            raise self._full()
+            raise self._full("a replayed batch was refused whole, and this call did nothing")
         return self._pairs
 
-    def _full(self) -> CapacityError:
+    def _full(self, outcome: str) -> CapacityError:
         return CapacityError(
-            f"The MultiMap holds {self._pairs:,} of its capacity of {self.capacity:,} pairs and "
-            "may not grow, so a batch was refused whole. Call reserve() and send it again, or "
-            "make it with grow=True."
+            f"The MultiMap may not grow, so {outcome}. It holds {self._pairs:,} of its capacity of "
+            f"{self.capacity:,} pairs. Call reserve() and send it again, or use grow=True."
         )
 
     def _clear(self, call: Call) -> None:

@@ -13,12 +13,12 @@ LAYOUT_VERSION = 1
 
 # Numbered from 1, as `Holder`.
 _REF_TYPES = ("MapRef", "SetRef", "IndexRef", "HyperLogLogRef")
-_FIELDS, _STRANGER = 7, 1
+_FIELDS, _STRANGER, _MEMORY = 7, 1, 2
 _NAME_OF_CODE = {dtype.code: dtype.name for dtype in VALUE_DTYPES}
 
 
-# By the address of their descriptor. CuPy passes no subclass of a number to a kernel, so a ref
-# cannot carry its container.
+# CuPy passes no subclass of a number to a kernel, so a ref cannot carry its container. These are by
+# the identity of the ref, since another container may come to have its address.
 _CONTAINERS: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 Ref = np.uint64
@@ -26,7 +26,7 @@ Ref = np.uint64
 
 def container_of(ref: Any) -> Any:
     """None if it is no ref, or its container is gone."""
-    return _CONTAINERS.get(int(ref)) if type(ref) is Ref else None
+    return _CONTAINERS.get(id(ref))
 
 
 def signature(ref_type: str, key: KeyType, value: DType | None = None) -> int:
@@ -55,22 +55,21 @@ class Descriptor:
     """What a container's refs point to. It outlives the container's memory, so that a kernel that
     comes after close() is turned away."""
 
-    def __init__(self, call: Call, signature: int) -> None:
+    def __init__(self, call: Call, container: Any, signature: int) -> None:
         self.signature = signature
         self._memory = call.allocate(8 * _FIELDS)
-        self.describe(call)
+        call.stream.zero(self._memory.address, self._memory.nbytes)
+        call.stream.upload(self._memory.address, np.array([signature], np.int64))
+        self.ref = Ref(self._memory.address)
+        _CONTAINERS[id(self.ref)] = container
 
-    def ref(self, container: Any) -> Ref:
-        _CONTAINERS[self._memory.address] = container
-        return Ref(self._memory.address)
-
-    def describe(self, call: Call, *fields: int) -> None:
-        """`fields` start at `memory`. With none it admits no kernel. Any stream may follow."""
-        words = np.zeros(_FIELDS, np.int64)
-        if fields:
-            words[: 2 + len(fields)] = (self.signature, 0, *fields)
-        call.stream.upload(self._memory.address, words)
+    def describe(self, call: Call, fields: tuple[int, ...]) -> None:
+        """`fields` start at `memory`. It waits, so that a kernel on any stream may follow."""
+        call.stream.upload(self._memory.address + 8 * _MEMORY, np.array(fields, np.int64))
         call.device.synchronize()
+
+    def revoke(self, call: Call) -> None:
+        call.stream.zero(self._memory.address, 8)
 
     def raise_for_strangers(self, call: Call) -> None:
         address = self._memory.address + 8 * _STRANGER

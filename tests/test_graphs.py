@@ -123,3 +123,16 @@ def test_what_needs_the_host_is_refused_and_the_capture_goes_on(torch):
                 refused()
     graph.replay()
     assert index.keys().tolist() == [0, 1, 2]
+
+
+def test_a_launch_with_no_array_joins_its_containers_capture(torch):
+    source = 'extern "C" __global__ void k(cuhash::MapRef<long, long> m) { m.accumulate(5, 1); }'
+    kernel = cuhash.compile_kernel(source, "k", device="cuda")
+    m, keys = cuhash.HashMap("int64", "int64", capacity=4, **FIXED), torch.arange(1).cuda()
+    ref, graph = m.ref(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        m.insert(keys, 0)
+        kernel.launch(1, 1, ref)
+    for _ in range(3):
+        graph.replay()
+    assert contents(m) == {0: 0, 5: 3}

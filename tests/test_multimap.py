@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from support import VALUE_DTYPES, bits, distinct, drawn, in_order, random_bits
 
 import cuhash
+from cuhash._runtime import get_device
 
 KEYS = st.lists(st.integers(-2, 9), max_size=50)
 
@@ -85,3 +86,18 @@ def test_a_fixed_one_refuses_a_batch_whole(device):
     assert mm.nbytes > 0
     mm.close()
     assert mm.nbytes == 0
+
+
+def test_a_refused_replay_takes_no_room(monkeypatch):
+    mm = cuhash.MultiMap("int64", "int64", capacity=10, grow=False, device="cpu")
+    # On the CPU a call that believes it is being captured runs as its replay would.
+    with monkeypatch.context() as patch:
+        stream = type(get_device("cpu").stream(0))
+        patch.setattr(stream, "handle", 3)
+        patch.setattr(stream, "is_capturing", lambda _: True)
+        mm.insert(np.arange(11), 1)
+        mm.insert(np.array([0, 200]), 2)
+    with pytest.raises(cuhash.CapacityError, match="replayed batch was refused whole"):
+        mm.check()
+    mm.insert(np.arange(100, 108), 3)
+    assert in_order(*mm.items()) == [(0, 2), *((key, 3) for key in range(100, 108)), (200, 2)]

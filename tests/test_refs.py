@@ -75,7 +75,7 @@ def test_a_kernel_and_the_host_see_each_others_work(apply, fixed, word):
 def test_a_full_table_is_reported_to_both_sides(apply, fixed, word):
     keys, m = distinct(5000, word), fixed(1000)
     statuses, _ = apply(m.ref(), ADD, np.tile(keys, 4), 1)
-    with pytest.raises(cuhash.CapacityError):
+    with pytest.raises(cuhash.CapacityError, match="earlier kernel"):
         m.check()
     is_in = m.contains(keys)
     assert_array_equal(statuses == FULL, np.tile(~is_in, 4))
@@ -126,6 +126,7 @@ def test_a_ref_of_other_types_is_caught(apply, fixed, options, word, monkeypatch
     # As in a launch that is not ours, which only the kernel can check.
     monkeypatch.setattr("cuhash._user_kernels._parameters.Parameter._ref", lambda _, ref: int(ref))
     assert (apply(other.ref(), INSERT, keys)[0] == INVALID).all()
+    other.reserve(100_000)
     with pytest.raises(TypeError, match=message):
         other.check()
     assert len(other) == 0
@@ -138,6 +139,8 @@ def test_a_ref_of_other_types_is_caught(apply, fixed, options, word, monkeypatch
 
 def test_a_ref_whose_container_is_gone_is_refused(apply, fixed, word):
     ref = fixed(10).ref()
+    others = [fixed(10) for _ in range(20)]
+    assert len({int(other.ref()) for other in others}) == 20
     with pytest.raises(TypeError, match="still exists"):
         apply(ref, INSERT, distinct(1, word))
 

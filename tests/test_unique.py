@@ -92,6 +92,8 @@ def test_torch_in_torch_out(torch, device):
     [
         (np.zeros(2, "float16"), {}, TypeError, "x must be one of .* not float16"),
         (["a"], {}, TypeError, "str"),
+        (pd.Series([2**60, None], dtype="Int64"), {}, TypeError, "lose digits"),
+        (pd.DataFrame({"a": [2**60], "b": [0.5]}), {"axis": 0}, TypeError, "lose digits"),
         ([2**63, -1], {}, ValueError, "cannot hold -1"),
         ([1], {"order": "sorted"}, ValueError, "order"),
         ([[1]], {"axis": 1}, ValueError, "transpose"),

@@ -113,3 +113,10 @@ def test_a_launch_follows_its_arrays_stream(gpu_torch):
         assert cells.tolist() == [107.25 + 2 * at for at in range(64)]
         with pytest.raises(ValueError, match="shared memory"):
             places.launch(2, 32, cells, *ARGUMENTS, shared_bytes=10**6)
+
+
+def test_a_kernel_may_have_the_name_of_a_c_function(device):
+    source = 'extern "C" __global__ void getpid(int* out) { *out = 7; }'
+    out = np.zeros(1, "int32")
+    cuhash.compile_kernel(source, "getpid", device=device).launch(1, 1, out)
+    assert out == 7

@@ -66,8 +66,20 @@ def as_input(array: Any, dtype: DType, role: str) -> View:
 
 def _to_numpy(values: Any, dtype: DType | None, role: str) -> np.ndarray[Any, Any]:
     if _converts_itself(values):
-        return np.asarray(memoryview(values) if isinstance(values, _BUFFERS) else values)
+        array = np.asarray(memoryview(values) if isinstance(values, _BUFFERS) else values)
+        if array.dtype.kind == "f" and _has_64_bit_integers(values):
+            raise TypeError(
+                f"{role} has 64-bit integers beside floats or missing values, and would lose "
+                "digits as float64: drop or fill what is missing, or cast it yourself"
+            )
+        return array
     return _python_values.to_numpy(values, dtype, role)
+
+
+def _has_64_bit_integers(table: Any) -> bool:
+    """By what a pandas column or frame declares."""
+    dtypes = [table.dtype] if hasattr(table, "dtype") else getattr(table, "dtypes", ())
+    return any(getattr(dtype, "kind", "") in ("i", "u") and dtype.itemsize == 8 for dtype in dtypes)
 
 
 def as_values(values: Any, dtype: DType, shape: Shape, role: str, each: str = "key") -> View | int:

@@ -18,6 +18,8 @@ _FLAGS = (
     *("-x", "c++", "-std=c++17", "-O2", "-shared", "-fPIC", "-fvisibility=hidden"),
     # Slots are read as words, as floats and as 16-byte units.
     "-fno-strict-aliasing",
+    # Or a user's kernel called `remove` would be libc's function.
+    "-Wl,-Bsymbolic",
     *(("-mcx16",) if platform.machine() == "x86_64" else ()),
 )
 _INSTALL = (

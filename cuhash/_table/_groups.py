@@ -11,7 +11,7 @@ from cuhash._errors import OutOfMemoryError
 from cuhash._loading import Loader
 from cuhash._runtime import HOST, Memory, device_at
 from cuhash._table._cells import Scan
-from cuhash._table._slots import Values
+from cuhash._table._slots import Rows, Values, leftovers_bytes
 
 _HEADER_BYTES = _GROUP_BYTES = 24
 _LINK_BYTES = 8
@@ -99,6 +99,12 @@ class Groups:
         if refused:
             call.stream.zero(self._heads.address + 8, 8)
         return pairs, bool(refused)
+
+    def veto_unless_room(self, call: Call, count: int, rows: Rows) -> None:
+        """Un-names the rows if `count` more values will not fit."""
+        words = leftovers_bytes(rows.length) // 4
+        arguments = (self._heads.address, count, self.capacity, rows.only, words)
+        self._launch(call, "groups_veto", words, *arguments)
 
     def insert(self, call: Call, ids: int, count: int, values: Values) -> None:
         with call.scratch_scope():

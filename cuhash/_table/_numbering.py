@@ -1,6 +1,6 @@
 """Numbers keys by first occurrence. nvrtc_src/kernels/numbering.cu explains how."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from cuhash._arrays import Call
@@ -35,8 +35,11 @@ class Ranked(NamedTuple):
 class Numbering:
     """On a table whose values are ids. `ids` has room for one for each row."""
 
-    def __init__(self, call: Call, table: Table) -> None:
-        self._call, self._table = call, table
+    def __init__(
+        self, call: Call, table: Table, veto: Callable[[Rows], None] | None = None
+    ) -> None:
+        """In a graph, veto(rows) may queue work that clears the rows' names, and so adds none."""
+        self._call, self._table, self._veto = call, table, veto
         self._settings = settings = table.slots.settings
         self._module = settings.part("numbering")
         self._refused = -1 << 8 * settings.value_bytes - 1
@@ -64,6 +67,8 @@ class Numbering:
             rows = self._propose_new(rows)
             if not rows.most_new:
                 return
+            if self._veto and call.capturing:
+                self._veto(rows)
         if not rows.only:
             self._launch("number_propose", rows, rows.values[0], 0)
         self._check_id_range(rows)

@@ -60,7 +60,11 @@ class Table:
     def length(self, call: Call) -> int:
         """Waits, and raises what a captured call or a user's kernel has flagged."""
         if not self._is_exact and self._read_back(call) and not self._is_known(call):
-            raise self._full()
+            raise CapacityError(
+                "An earlier kernel or replayed graph found no room for some keys, whose rows were "
+                f"not applied. This call did nothing. The table holds {self._bound:,} keys, and "
+                f"its capacity is {self.slots.layout.capacity:,}: call reserve() or erase()."
+            )
         return self._bound
 
     def count(self, call: Call, rows: Rows) -> int:
@@ -160,6 +164,7 @@ class Table:
         self._is_unread = False
         if counters["erased"] > self.slots.layout.tolerated_tombstones:  # by a user's kernel
             self.slots.clean(call)
+            call.wait_for_unseen_work()
         return bool(counters["refused"])
 
     def _make_room(self, call: Call, rows: Rows) -> None:

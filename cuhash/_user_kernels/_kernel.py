@@ -139,15 +139,15 @@ class Kernel:
             if container.device != self.device:
                 raise ValueError(f"{container!r} is not on the kernel's device, {self.device}")
         with contextlib.ExitStack() as turns:
-            call = turns.enter_context(Call(self._timeline(), stream, *operands))
             # In one order, so that two launches cannot each hold what the other needs.
-            calls = [
-                (container, turns.enter_context(Call(container._timeline, call.stream)))
-                for _, container in sorted(containers.items())
-            ]
+            ordered = [container for _, container in sorted(containers.items())]
+            first, *others = [container._timeline for container in ordered] or [self._timeline()]
+            call = turns.enter_context(Call(first, stream, *operands))
+            calls = [call, *(turns.enter_context(Call(other, call.stream)) for other in others)]
+            call.held += [container._descriptor for container in ordered]
             if math.prod(shape.blocks):
                 self._run(call, shape, words)
-            for container, its_call in calls:
+            for container, its_call in zip(ordered, calls, strict=False):
                 container._after_kernel(its_call)
 
     def _run(self, call: Call, shape: Grid, operands: list[View | int]) -> None:

@@ -51,6 +51,14 @@ struct Matches {
 
 }  // namespace
 
+// Zeroes `words` if groups_count is going to skip the batch.
+CUHASH_KERNEL(256) groups_veto(const Header* header, u64 count, u64 room, u32* words, u64 length) {
+  if (header->pairs + count <= room) return;
+  for_each_index(length, [&](u64 index, bool in_range) {
+    if (in_range) words[index] = 0;
+  });
+}
+
 // Gives each row a place in its key's new run, unless the batch does not fit in `room` pairs.
 CUHASH_KERNEL(256)
 groups_count(Header* header, Group* groups, const i64* ids, u64 count, u64* places, u64 room) {
