@@ -9,7 +9,7 @@ CUDA_FILES = $(shell find nvrtc_src examples tests -name '*.cu' -o -name '*.cuh'
 demo: .venv/has-cuhash
 	$(BIN)/python examples/count_ngrams.py $(FILES)
 
-# The tests of torch, CuPy, JAX and Numba input skip unless those are there: make test WITH=torch
+# The tests that need torch, CuPy, JAX or Numba skip unless those are there: make test WITH=torch
 test: lint
 	$(if $(WITH),$(BIN)/pip install --quiet $(WITH))
 	$(BIN)/pytest -m exclusive

@@ -1,8 +1,12 @@
 """A concurrent hash map, a HyperLogLog and atomics for GPU buffers."""
 
+import importlib
+from typing import Any
+
 from cuhash import arch, atomics
 from cuhash._arrays import Array
 from cuhash._bundle import Bundle
+from cuhash._container import load
 from cuhash._errors import (
     CapacityError,
     CompileError,
@@ -46,6 +50,7 @@ __all__ = [
     "group_reduce",
     "join",
     "approx_distinct",
+    "load",
     "compile_kernel",
     "Kernel",
     "Array",
@@ -64,3 +69,10 @@ __all__ = [
     "UnsupportedError",
     "__version__",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # It imports torch.
+    if name == "distributed":
+        return importlib.import_module("cuhash.distributed")
+    raise AttributeError(f"module 'cuhash' has no attribute {name!r}")

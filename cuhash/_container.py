@@ -1,18 +1,30 @@
 """What every container has: a device, a loaded module, an order for its calls, and an end."""
 
+import io
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+from cuhash import _storage
 from cuhash._arrays import Call, Timeline
 from cuhash._compile._modules import ModuleSpec
+from cuhash._errors import FormatError
 from cuhash._loading import Loader
 from cuhash._refs import Descriptor, Ref
-from cuhash._runtime import Image, get_device
+from cuhash._runtime import HOST, Image, get_device
+from cuhash._storage import Contents, Location, SavedFile
+
+_CLASS_OF_KIND: dict[str, type["Container"]] = {}
 
 
 class Container(ABC):
+    # Its name in a saved file.
+    _kind: ClassVar[str]
     # Made by the first ref().
     _descriptor: Descriptor | None = None
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind:
+            cls._kind, _CLASS_OF_KIND[kind] = kind, cls
 
     def __init__(
         self, spec: ModuleSpec, atomics: str, device: Any, bundle: Any, capturable: bool
@@ -45,6 +57,24 @@ class Container(ABC):
             twin._copy_memory(call)
         twin._timeline = self._timeline.branch()
         return twin
+
+    def save(self, path: Location, *, stream: Any = None) -> None:
+        """Writes its contents to that path or binary file, for cuhash.load() on any device. An
+        earlier file at the path stays whole until this one is."""
+        _storage.write(path, self._kind, self._contents(stream))
+
+    @abstractmethod
+    def _contents(self, stream: Any) -> Contents: ...
+
+    @classmethod
+    @abstractmethod
+    def _restored(cls, saved: SavedFile, **options: Any) -> Self: ...
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A GPU's container comes back on the default device, since that GPU may not be there."""
+        file = io.BytesIO()
+        self.save(file)
+        return load, (file, "cpu" if self._timeline.device.ordinal == HOST else None)
 
     def close(self, *, stream: Any = None) -> None:
         """Waits for its work and frees its memory. Any later call but close() raises ValueError."""
@@ -103,3 +133,26 @@ class Container(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def load(
+    path: Location,
+    device: Any = None,
+    *,
+    atomics: str = "auto",
+    bundle: Any = None,
+    stream: Any = None,
+) -> Any:
+    """The container that save() wrote to that path or binary file."""
+    with _storage.opened(path) as saved:
+        if saved.kind not in _CLASS_OF_KIND:
+            raise FormatError(
+                f"The file holds a {saved.kind!r:.80}, which cuhash.load() does not open. Give a "
+                "ShardedMap's folder to ShardedMap.load(), or else upgrade cuhash."
+            )
+        options = {"atomics": atomics, "device": device, "bundle": bundle, "stream": stream}
+        return _CLASS_OF_KIND[saved.kind]._restored(saved, **options)
+
+
+# Pickles name it, and so must name nothing private.
+load.__module__ = "cuhash"

@@ -8,7 +8,11 @@ from cuhash._dtypes import BOOL
 from cuhash._keyed import KeyedContainer
 from cuhash._table import starts_from_zero, write_keeping
 
-_KEEP = ("any", "first", "last")
+
+def checked_keep(keep: Any, return_new: Any, out: Any) -> str:
+    if not _arguments.flag("return_new", return_new) and out is not None:
+        raise ValueError("out is for the mask of new keys: pass return_new=True with it")
+    return _arguments.choice("keep", keep, ("any", "first", "last"))
 
 
 class ErasableContainer(KeyedContainer):
@@ -44,9 +48,7 @@ class ErasableContainer(KeyedContainer):
         return_new: bool = False,
         out: Any = None,
     ) -> Any:
-        keep = _arguments.choice("keep", keep, _KEEP)
-        if not _arguments.flag("return_new", return_new) and out is not None:
-            raise ValueError("out is for the mask of new keys: pass return_new=True with it")
+        keep = checked_keep(keep, return_new, out)
         keys = as_keys(keys, self._key)
         values = as_values(values, self._slot_value, keys.shape, "values")
         out_view = as_output(out, BOOL, keys.shape)

@@ -13,9 +13,15 @@ def relative_error(precision: int) -> float:
     return 1.04 / math.sqrt(1 << precision)
 
 
-def estimate(registers: np.ndarray[Any, Any]) -> float:
+def highest_rank(precision: int) -> int:
+    """Where one hash gives both the register and the rank."""
+    return _HASH_BITS - precision + 1
+
+
+def estimate(registers: np.ndarray[Any, Any], saturated: int = 0) -> float:
+    """`saturated` is the highest rank, if it is not the usual one."""
     size = len(registers)
-    saturated = _HASH_BITS - (size.bit_length() - 1) + 1
+    saturated = saturated or highest_rank(size.bit_length() - 1)
     histogram: list[int] = np.bincount(registers, minlength=saturated + 1).tolist()
     if histogram[0] == size:
         return 0.0

@@ -1,5 +1,6 @@
 """The hash map."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -18,13 +19,21 @@ class FindResult(NamedTuple):
     found: Any
 
 
-class HashMap(ErasableContainer):
+def out_pair(out: Any) -> Sequence[Any]:
+    if out is not None and (not isinstance(out, tuple | list) or len(out) != 2):
+        raise TypeError("out must be a pair of arrays: one for values, and one for found")
+    return (None, None) if out is None else out
+
+
+class HashMap(ErasableContainer, kind="HashMap"):
     """A map from numbers, or rows of them, to numbers, whose calls take whole arrays.
 
     `capacity` distinct keys always fit without growth, at `max_load` keys a slot. With
     `grow=False` a batch that does not fit raises CapacityError. `seed` changes nothing but the
     order of items().
     """
+
+    _other_dtype = "value_dtype"
 
     def __init__(self, key_dtype: Any, value_dtype: Any, **options: Unpack[TableArguments]) -> None:
         key = named_key(key_dtype, "key_dtype")
@@ -69,10 +78,7 @@ class HashMap(ErasableContainer):
 
     def find(self, keys: Any, *, out: Any = None, stream: Any = None) -> FindResult:
         """Each key's value, or 0, and whether it was found. `out` is a pair of arrays."""
-        if out is None:
-            out = (None, None)
-        if not isinstance(out, tuple | list) or len(out) != 2:
-            raise TypeError("out must be a pair of arrays: one for values, and one for found")
+        out = out_pair(out)
         keys = as_keys(keys, self._key)
         values_view = as_output(out[0], self._value, keys.shape)
         found_view = as_output(out[1], BOOL, keys.shape)
@@ -146,3 +152,9 @@ class HashMap(ErasableContainer):
 
     def _types(self) -> str:
         return f"{self._key} to {self._value}"
+
+    def _arrays_to_save(self, stream: Any) -> tuple[Any, ...]:
+        return self.items(stream=stream)
+
+    def _put_back(self, *arrays: Any) -> None:
+        self.insert(*arrays)

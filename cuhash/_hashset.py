@@ -8,7 +8,7 @@ from cuhash._keyed import TableArguments
 from cuhash._keys import named_key
 
 
-class HashSet(ErasableContainer):
+class HashSet(ErasableContainer, kind="HashSet"):
     """A set of numbers, or of rows of them. It takes HashMap's options."""
 
     def __init__(self, key_dtype: Any, **options: Unpack[TableArguments]) -> None:
@@ -31,3 +31,9 @@ class HashSet(ErasableContainer):
     def ref(self) -> _refs.Ref:
         """The set as a kernel's cuhash::SetRef<Key>. It needs grow=False."""
         return self._ref(_refs.signature("SetRef", self._key))
+
+    def _arrays_to_save(self, stream: Any) -> tuple[Any, ...]:
+        return (self.keys(stream=stream),)
+
+    def _put_back(self, *arrays: Any) -> None:
+        self.insert(*arrays)

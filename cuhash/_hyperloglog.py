@@ -1,16 +1,19 @@
 """The HyperLogLog sketch."""
 
 import itertools
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from cuhash import _arguments, _estimator, _refs
+from cuhash import _arguments, _datasketches, _estimator, _refs
 from cuhash._arrays import Call, Result, as_input, as_keys
-from cuhash._compile._modules import sketch_module
+from cuhash._compile._modules import SCHEMES, sketch_module
 from cuhash._container import Container
-from cuhash._dtypes import UINT32
+from cuhash._dtypes import UINT8, UINT32
 from cuhash._keys import named_key
+from cuhash._storage import Contents, SavedFile
+
+PRECISIONS = (4, 18)
 
 _BYTES_PER_THREAD = 32
 
@@ -22,7 +25,7 @@ _KEYS_PER_REGISTER_FOR_BLOCKS = 64
 _FLOOR_STOPS = (128, 512)
 
 
-class HyperLogLog(Container):
+class HyperLogLog(Container, kind="HyperLogLog"):
     """Estimates how many distinct keys it has seen, in 2**precision registers.
 
     The registers are the same for any order, batching, strategy and device.
@@ -40,10 +43,11 @@ class HyperLogLog(Container):
         stream: Any = None,
     ) -> None:
         self._key = named_key(dtype, "dtype")
-        self._precision = _arguments.integer("precision", precision, 4, 18)
-        self._scheme = _arguments.choice("scheme", scheme, ("xxh64",))
+        self._precision = _arguments.integer("precision", precision, *PRECISIONS)
+        self._scheme = _arguments.choice("scheme", scheme, SCHEMES)
         self._size = 1 << self._precision
-        super().__init__(sketch_module(self._key), atomics, device, bundle, capturable=True)
+        spec = sketch_module(self._key, self._scheme)
+        super().__init__(spec, atomics, device, bundle, capturable=True)
         with Call(self._timeline, stream) as call:
             # The registers, and their floor: see nvrtc_src/kernels/hyperloglog.cu.
             self._memory = call.allocate((self._size + 1) * UINT32.width)
@@ -102,7 +106,7 @@ class HyperLogLog(Container):
 
     def count(self, *, stream: Any = None) -> int:
         """The estimate of how many distinct keys have been added."""
-        return round(_estimator.estimate(self.registers(stream=stream)))
+        return round(_estimator.estimate(self.registers(stream=stream), self._highest_rank()))
 
     def registers(self, *, stream: Any = None) -> np.ndarray[Any, np.dtype[np.uint8]]:
         with Call(self._timeline, stream) as call:
@@ -122,7 +126,10 @@ class HyperLogLog(Container):
         self._check_mergeable(other)
         # A snapshot, so that no call holds two containers' locks.
         snapshot = other._snapshot(stream) if other.device == self.device else other.registers()
-        theirs = as_input(snapshot, UINT32, "registers")
+        self._raise_to(snapshot, stream)
+
+    def _raise_to(self, registers: Any, stream: Any) -> None:
+        theirs = as_input(registers, UINT32, "registers")
         with Call(self._timeline, stream, theirs) as call:
             arguments = (self._registers(call), call.read(theirs, UINT32), self._size)
             self._module.kernel("sketch_merge").launch(call.stream, self._size, arguments)
@@ -130,13 +137,64 @@ class HyperLogLog(Container):
     def _check_mergeable(self, other: Any) -> None:
         if not isinstance(other, HyperLogLog):
             raise TypeError(f"only a HyperLogLog can be merged, not a {type(other).__name__}")
-        for setting in ("scheme", "dtype", "precision"):
-            ours, theirs = getattr(self, setting), getattr(other, setting)
+        for setting, ours in self._hashing().items():
+            theirs = other._hashing()[setting]
             if ours != theirs:
                 raise ValueError(
                     f"the sketches differ in {setting}, {ours} and {theirs}, so their registers "
                     f"mean different things: make both with the same {setting}"
                 )
+
+    def _hashing(self) -> dict[str, Any]:
+        """What two sketches must share for their registers to mean the same."""
+        key = str(self._key)
+        if self._scheme == "datasketches":
+            key = key.replace(
+                self._key.dtype.name, "floats" if self._key.dtype.is_float else "integers"
+            )
+        return {"scheme": self._scheme, "dtype": key, "precision": self._precision}
+
+    def _highest_rank(self) -> int:
+        if self._scheme == "datasketches":
+            return _datasketches.HIGHEST_RANK
+        return _estimator.highest_rank(self._precision)
+
+    def to_datasketches(self, *, stream: Any = None) -> bytes:
+        """The bytes of an Apache DataSketches HLL_8 sketch. It needs scheme="datasketches"."""
+        if self._scheme != "datasketches":
+            raise ValueError(
+                f"this sketch hashes by {self._scheme}, which DataSketches does not: make it with "
+                'scheme="datasketches"'
+            )
+        return _datasketches.to_bytes(self.registers(stream=stream))
+
+    @classmethod
+    def from_datasketches(cls, blob: Any, dtype: Any = "int64", **options: Any) -> Self:
+        """From the bytes of any DataSketches HLL sketch. A precision above 18 is folded to 18.
+
+        `dtype` is that of the keys that add() will take, and `options` are the constructor's.
+        """
+        registers = _datasketches.registers_of(blob, PRECISIONS[1])
+        sketch = cls(dtype, len(registers).bit_length() - 1, scheme="datasketches", **options)
+        sketch._raise_to(registers, None)
+        return sketch
+
+    def _contents(self, stream: Any) -> Contents:
+        fields = self._key.saved_fields() | {"precision": self._precision, "scheme": self._scheme}
+        return Contents(fields, {"registers": self.registers(stream=stream)})
+
+    @classmethod
+    def _restored(cls, saved: SavedFile, **options: Any) -> Self:
+        precision = saved.integer("precision", *PRECISIONS)
+        with saved.checking():
+            scheme = _arguments.choice("its scheme", saved.field("scheme", str), SCHEMES)
+        chunks = saved.chunks(1 << precision, registers=(UINT8, ()))
+        registers = np.concatenate([chunk for (chunk,) in chunks])
+        sketch = cls(saved.key().numpy, precision, scheme=scheme, **options)
+        if registers.max() > sketch._highest_rank():
+            raise saved.damaged(f"a register is above {sketch._highest_rank()}")
+        sketch._raise_to(registers, None)
+        return sketch
 
     def _snapshot(self, stream: Any) -> Any:
         with Call(self._timeline, stream) as call:
@@ -168,7 +226,7 @@ class HyperLogLog(Container):
         return self._memory.address
 
     def _ref_fields(self) -> tuple[int, ...]:
-        return self._memory.address, self._precision
+        return self._memory.address, self._precision, SCHEMES.index(self._scheme)
 
     def _after_kernel(self, call: Call) -> None:
         call.held.append(self._memory)

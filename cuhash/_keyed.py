@@ -1,6 +1,8 @@
 """What the containers that are built on a table share."""
 
-from typing import Any, NoReturn, TypedDict
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, NoReturn, Self, TypedDict
 
 import numpy as np
 
@@ -19,7 +21,8 @@ from cuhash._compile._modules import map_module
 from cuhash._container import Container
 from cuhash._dtypes import BOOL, DType
 from cuhash._keys import KeyType
-from cuhash._table import DEFAULT_MAX_LOAD, Options, Rows, Table, open_table
+from cuhash._storage import Contents, SavedFile
+from cuhash._table import DEFAULT_MAX_LOAD, Options, Rows, Table, checked_load, open_table
 
 
 class TableArguments(TypedDict, total=False):
@@ -35,6 +38,9 @@ class TableArguments(TypedDict, total=False):
 
 
 class KeyedContainer(Container):
+    # The constructor's other dtype, by the name of its argument and its property.
+    _other_dtype: ClassVar[str | None] = None
+
     def __init__(
         self,
         key: KeyType,
@@ -172,6 +178,59 @@ class KeyedContainer(Container):
 
     def _new_keys(self, call: Call, like: View | None, length: int) -> Result:
         return Result.new(call, like, (length, *self._key.axes), self._key.dtype)
+
+    def _contents(self, stream: Any) -> Contents:
+        arrays = dict(zip(("keys", "values"), self._arrays_to_save(stream), strict=False))
+        return Contents(self._saved_fields(len(arrays["keys"]), self.capacity), arrays)
+
+    def _saved_fields(self, length: int, capacity: int) -> dict[str, Any]:
+        grows, other = self._table.slots.layout.grows, self._other_dtype
+        fields = self._key.saved_fields() | ({other: getattr(self, other).name} if other else {})
+        fields |= {"length": length, "max_load": self.max_load, "grow": grows}
+        return fields if grows else fields | {"capacity": capacity}
+
+    @classmethod
+    def _saved_arguments(cls, saved: SavedFile) -> dict[str, Any]:
+        grow, max_load = saved.field("grow", bool), saved.field("max_load", float)
+        capacity = saved.integer("length" if grow else "capacity")
+        with saved.checking():
+            checked_load(max_load)
+        arguments = {"capacity": capacity, "max_load": max_load, "grow": grow}
+        if cls._other_dtype:
+            arguments[cls._other_dtype] = saved.dtype(cls._other_dtype).name
+        return {"key_dtype": saved.key().numpy, **arguments}
+
+    @classmethod
+    def _saved_rows(cls, saved: SavedFile) -> Iterator[list[Any]]:
+        key = saved.key()
+        arrays = {"keys": (key.dtype, key.axes)}
+        if cls._other_dtype == "value_dtype":
+            arrays["values"] = (saved.dtype("value_dtype"), ())
+        return saved.chunks(saved.integer("length"), **arrays)
+
+    @classmethod
+    def _restored(cls, saved: SavedFile, **options: Any) -> Self:
+        arguments, batches = cls._saved_arguments(saved), cls._saved_rows(saved)
+        length = saved.integer("length")
+        if length > arguments["capacity"] and not arguments["grow"]:
+            raise saved.damaged("its length is above its capacity")
+        container = cls(**arguments, **options)
+        try:
+            for batch in batches:
+                container._put_back(*batch)
+            if len(container) != length:
+                raise saved.damaged("it holds a key twice")
+        except BaseException:
+            container.close()
+            raise
+        return container
+
+    @abstractmethod
+    def _arrays_to_save(self, stream: Any) -> tuple[Any, ...]:
+        """The keys, and the values if it has any."""
+
+    @abstractmethod
+    def _put_back(self, *arrays: Any) -> None: ...
 
     def _ref_fields(self) -> tuple[int, ...]:
         slots = self._table.slots

@@ -9,12 +9,15 @@ from cuhash._arrays import Call, Result, as_keys, as_output
 from cuhash._dtypes import INT32, INT64
 from cuhash._keyed import KeyedContainer, TableArguments
 from cuhash._keys import named_key
+from cuhash._storage import SavedFile
 from cuhash._table import Numbering
 
 
-class KeyIndex(KeyedContainer):
+class KeyIndex(KeyedContainer, kind="KeyIndex"):
     """Numbers keys 0, 1, 2, ... in the order in which they first occur. An id never changes, and is
     the same on every run, strategy and device. It takes HashMap's options."""
+
+    _other_dtype = "id_dtype"
 
     def __init__(
         self, key_dtype: Any, *, id_dtype: Any = "int64", **options: Unpack[TableArguments]
@@ -51,3 +54,16 @@ class KeyIndex(KeyedContainer):
     def ref(self) -> _refs.Ref:
         """The index as a kernel's cuhash::IndexRef<Key, Id>. It needs grow=False."""
         return self._ref(_refs.signature("IndexRef", self._key, self._slot_value))
+
+    def _arrays_to_save(self, stream: Any) -> tuple[Any, ...]:
+        return (self.keys(stream=stream),)
+
+    @classmethod
+    def _saved_arguments(cls, saved: SavedFile) -> dict[str, Any]:
+        arguments = super()._saved_arguments(saved)
+        with saved.checking():
+            _dtypes.named(arguments["id_dtype"], "its id_dtype", (INT32, INT64))
+        return arguments
+
+    def _put_back(self, *arrays: Any) -> None:
+        self.add(*arrays)

@@ -25,6 +25,9 @@ class KeyType:
         # The widest integer that makes its slot no larger.
         self.free_value = INT64 if self.width > 4 else INT32
 
+    def saved_fields(self) -> dict[str, Any]:
+        return {"key_dtype": self.dtype.name, "key_columns": self.columns if self.axes else None}
+
     def __repr__(self) -> str:
         return f"({self.dtype}, {self.columns})" if self.axes else str(self.dtype)
 

@@ -12,6 +12,7 @@ from cuhash._dtypes import INT64
 from cuhash._errors import CapacityError, OutOfMemoryError
 from cuhash._keyed import KeyedContainer, TableArguments
 from cuhash._keys import named_key
+from cuhash._storage import SavedFile
 from cuhash._table import Groups, Numbering, take_keys
 
 
@@ -20,9 +21,11 @@ class FindAllResult(NamedTuple):
     values: Any
 
 
-class MultiMap(KeyedContainer):
+class MultiMap(KeyedContainer, kind="MultiMap"):
     """Keeps every pair that it is given. It takes HashMap's options, but `capacity` and len() count
     pairs, and a batch that does not fit is refused whole."""
+
+    _other_dtype = "value_dtype"
 
     def __init__(self, key_dtype: Any, value_dtype: Any, **options: Unpack[TableArguments]) -> None:
         key = named_key(key_dtype, "key_dtype")
@@ -169,3 +172,15 @@ class MultiMap(KeyedContainer):
     def _release_memory(self, call: Call) -> None:
         super()._release_memory(call)
         self._groups.release(call)
+
+    def _arrays_to_save(self, stream: Any) -> tuple[Any, ...]:
+        return self.items(stream=stream)
+
+    @classmethod
+    def _saved_arguments(cls, saved: SavedFile) -> dict[str, Any]:
+        arguments = super()._saved_arguments(saved)
+        # Its keys may be far fewer than its pairs.
+        return arguments | {"capacity": 0} if arguments["grow"] else arguments
+
+    def _put_back(self, *arrays: Any) -> None:
+        self.insert(*arrays)

@@ -31,6 +31,11 @@ def use_a_multimap(key, keys):
     mm.items()
 
 
+def use_the_sketches(key, keys):
+    for scheme in ("xxh64", "datasketches"):
+        cuhash.HyperLogLog(key, scheme=scheme).add(keys)
+
+
 def use_the_functions(key, keys):
     cuhash.unique_all(keys, axis=0)
     cuhash.isin(keys, keys, axis=0)
@@ -49,6 +54,7 @@ def use_the_functions(key, keys):
         ('container = "HashSet"', use_a_set),
         ('container = "KeyIndex"', use_an_index),
         ('container = "MultiMap", value = "int64"', use_a_multimap),
+        ('container = "HyperLogLog"', use_the_sketches),
         ('container = "functions"', use_the_functions),
     ],
 )

@@ -24,6 +24,7 @@ from cuhash._compile._modules import (
     fingerprint_module,
     map_module,
     map_part,
+    routing_module,
     scatter_module,
     sketch_module,
 )
@@ -55,6 +56,7 @@ SPECS = [
 ]
 SPECS += [map_part(SPECS[1], part) for part in MAP_PARTS]
 SPECS += [map_part(SPECS[1], "numbering"), GROUPS, CELLS, fingerprint_module(key_of(("int32", 3)))]
+SPECS += [routing_module(key_of("int64"))]
 
 
 @pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 7.0 7.5 9.0 12.0"))
@@ -67,12 +69,13 @@ def test_every_kernel_for_every_target(spec, target, atomics):
     "spec",
     [
         map_module(key_of(("float64", 8)), dtype("float64")),
+        sketch_module(key_of("float32"), "datasketches"),
         *(map_part(SPECS[0], part) for part in (*MAP_PARTS, "numbering")),
     ],
     ids=lambda spec: spec.name,
 )
 @pytest.mark.parametrize(("target", "atomics"), [("sm_52", "cas"), ("sm_120", "atomic_ref")])
-def test_the_other_kinds_of_slot(spec, target, atomics):
+def test_other_slots_and_the_other_scheme(spec, target, atomics):
     assert_builds(spec, atomics, target)
 
 

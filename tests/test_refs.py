@@ -105,12 +105,13 @@ def test_a_find_beside_an_insert_is_never_torn(apply, fixed, word):
     assert len(m) == len(np.unique(keys[steps == INSERT]))
 
 
-def test_sets_indices_and_sketches(compiled, options, word):
+@pytest.mark.parametrize("scheme", ["xxh64", "datasketches"])
+def test_sets_indices_and_sketches(compiled, options, word, scheme):
     keys, ids = drawn(30_000, 9000, word), np.zeros(30_000, "int64")
     seen = cuhash.HashSet(word, capacity=9000, grow=False, **options)
     index = cuhash.KeyIndex(word, capacity=100, grow=False, **options)
     index.add(keys[:100])
-    sketch, expected = (cuhash.HyperLogLog(word, **options) for _ in range(2))
+    sketch, expected = (cuhash.HyperLogLog(word, scheme=scheme, **options) for _ in range(2))
     compiled("observe").launch(118, 256, seen.ref(), index.ref(), sketch.ref(), keys, ids, len(ids))
     expected.add(keys)
     assert_array_equal(sketch.registers(), expected.registers())

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,18 @@ class Array:
         with self._device.active():
             self._stream_after_writes(LEGACY_STREAM).download(copy, self._memory.address)
         return copy
+
+    def _bytes_in_chunks(self, step: int) -> Iterator[np.ndarray[Any, Any]]:
+        """On the host. Each chunk overwrites the one before it."""
+        nbytes = self.size * self._dtype.width
+        buffer = np.empty(min(step, nbytes), np.uint8)
+        for first in range(0, nbytes, step):
+            chunk = buffer[: nbytes - first]
+            with self._device.active():
+                self._stream_after_writes(LEGACY_STREAM).download(
+                    chunk, self._memory.address + first
+                )
+            yield chunk
 
     def tolist(self) -> Any:
         return self.numpy().tolist()

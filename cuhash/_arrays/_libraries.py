@@ -101,12 +101,12 @@ class _Torch(Library):
         try:
             if self.current_handle(device.ordinal) == stream.handle:
                 return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
-            with torch.cuda.stream(self._wrap(stream, device)):
+            with torch.cuda.stream(self.wrap(stream, device)):
                 return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
         except torch.cuda.OutOfMemoryError as error:
             raise device.out_of_memory(math.prod(shape) * dtype.width) from error
 
-    def _wrap(self, stream: Stream, device: Device) -> Any:
+    def wrap(self, stream: Stream, device: Device) -> Any:
         if stream.handle == LEGACY_STREAM:
             return self._torch.cuda.default_stream(device.ordinal)
         return self._torch.cuda.ExternalStream(stream.handle, device.ordinal)

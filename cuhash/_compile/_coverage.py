@@ -4,11 +4,13 @@ from cuhash._compile._modules import (
     CELLS,
     CONVERT,
     GROUPS,
+    SCHEMES,
     ModuleSpec,
     bulk_parts,
     fingerprint_module,
     map_module,
     map_part,
+    routing_module,
     scatter_module,
     sketch_module,
 )
@@ -32,13 +34,15 @@ def specs_of(module: ContainerModule | SourceModule) -> list[ModuleSpec]:
 
 def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec]:
     if container == "hyperloglog":
-        return [sketch_module(key)]
+        return [sketch_module(key, scheme) for scheme in SCHEMES]
     if container == "multimap":
         return [*_numbered(key, INT64), CELLS, GROUPS]
     if container == "keyindex":
         return [*_numbered(key, INT64), *_numbered(key, INT32), CELLS]
     # keep= numbers the batch in a table of its own.
     specs = [*(_table(key, value) if value else []), *_numbered(key, key.free_value)]
+    if container == "shardedmap":
+        specs += [routing_module(key), CELLS]
     if container == "functions":
         specs += [*_numbered(key, INT64), CELLS, GROUPS, scatter_module(INT64), sketch_module(key)]
         specs += [fingerprint_module(key), *_numbered(FINGERPRINT, INT64)] if key.is_wide else []

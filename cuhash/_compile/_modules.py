@@ -53,6 +53,9 @@ def read_source(file: Path) -> str:
 # The kernels of a map that only large batches need. Each is built when it is first used.
 MAP_PARTS = ("map_combined", "map_partitioned")
 
+# In the order of `Scheme` in nvrtc_src/cuhash/sketch.cuh.
+SCHEMES = ("xxh64", "datasketches")
+
 CONVERT = ModuleSpec(
     "cuhash.convert",
     SOURCES / "kernels" / "convert.cu",
@@ -102,19 +105,33 @@ def bulk_parts(key: KeyType) -> tuple[str, ...]:
 
 
 @functools.cache
-def sketch_module(key: KeyType) -> ModuleSpec:
-    # A narrow key is widened before it is hashed, so its sign matters.
-    dtype = key.dtype
-    name, defines, lines = _key_options(
-        key, dtype.c_type if dtype.width < 4 else _without_sign(dtype)
-    )
+def sketch_module(key: KeyType, scheme: str = "xxh64") -> ModuleSpec:
+    name, defines, lines = _key_options(key, _as_hashed(key.dtype, 4 if scheme == "xxh64" else 8))
     return ModuleSpec(
-        f"cuhash.hyperloglog.{name}",
+        f"cuhash.hyperloglog.{name}" + ("" if scheme == "xxh64" else f".{scheme}"),
         SOURCES / "kernels" / "hyperloglog.cu",
-        defines,
+        (*defines, f"CUHASH_SCHEME={scheme}"),
         title=f"HyperLogLog({key})",
         matrix_lines=f'container = "HyperLogLog", {lines}',
     )
+
+
+@functools.cache
+def routing_module(key: KeyType) -> ModuleSpec:
+    name, defines, lines = _key_options(key, _as_hashed(key.dtype, 4))
+    return ModuleSpec(
+        f"cuhash.routing.{name}",
+        SOURCES / "kernels" / "routing.cu",
+        defines,
+        uses_atomics=False,
+        title=f"ShardedMap of {key}",
+        matrix_lines=f'container = "ShardedMap", {lines} and a value',
+    )
+
+
+def _as_hashed(dtype: DType, least_width: int) -> str:
+    """A narrower key is widened before it is hashed, so its sign matters."""
+    return dtype.c_type if dtype.width < least_width else _without_sign(dtype)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from cuhash import _arguments, _estimator
 from cuhash._arrays import Keys, View, as_array
 from cuhash._compile._modules import sketch_module
 from cuhash._dtypes import BOOL, INT64, UINT8, UINT64
-from cuhash._hyperloglog import HyperLogLog
+from cuhash._hyperloglog import PRECISIONS, HyperLogLog
 from cuhash._jobs._job import Job, JobArguments, device_of
 from cuhash._jobs._operands import one_side
 from cuhash._keys import key_type
@@ -34,7 +34,7 @@ def approx_distinct(
     `by` has a group id for each key. The result is then an array of one estimate for each id from 0
     to the highest.
     """
-    precision = _arguments.integer("precision", precision, 4, 18)
+    precision = _arguments.integer("precision", precision, *PRECISIONS)
     key, keys = one_side(x, axis, "x")
     key = key_type(UINT8 if key.dtype is BOOL else key.dtype, key.axes)
     if by is None:

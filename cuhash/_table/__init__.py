@@ -1,12 +1,12 @@
 """The table that keyed containers and functions share: its layout, its paths and its growth, and
 the ids and groups that are built on it."""
 
-from cuhash._table._cells import fill, take_keys
+from cuhash._table._cells import Scan, fill, take_keys
 from cuhash._table._groups import Groups
 from cuhash._table._keeping import write_keeping
 from cuhash._table._layout import DEFAULT_MAX_LOAD
 from cuhash._table._numbering import Numbering
-from cuhash._table._options import Options, open_table
+from cuhash._table._options import Options, checked_load, open_table
 from cuhash._table._slots import Rows, starts_from_zero
 from cuhash._table._table import Table
 from cuhash._table._temporary import temporary_table
@@ -17,7 +17,9 @@ __all__ = [
     "Numbering",
     "Options",
     "Rows",
+    "Scan",
     "Table",
+    "checked_load",
     "fill",
     "open_table",
     "starts_from_zero",

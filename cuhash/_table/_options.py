@@ -31,15 +31,20 @@ class Options(NamedTuple):
         cls, capacity: Any, max_load: Any, grow: Any, seed: Any, scratch_limit: Any
     ) -> "Options":
         capacity = _arguments.integer("capacity", capacity, 0)
-        if not isinstance(max_load, numbers.Real):
-            raise TypeError(f"max_load must be a number, not {max_load!r}")
-        if not 0.1 <= float(max_load) <= 0.95:
-            raise ValueError(f"max_load must be from 0.1 to 0.95, not {max_load}")
+        max_load = checked_load(max_load)
         grow = _arguments.flag("grow", grow)
         if scratch_limit is not None:
             scratch_limit = _arguments.integer("scratch_limit", scratch_limit, 0)
         path = _arguments.choice("CUHASH_PATH", _settings.text("CUHASH_PATH") or "auto", PATHS)
-        return cls(capacity, float(max_load), grow, _hash_seed(seed), scratch_limit, path)
+        return cls(capacity, max_load, grow, _hash_seed(seed), scratch_limit, path)
+
+
+def checked_load(max_load: Any) -> float:
+    if not isinstance(max_load, numbers.Real):
+        raise TypeError(f"max_load must be a number, not {max_load!r}")
+    if not 0.1 <= float(max_load) <= 0.95:
+        raise ValueError(f"max_load must be from 0.1 to 0.95, not {max_load}")
+    return float(max_load)
 
 
 def open_table(call: Call, loader: Loader, key: KeyType, value: DType, options: Options) -> Table:

@@ -21,6 +21,7 @@ _CONTAINER_KEYS = {
     "hashset": _KEY_FIELDS,
     "keyindex": _KEY_FIELDS,
     "multimap": (*_KEY_FIELDS, "value"),
+    "shardedmap": (*_KEY_FIELDS, "value"),
     "hyperloglog": _KEY_FIELDS,
     "functions": (*_KEY_FIELDS, "value"),
     "atomics": ("value",),

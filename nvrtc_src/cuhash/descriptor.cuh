@@ -29,7 +29,7 @@ struct Descriptor {
   u64 stranger;   // the signature of a kernel that was refused
   void* memory;
   u64 extent;  // a table's buckets, or a sketch's precision
-  u64 seed;
+  u64 seed;    // a table's, or a sketch's Scheme
   u64 capacity;
   u64 usable_slots;  // by keys and tombstones together
 

@@ -48,4 +48,30 @@ CUHASH_FN u64 xxh64(const u32 (&words)[count], u64 seed) {
   return hash ^ hash >> 32;
 }
 
+// MurmurHash3, in its x64 form of 128 bits, of the little-endian bytes of `words`.
+template <u32 count>
+CUHASH_FN u128 murmur3(const u64 (&words)[count], u64 seed) {
+  constexpr u64 first = 0x87c37b91114253d5, second = 0x4cf5ad432745937f;
+  u64 low = seed, high = seed;
+  CUHASH_UNROLL
+  for (u32 n = 0; n < count; n += 2) {
+    low ^= rotate_left(words[n] * first, 31) * second;
+    if (n + 1 == count) break;
+    low = (rotate_left(low, 27) + high) * 5 + 0x52dce729;
+    high ^= rotate_left(words[n + 1] * second, 33) * first;
+    high = (rotate_left(high, 31) + low) * 5 + 0x38495ab5;
+  }
+  const auto finished = [](u64 bits) {
+    bits = (bits ^ bits >> 33) * 0xff51afd7ed558ccd;
+    bits = (bits ^ bits >> 33) * 0xc4ceb9fe1a85ec53;
+    return bits ^ bits >> 33;
+  };
+  low ^= 8 * count;
+  high ^= 8 * count;
+  low += high;
+  high = finished(high + low);
+  low = finished(low) + high;
+  return {low, high + low};
+}
+
 }  // namespace cuhash

@@ -19,7 +19,8 @@ struct HyperLogLogRef {
 
   CUHASH_FN void add(const Key& key) const {
     if (!is_valid()) return;
-    const Sketch sketch{static_cast<u32*>(descriptor->memory), u32(descriptor->extent)};
+    const Sketch sketch{static_cast<u32*>(descriptor->memory), u32(descriptor->extent),
+                        Scheme(descriptor->seed)};
     sketch.record(sketch.observe(bit_cast<PlainKey<Key>>(key)));
   }
 };

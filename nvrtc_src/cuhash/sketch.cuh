@@ -18,36 +18,79 @@ CUHASH_FN void raise_to(u32* cell, u32 rank) {
   if (rank > atomics::load(cell)) atomics::fetch<Op::max>(cell, rank);
 }
 
+// A column as an integer of at least 32 bits, or a float's own bits.
+template <class Key>
+CUHASH_FN auto widened_column(const Key& key, u32 column) {
+  using Column = ColumnOf<Key>;
+  const auto bits = canonical_column(key, column);
+  if constexpr (sizeof(Column) < 4) {
+    // Below sm_70 NVRTC 12.9 fuses this with the unpacking of a wide load, and loses the sign.
+    return opaque(u32(i32(Column(bits))));
+  } else {
+    return bits;
+  }
+}
+
+template <class Key>
+CUHASH_FN u64 xxh64_of_key(const Key& key, u64 seed) {
+  constexpr u32 per_column = sizeof(ColumnOf<Key>) == 8 ? 2 : 1;
+  u32 words[per_column * column_count<Key>];
+  CUHASH_UNROLL
+  for (u32 column = 0; column < column_count<Key>; ++column) {
+    const auto bits = widened_column(key, column);
+    words[per_column * column] = u32(bits);
+    if constexpr (per_column == 2) words[2 * column + 1] = u32(bits >> 32);
+  }
+  return xxh64(words, seed);
+}
+
+// Over each column as an int64 or a float64.
+template <class Key>
+CUHASH_FN u128 murmur3_of_key(const Key& key, u64 seed) {
+  using Column = ColumnOf<Key>;
+  u64 words[column_count<Key>];
+  CUHASH_UNROLL
+  for (u32 column = 0; column < column_count<Key>; ++column) {
+    const auto bits = widened_column(key, column);
+    if constexpr (is_same<Column, f32>) {
+      words[column] = canonical_bits(ieee_widen(bit_cast<f32>(bits)));
+    } else if constexpr (is_signed_integer<Column> && sizeof(Column) < 8) {
+      words[column] = bits | u64(opaque(u32(i32(bits) >> 31))) << 32;
+    } else {
+      words[column] = bits;
+    }
+  }
+  return murmur3(words, seed);
+}
+
+// The register rules of Spark's HLL++ and of Apache DataSketches. cuhash/_compile/_modules.py lists
+// them in the same order.
+enum class Scheme { xxh64, datasketches };
+
 struct Sketch {
+  static constexpr u64 xxh64_seed = 42, murmur3_seed = 9001;
+
   u32* registers;
   u32 precision;
+  Scheme scheme = Scheme::xxh64;
 
   CUHASH_FN u32 size() const { return 1u << precision; }
 
-  // The "xxh64" scheme, which is the register rule of Spark's HLL++.
+  // The key's register, followed by the first of the bits whose leading zeros give its rank.
   template <class Key>
-  static CUHASH_FN u64 hash(Key key) {
-    constexpr u64 seed = 42;
-    using Column = ColumnOf<Key>;
-    constexpr u32 per_column = sizeof(Column) == 8 ? 2 : 1;
-    u32 words[per_column * column_count<Key>];
-    CUHASH_UNROLL
-    for (u32 column = 0; column < column_count<Key>; ++column) {
-      const auto bits = canonical_column(key, column);
-      if constexpr (sizeof(Column) < 4) {
-        // Below sm_70 NVRTC 12.9 fuses this with the unpacking of a wide load, and loses the sign.
-        words[column] = opaque(u32(i32(Column(bits))));
-      } else {
-        words[per_column * column] = u32(bits);
-        if constexpr (per_column == 2) words[2 * column + 1] = u32(bits >> 32);
-      }
-    }
-    return xxh64(words, seed);
+  CUHASH_FN u32 top_half(Key key) const {
+    if (scheme == Scheme::xxh64) return u32(xxh64_of_key(key, xxh64_seed) >> 32);
+    const u128 hashed = murmur3_of_key(key, murmur3_seed);
+    return u32(hashed.low) << (32 - precision) | u32(hashed.high >> 32) >> precision;
   }
 
   template <class Key>
   CUHASH_FN Observation observe(Key key) const {
-    const u64 hashed = hash(key);
+    if (scheme == Scheme::datasketches) {
+      const u128 hashed = murmur3_of_key(key, murmur3_seed);
+      return {u32(hashed.low) % size(), leading_zeros(hashed.high | 2) + 1};
+    }
+    const u64 hashed = xxh64_of_key(key, xxh64_seed);
     return {u32(hashed >> 32) >> (32 - precision),
             leading_zeros(hashed << precision | 1u << (precision - 1)) + 1};
   }

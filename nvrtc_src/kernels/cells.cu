@@ -15,6 +15,14 @@ take_rows(void* source, u64 width, u64 columns, const u64* chosen, u64 count, vo
   });
 }
 
+// Cell places[n] of `target` becomes cell n times `step` of `source`.
+CUHASH_KERNEL(256)
+put_cells(const u64* places, u64 count, void* source, u64 step, u64 width, void* target) {
+  for_each_index(count, [&](u64 row, bool in_range) {
+    if (in_range) Cells{target, width}.set(places[row], Cells{source, width}.get(row * step));
+  });
+}
+
 CUHASH_KERNEL(256) fill_cells(void* cells, u64 width, u64 count, u64 bits) {
   for_each_index(count, [&](u64 index, bool in_range) {
     if (in_range) Cells{cells, width}.set(index, bits);

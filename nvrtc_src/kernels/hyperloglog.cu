@@ -1,5 +1,5 @@
-// HyperLogLog's entry points, built for one key type. Every parameter is 64 bits wide. The word
-// after the last register is the floor: a rank that no register is below.
+// HyperLogLog's entry points, built for one key type and scheme. Every parameter is 64 bits wide.
+// The word after the last register is the floor: a rank that no register is below.
 #include <kernels/key.cuh>
 #include <kernels/sketching.cuh>
 
@@ -10,24 +10,26 @@ namespace {
 // From this floor on, skipping keys is quicker than a block's own registers.
 constexpr u32 useful_floor = 3;
 
+constexpr Scheme scheme = Scheme::CUHASH_SCHEME;
+
 }  // namespace
 
 // Wide keys are bound by memory and want two blocks in flight; narrow ones want the registers.
 CUHASH_KERNEL(1024, sizeof(Key) == 8 ? resident_threads / 1024 : 1)
 sketch_add_words(u32* registers, u64 precision, const Key* keys, u64 count) {
-  add_through_words({registers, u32(precision)}, keys, count);
+  add_through_words({registers, u32(precision), scheme}, keys, count);
 }
 
 // Does nothing if the floor is useful.
 CUHASH_KERNEL(1024) sketch_add_nibbles(u32* registers, u64 precision, const Key* keys, u64 count) {
-  const Sketch sketch{registers, u32(precision)};
+  const Sketch sketch{registers, u32(precision), scheme};
   if (registers[sketch.size()] < useful_floor) add_through_nibbles(sketch, keys, count);
 }
 
 // With `after_nibbles` it does nothing unless the floor is useful.
 CUHASH_KERNEL(256)
 sketch_add_direct(u32* registers, u64 precision, const Key* keys, u64 count, u64 after_nibbles) {
-  const Sketch sketch{registers, u32(precision)};
+  const Sketch sketch{registers, u32(precision), scheme};
   const u32 floor = registers[sketch.size()];
   if (!after_nibbles || floor >= useful_floor) add_above_floor(sketch, keys, count, floor);
 }
@@ -71,7 +73,7 @@ sketch_add_by_group(u8* registers, u64 precision, u64 first_group, u64 sketches,
                     const u64* groups, u64 count) {
   for_each_index(count, [&](u64 row, bool in_range) {
     if (!in_range || groups[row] - first_group >= sketches) return;
-    const Observation seen = Sketch{nullptr, u32(precision)}.observe(keys[row]);
+    const Observation seen = Sketch{nullptr, u32(precision), scheme}.observe(keys[row]);
     atomics::max(registers + ((groups[row] - first_group) << precision) + seen.index,
                  u8(seen.rank));
   });

@@ -12,8 +12,8 @@ struct TopHalf {
   u32 bits, precision;
 
   template <class Key>
-  static CUHASH_FN TopHalf of(Key key, u32 precision) {
-    return {u32(Sketch::hash(key) >> 32), precision};
+  static CUHASH_FN TopHalf of(Key key, Sketch sketch) {
+    return {sketch.top_half(key), sketch.precision};
   }
 
   CUHASH_FN u32 index() const { return bits >> (32 - precision); }
@@ -71,7 +71,7 @@ CUHASH_FN void for_each_top_half(Sketch sketch, const Key* keys, u64 count, Note
     bool any_short = false;
     CUHASH_UNROLL
     for (const Key key : pack) {
-      const TopHalf top = TopHalf::of(key, sketch.precision);
+      const TopHalf top = TopHalf::of(key, sketch);
       any_short |= top.is_short();
       note(top);
     }
@@ -143,7 +143,7 @@ CUHASH_FN void add_above_floor(Sketch sketch, const Key* keys, u64 count, u32 fl
     // All the reads first, so that they are in flight together.
     CUHASH_UNROLL
     for (u32 n = 0; n < length; ++n) {
-      const TopHalf top = TopHalf::of(pack[n], sketch.precision);
+      const TopHalf top = TopHalf::of(pack[n], sketch);
       tops[n] = top.bits;
       const bool may_raise = (top.bits & deciding_bits) == 0;
       held[n] = may_raise ? atomics::load(sketch.registers + top.index()) : ~0u;

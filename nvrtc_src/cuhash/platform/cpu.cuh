@@ -65,6 +65,7 @@ CUHASH_FN void pause() { sched_yield(); }
 CUHASH_FN u32 opaque(u32 value) { return value; }
 CUHASH_FN f64 ieee_sum(f64 a, f64 b) { return a + b; }
 CUHASH_FN f32 ieee_sum(f32 a, f32 b) { return a + b; }
+CUHASH_FN f64 ieee_widen(f32 narrow) { return narrow; }
 CUHASH_FN u32 count_bits(u32 bits) { return __builtin_popcount(bits); }
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __builtin_clzll(nonzero); }
 CUHASH_FN u32 leading_zeros(u32 nonzero) { return __builtin_clz(nonzero); }

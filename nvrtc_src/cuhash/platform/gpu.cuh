@@ -89,6 +89,11 @@ CUHASH_FN f32 ieee_sum(f32 a, f32 b) {
   asm("add.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
+CUHASH_FN f64 ieee_widen(f32 narrow) {
+  f64 wide;
+  asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(narrow));
+  return wide;
+}
 
 CUHASH_FN u32 count_bits(u32 bits) { return __popc(bits); }
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __clzll(nonzero); }

@@ -1,0 +1,66 @@
+"""Writes a file so that an earlier one at its path stays whole until the new one is."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from cuhash._arrays import Array
+from cuhash._storage import _format
+from cuhash._storage._format import Contents
+
+
+def write(location: Any, kind: str, contents: Contents) -> None:
+    is_path = _format.is_path(location, "write")
+    header = {"format": _format.FORMAT, "version": _format.VERSION, "kind": kind, **contents.fields}
+    with (
+        _replacing(Path(location)) if is_path else contextlib.nullcontext(location) as file,
+        zipfile.ZipFile(file, "w") as archive,
+    ):
+        archive.writestr(zipfile.ZipInfo(_format.HEADER), json.dumps(header, indent=1))
+        for name, array in contents.arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                _write_array(member, array)
+
+
+def _write_array(member: IO[bytes], array: Array | np.ndarray[Any, Any]) -> None:
+    if isinstance(array, np.ndarray):
+        np.lib.format.write_array(member, array, version=(1, 0))
+        return
+    dtype = _format.stored_dtype(array._dtype)
+    np.lib.format.write_array_header_1_0(
+        member, {"descr": dtype.str, "fortran_order": False, "shape": array.shape}
+    )
+    for chunk in array._bytes_in_chunks(_format.CHUNK_BYTES):
+        member.write(chunk.data)
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    # A link stays a link.
+    target = Path(os.path.realpath(path.expanduser()))
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{path} is not a regular file: name one, or pass an open file")
+    partial = target.with_name(f".cuhash-{secrets.token_hex(8)}.partial")
+    try:
+        with partial.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        if error.filename == str(partial):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()

@@ -1,0 +1,116 @@
+"""One collective call: rows go to their owners, and answers come back."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from cuhash._arrays import Call, Result, Timeline, View, as_keys, as_output, as_values
+from cuhash._dtypes import DType
+from cuhash._hashmap import HashMap
+from cuhash.distributed._peers import Peers
+from cuhash.distributed._routing import Routed
+
+
+class Request(NamedTuple):
+    """apply(keys, operand, answers) runs on the owner, and writes the tensors `answers`.
+
+    `operand` has a value of the map's for each key, or one for all. With `counts_only`, the result
+    is how many of the caller's answers are set.
+    """
+
+    step: str
+    apply: Callable[[Any, Any, Sequence[Any]], object]
+    operand: Any = 0
+    role: str = "values"
+    answers: tuple[DType, ...] = ()
+    outs: Sequence[Any] = ()
+    counts_only: bool = False
+
+
+class _Leg(NamedTuple):
+    """One transfer. Where the wire is not the map's device, both ends have a copy on it."""
+
+    source: torch.Tensor
+    target: torch.Tensor
+    sent: torch.Tensor
+    received: torch.Tensor
+
+    @classmethod
+    def between(cls, source: torch.Tensor, target: torch.Tensor, wire: torch.device) -> "_Leg":
+        if source.device == wire:
+            return cls(source, target, source, target)
+        return cls(
+            source, target, *(torch.empty_like(end, device=wire) for end in (source, target))
+        )
+
+    def run(self, peers: Peers, incoming: list[int], outgoing: list[int]) -> None:
+        if self.sent is not self.source:
+            self.sent.copy_(self.source)
+        peers.transfer(self.received, self.sent, incoming, outgoing)
+        if self.received is not self.target:
+            self.target.copy_(self.received)
+
+
+def exchange(
+    peers: Peers,
+    shard: HashMap,
+    timeline: Timeline,
+    keys: Any,
+    stream: Any,
+    ask: Callable[[], Request],
+) -> list[Any]:
+    """ask() is called where its errors reach every rank."""
+    key, value = shard._key, shard._value
+    with contextlib.ExitStack() as stack:
+        with peers.agreement("a call on a ShardedMap") as told:
+            request, keys = ask(), as_keys(keys, key)
+            told.step = f"{request.step} on a ShardedMap of {key} to {value}"
+            operand = as_values(request.operand, value, keys.shape, request.role)
+            outs = list(zip(request.outs, request.answers, strict=False))
+            views = [as_output(out, dtype, keys.shape) for out, dtype in outs]
+            call = stack.enter_context(Call(timeline, stream, keys.view, operand, *views))
+            call.refuse_capture()
+            routed = Routed(call, shard._loader, key, keys, peers.size)
+            stack.enter_context(routed.on_its_stream())
+            scalar = (0, 0) if isinstance(operand, View) else (1, operand)
+            told.words = [(count, *scalar) for count in routed.counts]
+        incoming, outgoing = [words[0] for words in told.words], routed.counts
+        arriving = sum(incoming)
+        # Every rank has heard every other's, so they all decide alike.
+        is_shared = scalar[0] and all(tuple(words[1:]) == scalar for words in told.words)
+
+        with peers.agreement("making room"):
+            ends = [(routed.keys, routed.empty(arriving, key.dtype, key.axes))]
+            if not is_shared:
+                ends.append((routed.ordered(operand, value), routed.empty(arriving, value)))
+            outward = [_Leg.between(*pair, peers.wire) for pair in ends]
+            homeward = [
+                _Leg.between(
+                    routed.empty(arriving, dtype), routed.empty(keys.length, dtype), peers.wire
+                )
+                for dtype in request.answers
+            ]
+            results = [
+                Result.for_keys(call, out, view, dtype, keys)
+                for (out, dtype), view in zip(outs, views, strict=True)
+            ]
+        for leg in outward:
+            leg.run(peers, incoming, outgoing)
+
+        with peers.agreement("applying the rows"):
+            given = _from_bits(scalar[1], value) if is_shared else outward[1].target
+            request.apply(outward[0].target, given, [leg.source for leg in homeward])
+        for leg in homeward:
+            leg.run(peers, outgoing, incoming)
+        if request.counts_only:
+            return [int(torch.count_nonzero(leg.target)) for leg in homeward]
+        for leg, result in zip(homeward, results, strict=True):
+            routed.restore(leg.target, result)
+        return [result.deliver() for result in results]
+
+
+def _from_bits(bits: int, dtype: DType) -> Any:
+    return np.array([bits], np.int64).view(dtype.numpy)[0]
