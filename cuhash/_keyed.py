@@ -20,6 +20,7 @@ from cuhash._arrays import (
 from cuhash._compile._modules import map_module
 from cuhash._container import Container
 from cuhash._dtypes import BOOL, DType
+from cuhash._errors import OutOfMemoryError
 from cuhash._keys import KeyType
 from cuhash._storage import Contents, SavedFile
 from cuhash._table import DEFAULT_MAX_LOAD, Options, Rows, Table, checked_load, open_table
@@ -214,7 +215,13 @@ class KeyedContainer(Container):
         length = saved.integer("length")
         if length > arguments["capacity"] and not arguments["grow"]:
             raise saved.damaged("its length is above its capacity")
-        container = cls(**arguments, **options)
+        try:
+            container = cls(**arguments, **options)
+        except OutOfMemoryError as error:
+            raise OutOfMemoryError(
+                f"The file asks for a capacity of {arguments['capacity']:,}, for which the device "
+                "has no room. Load it on another, or free memory."
+            ) from error
         try:
             for batch in batches:
                 container._put_back(*batch)

@@ -118,9 +118,14 @@ def an_error_on_one_rank_is_raised_on_all():
     if RANKS > 1:
         with pytest.raises(ValueError, match=r"same call.*erase.*contains"):
             (sharded.contains if is_culprit else sharded.erase)(keys)
+        other = ShardedMap("int64", "int64", device=DEVICE)
+        with pytest.raises(ValueError, match="same call"):
+            (other if is_culprit else sharded).erase(keys)
+        with pytest.raises(ValueError, match="same call"):
+            len(sharded) if is_culprit else sharded.clear()
         with pytest.raises(ValueError, match="same call"):
             ShardedMap("int64", "int32" if is_culprit else "int64", device=DEVICE)
-    assert sharded.count(keys) == len(sharded) > 0
+    assert sharded.count(keys) == len(sharded) == 9 + (owners(keys) != LAST).sum()
     if is_culprit:
         sharded.close()
     with pytest.raises(ValueError, match="closed"):
@@ -136,6 +141,10 @@ def saving_and_loading_on_other_ranks():
     sharded.insert(own(keys), ~own(keys))
     sharded.save(folder)
     assert len(list(folder.iterdir())) == RANKS + 1
+    len(sharded)
+    (folder / "shard-ffffffffff-0.npz").touch()
+    sharded.save(folder)
+    assert (folder / "shard-ffffffffff-0.npz").exists(), "it may be another save's"
     sharded.clear()
     with pytest.MonkeyPatch.context() as patch:
         if RANK == LAST:

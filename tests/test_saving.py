@@ -1,5 +1,6 @@
 """save(), load() and pickle."""
 
+import gzip
 import io
 import json
 import pickle
@@ -209,3 +210,23 @@ def test_a_gpus_pickle_opens_where_there_is_no_gpu(tmp_path):
     assert (
         run_python("-c", code, tmp_path / "pickle", CUDA_VISIBLE_DEVICES="").stdout == "cpu 0.5\n"
     )
+
+
+@pytest.mark.parametrize(("opener", "mode"), [(open, "ab"), (gzip.open, "wb")])
+def test_a_file_that_cannot_go_back(tmp_path, opener, mode):
+    with opener(tmp_path / "saved", mode) as file:
+        hash_map("cpu").save(file)
+    with opener(tmp_path / "saved", "rb") as file:
+        assert state(cuhash.load(file, "cpu")) == state(hash_map("cpu"))
+
+
+def test_what_is_not_one_container():
+    with pytest.raises(cuhash.FormatError, match="something before"):
+        load_bytes(saved_bytes(hash_map("cpu")) + saved_bytes(multi_map("cpu")))
+    with pytest.raises(cuhash.FormatError, match=r"ShardedMap\.load"):
+        cuhash.load(FIXTURES / "sharded_map")
+
+
+def test_a_fixed_capacity_beyond_the_device():
+    with pytest.raises(cuhash.OutOfMemoryError, match="capacity of 1,000,000,000,000"):
+        load_bytes(rewritten(hash_map("cpu"), {"capacity": 10**12}))

@@ -10,6 +10,8 @@ from cuhash._dtypes import DType, Kind
 
 FORMAT, VERSION = "cuhash", 1
 HEADER = "header.json"
+# The file in a ShardedMap's folder that names its shards.
+INDEX = "index.npz"
 
 # An array passes through the host in pieces of so many bytes.
 CHUNK_BYTES = 1 << 24

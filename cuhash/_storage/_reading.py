@@ -7,7 +7,6 @@ import math
 import os
 import struct
 import tokenize
-import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,7 +34,10 @@ _DAMAGE = (
 @contextlib.contextmanager
 def opened(location: Any) -> Iterator["SavedFile"]:
     if _format.is_path(location, "read"):
-        with Path(location).expanduser().open("rb") as file:
+        path = Path(location).expanduser()
+        if (path / _format.INDEX).is_file():
+            raise FormatError(f"{path} is a ShardedMap's folder: open it with ShardedMap.load().")
+        with path.open("rb") as file:
             yield SavedFile(file, os.fspath(location))
     else:
         yield SavedFile(location, "The file")
@@ -52,6 +54,8 @@ class SavedFile:
             self._archive = zipfile.ZipFile(file)
         if _format.HEADER not in self._archive.namelist():
             raise self._foreign(f"it has no {_format.HEADER}")
+        if min(entry.header_offset for entry in self._archive.infolist()) > 0:
+            raise self.damaged("it holds something before its last container")
         with self._parsing(_format.HEADER):
             self._fields = json.loads(self._open(_format.HEADER).read(_MOST_HEADER_BYTES))
         if not isinstance(self._fields, dict) or self._fields.get("format") != _format.FORMAT:
@@ -120,7 +124,7 @@ class SavedFile:
         )
 
     def _open_array(self, name: str, dtype: DType, shape: tuple[int, ...]) -> IO[bytes]:
-        with self._parsing(name), warnings.catch_warnings(action="ignore"):
+        with self._parsing(name):
             member = self._open(name)
             np.lib.format.read_magic(member)
             found = np.lib.format.read_array_header_1_0(member)

@@ -8,6 +8,7 @@ import shutil
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def write(location: Any, kind: str, contents: Contents) -> None:
     is_path = _format.is_path(location, "write")
     header = {"format": _format.FORMAT, "version": _format.VERSION, "kind": kind, **contents.fields}
     with (
-        _replacing(Path(location)) if is_path else contextlib.nullcontext(location) as file,
+        _replacing(Path(location)) if is_path else _forward_only(location) as file,
         zipfile.ZipFile(file, "w") as archive,
     ):
         archive.writestr(zipfile.ZipInfo(_format.HEADER), json.dumps(header, indent=1))
@@ -42,6 +43,12 @@ def _write_array(member: IO[bytes], array: Array | np.ndarray[Any, Any]) -> None
         member.write(chunk.data)
 
 
+def _forward_only(file: IO[bytes]) -> contextlib.nullcontext[Any]:
+    """zipfile goes back to patch a file that it can seek, which one that appends or compresses
+    only seems to allow."""
+    return contextlib.nullcontext(SimpleNamespace(write=file.write, flush=file.flush))
+
+
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
     # A link stays a link.
@@ -57,6 +64,9 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
+        # So that the new name is on the disk before a caller deletes what the old file needed.
+        with contextlib.suppress(OSError):
+            _flush_folder(target.parent)
     except OSError as error:
         if error.filename == str(partial):
             error.filename = os.fspath(path)
@@ -64,3 +74,11 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def _flush_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

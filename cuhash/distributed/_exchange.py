@@ -67,7 +67,7 @@ def exchange(
     with contextlib.ExitStack() as stack:
         with peers.agreement("a call on a ShardedMap") as told:
             request, keys = ask(), as_keys(keys, key)
-            told.step = f"{request.step} on a ShardedMap of {key} to {value}"
+            told.step = request.step
             operand = as_values(request.operand, value, keys.shape, request.role)
             outs = list(zip(request.outs, request.answers, strict=False))
             views = [as_output(out, dtype, keys.shape) for out, dtype in outs]
@@ -103,13 +103,17 @@ def exchange(
         with peers.agreement("applying the rows"):
             given = _from_bits(scalar[1], value) if is_shared else outward[1].target
             request.apply(outward[0].target, given, [leg.source for leg in homeward])
+        if not homeward:
+            return []
         for leg in homeward:
             leg.run(peers, outgoing, incoming)
-        if request.counts_only:
-            return [int(torch.count_nonzero(leg.target)) for leg in homeward]
-        for leg, result in zip(homeward, results, strict=True):
-            routed.restore(leg.target, result)
-        return [result.deliver() for result in results]
+
+        with peers.agreement("giving the answers"):
+            if request.counts_only:
+                return [int(torch.count_nonzero(leg.target)) for leg in homeward]
+            for leg, result in zip(homeward, results, strict=True):
+                routed.restore(leg.target, result)
+            return [result.deliver() for result in results]
 
 
 def _from_bits(bits: int, dtype: DType) -> Any:

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +10,10 @@ from typing import Any, NamedTuple
 from cuhash import _storage
 from cuhash._errors import FormatError
 from cuhash._hashmap import HashMap
-from cuhash._storage import Contents, SavedFile
+from cuhash._storage import INDEX, Contents, SavedFile
 from cuhash.distributed._peers import Peers
 
-_INDEX, _KIND = "index.npz", "ShardedMap"
-_SHARD = re.compile(r"shard-[0-9a-f]{10}-[0-9]+\.npz")
+_KIND = "ShardedMap"
 _MOST_SHARDS = 1 << 20
 
 
@@ -54,30 +52,41 @@ def save(peers: Peers, shard: HashMap, path: Any, stream: Any) -> None:
         if peers.rank == 0:
             fields = shard._saved_fields(length, capacity)
             fields |= {"shards": peers.size, "generation": generation}
-            _storage.write(folder / _INDEX, _KIND, Contents(fields, {}))
-            for file in folder.iterdir():
-                if _SHARD.fullmatch(file.name) and file.name not in names:
-                    file.unlink()
+            # Only those, since any others may belong to a save that is under way.
+            replaced = _files_of_earlier_save(folder)
+            _storage.write(folder / INDEX, _KIND, Contents(fields, {}))
+            for file in replaced:
+                file.unlink(missing_ok=True)
+
+
+def _files_of_earlier_save(folder: Path) -> list[Path]:
+    with (
+        contextlib.suppress(FileNotFoundError, FormatError),
+        _storage.opened(folder / INDEX) as index,
+    ):
+        return _shard_files(folder, index)
+    return []
+
+
+def _shard_files(folder: Path, index: SavedFile) -> list[Path]:
+    shards, generation = index.integer("shards", 1, _MOST_SHARDS), index.integer("generation")
+    return [folder / _shard_name(generation, rank) for rank in range(shards)]
 
 
 def find(path: Any, ranks: int) -> Saved:
     """`path` is such a folder, or one map's file."""
     path = Path(path).expanduser()
     is_folder = path.is_dir()
-    if is_folder and not (path / _INDEX).exists():
-        raise FormatError(f"{path} is no saved ShardedMap: it has no {_INDEX}. Check the path.")
-    with _storage.opened(path / _INDEX if is_folder else path) as saved:
+    if is_folder and not (path / INDEX).exists():
+        raise FormatError(f"{path} is no saved ShardedMap: it has no {INDEX}. Check the path.")
+    with _storage.opened(path / INDEX if is_folder else path) as saved:
         if saved.kind != (_KIND if is_folder else "HashMap"):
             raise FormatError(
                 f"{path} holds a {saved.kind}: pass a ShardedMap's folder or a HashMap's file."
             )
         arguments, length, files = HashMap._saved_arguments(saved), saved.integer("length"), [path]
         if is_folder:
-            shards, generation = (
-                saved.integer("shards", 1, _MOST_SHARDS),
-                saved.integer("generation"),
-            )
-            files = [path / _shard_name(generation, rank) for rank in range(shards)]
+            files = _shard_files(path, saved)
             if lost := next((file for file in files if not file.is_file()), None):
                 raise saved.damaged(f"{lost.name} is missing")
         # Each key takes at least two bytes.

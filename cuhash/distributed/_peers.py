@@ -42,6 +42,15 @@ class Peers:
         self.wire = (
             torch.device("cuda", torch.cuda.current_device()) if is_on_gpu else torch.device("cpu")
         )
+        self._subject = ""
+        # Made now, since the error to report may be that there is no memory.
+        with torch.inference_mode(False):
+            shape = (2, self.size * _MESSAGE_BYTES)
+            self._buffers = torch.empty(shape, dtype=torch.uint8, device=self.wire)
+
+    def name_subject(self, noun: str, number: int) -> None:
+        """From now on a step agrees only with the same step on the same thing."""
+        self._subject = f" on {noun} {number:06x}"
 
     @contextlib.contextmanager
     def agreement(self, step: str) -> Iterator[Agreement]:
@@ -51,10 +60,11 @@ class Peers:
             yield told
         except Exception as error:
             failure = error
+        told.step += self._subject
         digest = int.from_bytes(hashlib.blake2b(told.step.encode(), digest_size=7).digest())
         status = digest if failure is None else -1
         sent = [[status, *words, *[0] * (_WORDS - len(words))] for words in told.words]
-        received = self._swap(torch.tensor(sent, dtype=torch.int64)).tolist()
+        received = self._swap(torch.tensor(sent, dtype=torch.int64, device="cpu")).tolist()
         if any(row[0] != digest for row in received):
             self._raise_together(told.step, failure)
         told.words = [row[1:] for row in received]
@@ -62,7 +72,9 @@ class Peers:
     def _raise_together(self, step: str, failure: Exception | None) -> None:
         report = f"{_known_name(failure)} {failure}" if failure else f" {step}"
         padded = report.encode(errors="replace")[:_MESSAGE_BYTES].ljust(_MESSAGE_BYTES)
-        rows = self._swap(torch.tensor([list(padded)] * self.size, dtype=torch.uint8)).tolist()
+        rows = self._swap(
+            torch.tensor([list(padded)] * self.size, dtype=torch.uint8, device="cpu")
+        ).tolist()
         reports = [bytes(row).decode(errors="replace").rstrip().partition(" ")[::2] for row in rows]
         if failure:
             raise failure
@@ -74,8 +86,8 @@ class Peers:
         raise ValueError(f"Every rank must make the same call, and they made these. {steps}")
 
     def _swap(self, rows: torch.Tensor) -> torch.Tensor:
-        sent = rows.to(self.wire)
-        received = torch.empty_like(sent)
+        sent, received = self._buffers[:, : rows.nbytes].view(rows.dtype).unflatten(1, rows.shape)
+        sent.copy_(rows)
         dist.all_to_all_single(received, sent, group=self._group)
         return received
 
@@ -91,10 +103,8 @@ class Peers:
             group=self._group,
         )
 
-    def highest(self, values: torch.Tensor) -> torch.Tensor:
-        values = values.to(self.wire)
+    def keep_highest(self, values: torch.Tensor) -> None:
         dist.all_reduce(values, dist.ReduceOp.MAX, self._group)
-        return values.cpu()
 
 
 def _known_name(error: Exception) -> str:

@@ -1,6 +1,7 @@
 """A map whose keys are spread over the ranks."""
 
 import os
+import secrets
 from collections.abc import Callable
 from typing import Any, NoReturn, Self, Unpack
 
@@ -32,6 +33,8 @@ class ShardedMap:
         with self._peers.agreement("ShardedMap()") as told:
             self._local = shard = HashMap(key_dtype, value_dtype, **options)
             told.step = f"ShardedMap({shard._key}, {shard._value})"
+            told.words = [(secrets.randbits(24),)] * self._peers.size
+        self._peers.name_subject("map", told.words[0][0])
         loader = shard._loader
         self._timeline = Timeline(loader.device, "ShardedMap", True, loader.converter)
 
@@ -130,6 +133,8 @@ class ShardedMap:
 
     def clear(self, *, stream: Any = None) -> None:
         with self._peers.agreement("clear"):
+            self._local.check(stream=stream)
+        with self._peers.agreement("clearing"):
             self._local.clear(stream=stream)
 
     def save(self, path: str | os.PathLike[str], *, stream: Any = None) -> None:

@@ -16,7 +16,7 @@ def all_reduce(sketch: HyperLogLog, group: Any = None, *, stream: Any = None) ->
             raise TypeError(f"sketch must be a HyperLogLog, not a {type(sketch).__name__}")
         settings = ", ".join(f"{name} {value}" for name, value in sketch._hashing().items())
         told.step = f"all_reduce with {settings}"
-        registers = torch.from_numpy(sketch.registers(stream=stream))
-    union = peers.highest(registers).numpy()
+        registers = torch.from_numpy(sketch.registers(stream=stream)).to(peers.wire)
+    peers.keep_highest(registers)
     with peers.agreement("merge"):
-        sketch._raise_to(union, stream)
+        sketch._raise_to(registers.cpu().numpy(), stream)
