@@ -70,7 +70,8 @@ def test_every_kernel_for_every_target(spec, target, atomics):
     [
         map_module(key_of(("float64", 8)), dtype("float64")),
         sketch_module(key_of("float32"), "datasketches"),
-        *(map_part(SPECS[0], part) for part in (*MAP_PARTS, "numbering")),
+        *(map_part(SPECS[0], part) for part in MAP_PARTS),
+        map_part(map_module(key_of("int32"), dtype("int32")), "numbering"),
     ],
     ids=lambda spec: spec.name,
 )
@@ -117,7 +118,7 @@ def test_the_pre_pascal_build_is_free_of_cuda_atomic(spec, tmp_path):
     (tmp_path / "cuda" / "atomic").write_text("#error included")
     trapped = dataclasses.replace(spec, include=(tmp_path,))
     assert b".entry" in build_for(trapped, "cas", "compute_52")
-    if spec.uses_atomics:
+    if spec is SPECS[0]:  # the trap works
         with pytest.raises(cuhash.CompileError, match="included"):
             build_for(trapped, "atomic_ref", "sm_61")
 

@@ -11,6 +11,7 @@ from support import (
     assert_holds,
     bits,
     contents,
+    needs_gpu,
     numpy_dtype,
     random_bits,
     skip_if_the_target_lacks,
@@ -29,9 +30,27 @@ UFUNCS = {
 }
 
 
-@pytest.fixture(params=["cas-direct", "cas-partitioned", "atomic_ref-direct"])
+WAYS = ["cas-direct", "cas-partitioned", "atomic_ref-direct"]
+# Each pairing is several modules for a slow compiler, so on the CPU a slot size takes one way. With
+# 16 bytes that one is the protocol of two steps.
+each_slot = pytest.mark.parametrize(
+    ("device", "make_map", "word"),
+    [
+        ("cpu", "cas-partitioned", "int32"),
+        ("cpu", "atomic_ref-direct", "int64"),
+        *(
+            pytest.param("cuda", way, word, marks=needs_gpu)
+            for way in WAYS
+            for word in ("int32", "int64")
+        ),
+    ],
+    indirect=True,
+)
+
+
+@pytest.fixture(params=WAYS)
 def make_map(request, device, force_path):
-    """Each dtype pair is several modules to compile, so other files take the fourth pairing."""
+    """Other files take the fourth pairing of strategy and path."""
     atomics, path = request.param.split("-")
     skip_if_the_target_lacks(atomics)
     force_path(path)
@@ -49,6 +68,7 @@ def test_every_key_dtype(make_map, dtype):
     assert not m.contains(absent).any()
 
 
+@each_slot
 @pytest.mark.parametrize("dtype", VALUE_DTYPES)
 def test_values_come_back_with_the_same_bits(make_map, word, dtype):
     keys = np.arange(2**16, dtype=word)
@@ -81,6 +101,7 @@ def reduce_by_key(keys, values, op):
     return unique, UFUNCS[op].reduceat(values[order], starts, dtype=values.dtype)
 
 
+@each_slot
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_integer_reductions(make_map, word, dtype):
     keys = np.random.default_rng(1).integers(0, 20_000, 70_000).astype(word)
@@ -92,6 +113,7 @@ def test_integer_reductions(make_map, word, dtype):
         assert_holds(m, *reduce_by_key(keys, values, op))
 
 
+@each_slot
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_float_reductions(make_map, word, dtype):
     rng = np.random.default_rng(2)
@@ -128,6 +150,7 @@ def test_a_wrapped_sum_compares_as_wrapped(make_map, dtype, wrapped):
     assert contents(m) == {7: 50}
 
 
+@each_slot
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_float_corner_cases(make_map, word, dtype):
     nan, lowest = float("nan"), -65280.0
