@@ -30,6 +30,14 @@ needs_gpu = pytest.mark.skipif(GPUS == 0, reason="no GPU is visible")
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 KEY_DTYPES = [*INTEGERS, "float32", "float64"]
 VALUE_DTYPES = [*KEY_DTYPES, "float16", "bfloat16"]
+UFUNCS = {
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
 
 
 def numpy_dtype(name):

@@ -17,6 +17,7 @@ narrow = small.keys()
 m.accumulate(narrow, op="max")
 sketch.add(narrow)
 m.erase(np.arange(40_000))
+assert cuhash.unique_counts([4, 4]).counts.tolist() == cuhash.join([1], [0, 0, 1])[1].tolist()
 cells = np.zeros(3, "float32")
 cuhash.atomics.add(cells, [2, 2], 1.5)
 assert cells.tolist() == [0, 0, 3]

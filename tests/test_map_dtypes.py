@@ -7,6 +7,7 @@ import pytest
 from support import (
     INTEGERS,
     KEY_DTYPES,
+    UFUNCS,
     VALUE_DTYPES,
     assert_holds,
     bits,
@@ -20,14 +21,6 @@ from support import (
 import cuhash
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
-UFUNCS = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
 
 
 WAYS = ["cas-direct", "cas-partitioned", "atomic_ref-direct"]

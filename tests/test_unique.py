@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from numpy.testing import assert_array_equal
-from support import bits, distinct, drawn, factorized, in_order, numpy_dtype, random_bits
+from support import UFUNCS, bits, distinct, drawn, factorized, in_order, numpy_dtype, random_bits
 
 import cuhash
 
@@ -106,16 +106,6 @@ def test_torch_in_torch_out(torch, device):
 def test_bad_input(x, options, error, words):
     with pytest.raises(error, match=words):
         cuhash.unique_counts(x, device="cpu", **options)
-
-
-UFUNCS = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
 
 
 def reduced(op, keys, values):

@@ -69,6 +69,19 @@ class Job(Call):
             table.write(self, rows)
         return table
 
+    def entries(self, table: Table, held: DType | None = None, wanted: DType = INT64) -> list[Any]:
+        """The table's keys, and with the dtype that it has `held` them in, its values."""
+        length = table.length(self)
+        keys, values = self.new_keys(length), held and self.result((length,), wanted)
+        listed = values.address if values else 0
+        if held and held is not wanted:
+            listed = self.scratch(length * held.width)
+        if length:
+            table.slots.list_entries(self, keys.address, listed)
+            if held and values and held is not wanted:
+                self.widen(listed, held, length, values.address)
+        return [result.deliver() for result in (keys, values) if result]
+
     def number(
         self, key: KeyType, rows: Rows, id_dtype: DType, ids: int, is_last: bool
     ) -> tuple[Numbering, Table]:

@@ -45,12 +45,7 @@ def group_reduce(
         rows, operands = job.rows(keys), job.read_values(values, dtype)
         if not (is_ordered or key.is_wide):
             written = rows._replace(values=operands, how=op, from_zero=starts_from_zero(op, dtype))
-            table = job.table_of(written, dtype)
-            length = table.length(job)
-            unique, reduced = job.new_keys(length), job.result((length,), dtype)
-            if length:
-                table.slots.list_entries(job, unique.address, reduced.address)
-            return GroupReduceResult(unique.deliver(), reduced.deliver())
+            return GroupReduceResult(*job.entries(job.table_of(written, dtype), dtype, dtype))
         found = factorize(job, rows)
         reduced = job.result((found.length,), dtype)
         fill(job, job.loader, reduced.address, dtype.width, found.length, _identity(op, dtype))

@@ -42,11 +42,7 @@ def unique_values(
         rows = job.rows(keys)
         if is_ordered or key.is_wide:
             return factorize(job, rows).keys.deliver()
-        table = job.table_of(rows, key.free_value)
-        values = job.new_keys(length := table.length(job))
-        if length:
-            table.slots.list_entries(job, values.address, 0)
-        return values.deliver()
+        return job.entries(job.table_of(rows, key.free_value))[0]
 
 
 def unique_counts(
@@ -61,14 +57,7 @@ def unique_counts(
             return UniqueCountsResult(found.keys.deliver(), _counts(job, found).deliver())
         dtype = job.narrowest_count(rows)
         table = job.table_of(rows._replace(values=_ONES, how="add"), dtype)
-        length = table.length(job)
-        values, counts = job.new_keys(length), job.result((length,), INT64)
-        if length:
-            listed = counts.address if dtype is INT64 else job.scratch(length * dtype.width)
-            table.slots.list_entries(job, values.address, listed)
-            if dtype is not INT64:
-                job.widen(listed, dtype, length, counts.address)
-        return UniqueCountsResult(values.deliver(), counts.deliver())
+        return UniqueCountsResult(*job.entries(table, dtype, INT64))
 
 
 def unique_inverse(

@@ -58,7 +58,10 @@ class Routed:
         tensor = self.empty(self.length, dtype)
         array, step, scalar = self._call.read_values(values, dtype)
         if array:
-            self._launch("put_cells", array, step, dtype.width, tensor.data_ptr())
+            arguments = (self._places, self.length, array, step, dtype.width, tensor.data_ptr())
+            self._loader(CELLS).kernel("put_cells").launch(
+                self._call.stream, self.length, arguments
+            )
         else:
             fill(self._call, self._loader, tensor.data_ptr(), dtype.width, self.length, scalar)
         return tensor
@@ -68,7 +71,3 @@ class Routed:
         arguments = (answers.data_ptr(), answers.element_size(), 1, self._places, self.length)
         kernel = self._loader(CELLS).kernel("take_rows")
         kernel.launch(self._call.stream, self.length, (*arguments, result.address))
-
-    def _launch(self, name: str, *arguments: int) -> None:
-        kernel = self._loader(CELLS).kernel(name)
-        kernel.launch(self._call.stream, self.length, (self._places, self.length, *arguments))
