@@ -12,6 +12,7 @@ pytestmark = [needs_gpu, pytest.mark.exclusive]
 @pytest.fixture
 def torch(gpu_torch):
     gpu_torch.cuda.empty_cache()
+    cuhash.HashMap("int64", "int64").close()  # empties cuhash's pool
     if gpu_torch.cuda.mem_get_info()[0] < 60e9:
         pytest.skip("needs 60 GB of free GPU memory")
     yield gpu_torch
@@ -49,7 +50,6 @@ def test_a_batch_of_more_than_2_to_the_31_keys(torch, atomics):
 
 def test_a_full_card_loses_nothing(torch):
     keys = torch.arange(300_000_000, device="cuda")
-    cuhash.HashMap("int64", "int64").close()
     m = cuhash.HashMap("int64", "int64")
     m.insert(keys[:1000], 1)
     ballast = torch.empty(torch.cuda.mem_get_info()[0] - 2**30, dtype=torch.uint8, device="cuda")
@@ -64,7 +64,6 @@ def test_a_full_card_loses_nothing(torch):
 
 
 def test_close_gives_the_memory_back(torch):
-    cuhash.HashMap("int64", "int64").close()
     free = torch.cuda.mem_get_info()[0]
     with cuhash.HashMap("int64", "int64", capacity=50_000_000):
         assert torch.cuda.mem_get_info()[0] < free - 1e9

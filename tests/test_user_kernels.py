@@ -120,3 +120,16 @@ def test_a_kernel_may_have_the_name_of_a_c_function(device):
     out = np.zeros(1, "int32")
     cuhash.compile_kernel(source, "getpid", device=device).launch(1, 1, out)
     assert out == 7
+
+
+@needs_gpu
+@pytest.mark.parametrize("first", [False, True])
+def test_fast_math_is_never_taken_from_the_other_build(first, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUHASH_CACHE_DIR", str(tmp_path))
+    source = f'extern "C" __global__ void twice(float* x) {{ x[{first:d}] *= 2; }}'
+    for fast_math in (first, not first):
+        tiny = np.ones(2, "uint32").view("float32")
+        cuhash.compile_kernel(source, "twice", fast_math=fast_math, device="cuda").launch(
+            1, 1, tiny
+        )
+        assert tiny.view("uint32")[int(first)] == (0 if fast_math else 2)

@@ -65,6 +65,8 @@ class GpuBuild:
             # cuhash's kernels use generic lambdas. Its public headers do not.
             "device_as_default_execution_space": self.spec.source.is_relative_to(SOURCES),
             "use_fast_math": self.spec.fast_math,
+            # Its own cache, new in 12.9, can answer with a build that differs in fast math.
+            "no_cache": self.nvrtc.version >= (12, 9) or None,
             "define_macro": list(self.spec.defines_for(self.atomics)) or None,
         }
 
