@@ -8,6 +8,7 @@ import ctypes
 import io
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 
@@ -35,7 +36,10 @@ def run(request: dict[str, Any]) -> bytes:
 
 def _main() -> None:
     request = json.load(sys.stdin)
-    ctypes.CDLL(request["library"], ctypes.RTLD_GLOBAL)
+    library = Path(request["library"])
+    # NVRTC 13.0 does not look for this beside itself.
+    for needed in (*library.parent.glob("libnvrtc-builtins.so.*"), library):
+        ctypes.CDLL(str(needed), ctypes.RTLD_GLOBAL)
     try:
         sys.stdout.buffer.write(run(request))
     except Rejected as rejection:
