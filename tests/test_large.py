@@ -11,8 +11,9 @@ pytestmark = [needs_gpu, pytest.mark.exclusive]
 
 @pytest.fixture
 def torch(gpu_torch):
+    # First, since it empties cuhash's pool and lets the arrays that it held go to torch's cache.
+    cuhash.HashMap("int64", "int64").close()
     gpu_torch.cuda.empty_cache()
-    cuhash.HashMap("int64", "int64").close()  # empties cuhash's pool
     if gpu_torch.cuda.mem_get_info()[0] < 60e9:
         pytest.skip("needs 60 GB of free GPU memory")
     yield gpu_torch

@@ -192,4 +192,4 @@ def test_other_launchers(cupy, launch):
     answers[:] = 0
     launch(cupy, text, (ref, *rest))
     cupy.cuda.Device().synchronize()
-    assert (answers == INVALID).all()
+    assert answers.tolist() == [INVALID] * 1000
