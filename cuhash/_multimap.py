@@ -13,7 +13,7 @@ from cuhash._errors import CapacityError, OutOfMemoryError
 from cuhash._keyed import KeyedContainer, TableArguments
 from cuhash._keys import named_key
 from cuhash._storage import SavedFile
-from cuhash._table import Groups, Numbering, take_keys
+from cuhash._table import Groups, Numbering, take_rows
 
 
 class FindAllResult(NamedTuple):
@@ -119,7 +119,8 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
             Numbering(call, self._table).list_keys(listed, distinct)
             offsets = self._groups.offsets(call, 0, distinct)
             self._groups.expand(call, 0, distinct, offsets, total, ids, values.address)
-            take_keys(call, self._loader, self._key, listed, ids, total, keys.address)
+            cells = (listed, self._key.dtype.width, self._key.columns)
+            take_rows(call, self._loader, *cells, ids, total, keys.address)
             return keys.deliver(), values.deliver()
 
     def _ids(self, call: Call, keys: Keys) -> int:

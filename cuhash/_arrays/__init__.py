@@ -11,6 +11,7 @@ from cuhash._arrays._operands import (
     as_output,
     as_values,
     as_writable,
+    device_of,
     is_array,
     keys_in,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "as_array",
     "as_input",
     "as_keys",
+    "device_of",
     "is_array",
     "keys_in",
     "as_writable",

@@ -10,7 +10,7 @@ from cuhash._arrays._libraries import LIBRARY_OF_TYPE, NUMPY, example_from, libr
 from cuhash._arrays._view import Shape, View
 from cuhash._dtypes import DType
 from cuhash._keys import KeyType
-from cuhash._runtime import Device
+from cuhash._runtime import HOST, Device, device_at, get_device
 
 _BUFFERS = (bytes, bytearray, memoryview)
 
@@ -140,3 +140,9 @@ def as_like(like: Any, device: Device) -> View | None:
     if library is None and like is not None:
         raise TypeError(f"like must be an array or a library such as torch, not {like!r}")
     return library.view(like) if library else None
+
+
+def device_of(device: Any, *views: Any) -> Device:
+    """The one named, else that of the first array on a GPU, else the default."""
+    gpus = [view.ordinal for view in views if type(view) is View and view.ordinal != HOST]
+    return device_at(gpus[0]) if gpus and device is None else get_device(device)

@@ -5,11 +5,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from cuhash import _arguments, _estimator
-from cuhash._arrays import Keys, View, as_array
+from cuhash._arrays import Keys, View, as_array, device_of
 from cuhash._compile._modules import sketch_module
 from cuhash._dtypes import BOOL, INT64, UINT8, UINT64
 from cuhash._hyperloglog import PRECISIONS, HyperLogLog
-from cuhash._jobs._job import Job, JobArguments, device_of
+from cuhash._jobs._job import Job, JobArguments
 from cuhash._jobs._operands import one_side
 from cuhash._keys import key_type
 

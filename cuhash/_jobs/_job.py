@@ -2,12 +2,11 @@
 
 from typing import Any, Self, TypedDict
 
-from cuhash._arrays import Call, Keys, Result, Timeline, View
+from cuhash._arrays import Call, Keys, Result, Timeline, View, device_of
 from cuhash._arrays._view import Shape
 from cuhash._dtypes import INT64, DType
 from cuhash._keys import KeyType
 from cuhash._loading import shared_loader
-from cuhash._runtime import HOST, Device, device_at, get_device
 from cuhash._table import Numbering, Rows, Table, temporary_table
 
 
@@ -16,12 +15,6 @@ class JobArguments(TypedDict, total=False):
     device: Any
     bundle: Any
     stream: Any
-
-
-def device_of(device: Any, *views: Any) -> Device:
-    """The one named, else that of the first array on a GPU, else the default."""
-    gpus = [view.ordinal for view in views if type(view) is View and view.ordinal != HOST]
-    return device_at(gpus[0]) if gpus and device is None else get_device(device)
 
 
 class Job(Call):
@@ -69,18 +62,23 @@ class Job(Call):
             table.write(self, rows)
         return table
 
-    def entries(self, table: Table, held: DType | None = None, wanted: DType = INT64) -> list[Any]:
-        """The table's keys, and with the dtype that it has `held` them in, its values."""
+    def keys_of(self, table: Table) -> Any:
         length = table.length(self)
-        keys, values = self.new_keys(length), held and self.result((length,), wanted)
-        listed = values.address if values else 0
-        if held and held is not wanted:
-            listed = self.scratch(length * held.width)
+        keys = self.new_keys(length)
         if length:
+            table.slots.list_entries(self, keys.address, 0)
+        return keys.deliver()
+
+    def items_of(self, table: Table, held: DType, wanted: DType) -> tuple[Any, Any]:
+        """The values are `held` in the dtype `wanted`, or in one that widens to int64."""
+        length = table.length(self)
+        keys, values = self.new_keys(length), self.result((length,), wanted)
+        if length:
+            listed = values.address if held is wanted else self.scratch(length * held.width)
             table.slots.list_entries(self, keys.address, listed)
-            if held and values and held is not wanted:
+            if held is not wanted:
                 self.widen(listed, held, length, values.address)
-        return [result.deliver() for result in (keys, values) if result]
+        return keys.deliver(), values.deliver()
 
     def number(
         self, key: KeyType, rows: Rows, id_dtype: DType, ids: int, is_last: bool

@@ -45,7 +45,7 @@ def group_reduce(
         rows, operands = job.rows(keys), job.read_values(values, dtype)
         if not (is_ordered or key.is_wide):
             written = rows._replace(values=operands, how=op, from_zero=starts_from_zero(op, dtype))
-            return GroupReduceResult(*job.entries(job.table_of(written, dtype), dtype, dtype))
+            return GroupReduceResult(*job.items_of(job.table_of(written, dtype), dtype, dtype))
         found = factorize(job, rows)
         reduced = job.result((found.length,), dtype)
         fill(job, job.loader, reduced.address, dtype.width, found.length, _identity(op, dtype))

@@ -42,7 +42,7 @@ def unique_values(
         rows = job.rows(keys)
         if is_ordered or key.is_wide:
             return factorize(job, rows).keys.deliver()
-        return job.entries(job.table_of(rows, key.free_value))[0]
+        return job.keys_of(job.table_of(rows, key.free_value))
 
 
 def unique_counts(
@@ -57,7 +57,7 @@ def unique_counts(
             return UniqueCountsResult(found.keys.deliver(), _counts(job, found).deliver())
         dtype = job.narrowest_count(rows)
         table = job.table_of(rows._replace(values=_ONES, how="add"), dtype)
-        return UniqueCountsResult(*job.entries(table, dtype, INT64))
+        return UniqueCountsResult(*job.items_of(table, dtype, INT64))
 
 
 def unique_inverse(

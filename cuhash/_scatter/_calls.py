@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuhash._arrays import Call, Result, Timeline, View
+from cuhash._arrays import Call, Result, Timeline, View, device_of
 from cuhash._compile._modules import scatter_module
 from cuhash._dtypes import INT32, INT64, DType
 from cuhash._loading import shared_loader
-from cuhash._runtime import Device, Module, device_at, get_device
+from cuhash._runtime import Device, Module
 from cuhash._scatter._launches import Cells, Launcher
 from cuhash._scatter._shortcut import reduce_if_plain
 from cuhash._scatter._updates import Updates, as_signed
@@ -45,8 +45,7 @@ def fetch(op: str, updates: Updates, options: Options, out: Any) -> Any:
 def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any) -> Any:
     check, atomics, device, bundle, stream = options
     target, out_view = updates.target, None if out is None else updates.as_output(out)
-    gpu = updates.gpu(out_view) if device is None else None
-    opened = get_device(device) if gpu is None else device_at(gpu)
+    opened = device_of(device, *updates.views, out_view)
     loader = shared_loader(opened, atomics, bundle)
     module = loader(scatter_module(target.dtype))
     in_place = _can_update_in_place(target, opened)

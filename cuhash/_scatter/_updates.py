@@ -7,7 +7,6 @@ import numpy as np
 
 from cuhash._arrays import View, as_array, as_output, as_values, as_writable
 from cuhash._dtypes import BOOL, INT64
-from cuhash._runtime import HOST
 
 
 class Updates:
@@ -48,13 +47,6 @@ class Updates:
         if view is not None and view.overlaps(self.target):
             raise ValueError("out overlaps target: pass another array")
         return view
-
-    def gpu(self, out: View | None) -> int | None:
-        """The ordinal of the first array that is on a GPU."""
-        for view in (*self.views, out):
-            if type(view) is View and view.ordinal != HOST:
-                return view.ordinal
-        return None
 
 
 def _as_indices(indices: Any) -> View:

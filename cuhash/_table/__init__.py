@@ -1,7 +1,7 @@
 """The table that keyed containers and functions share: its layout, its paths and its growth, and
 the ids and groups that are built on it."""
 
-from cuhash._table._cells import Scan, fill, take_keys
+from cuhash._table._cells import Scan, fill, take_rows
 from cuhash._table._groups import Groups
 from cuhash._table._keeping import write_keeping
 from cuhash._table._layout import DEFAULT_MAX_LOAD
@@ -23,7 +23,7 @@ __all__ = [
     "fill",
     "open_table",
     "starts_from_zero",
-    "take_keys",
+    "take_rows",
     "temporary_table",
     "write_keeping",
 ]

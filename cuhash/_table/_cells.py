@@ -4,7 +4,6 @@ import numpy as np
 
 from cuhash._arrays import Call
 from cuhash._compile._modules import CELLS
-from cuhash._keys import KeyType
 from cuhash._loading import Loader
 
 
@@ -32,8 +31,15 @@ def fill(call: Call, loader: Loader, cells: int, width: int, count: int, bits: i
     loader(CELLS).kernel("fill_cells").launch(call.stream, count, (cells, width, count, bits))
 
 
-def take_keys(
-    call: Call, loader: Loader, key: KeyType, source: int, chosen: int, count: int, target: int
+def take_rows(
+    call: Call,
+    loader: Loader,
+    source: int,
+    width: int,
+    columns: int,
+    chosen: int,
+    count: int,
+    target: int,
 ) -> None:
-    arguments = (source, key.dtype.width, key.columns, chosen, count, target)
+    arguments = (source, width, columns, chosen, count, target)
     loader(CELLS).kernel("take_rows").launch(call.stream, count, arguments)

@@ -18,7 +18,7 @@ from cuhash._loading import Loader
 from cuhash._resources import SOURCES
 from cuhash._runtime import Grid, Image, get_device
 from cuhash._user_kernels._parameters import Parameter, Role
-from cuhash.arch._matrix_modules import is_macro
+from cuhash.arch._matrix_modules import as_macros, is_macro
 
 _Path = str | os.PathLike[str]
 
@@ -43,7 +43,7 @@ def compile_kernel(
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise ValueError(f"name must be the kernel's name in the source, not {name!r}")
-    macros = [f"{k}={int(v) if isinstance(v, bool) else v}" for k, v in (defines or {}).items()]
+    macros = as_macros(defines or {})
     for macro in macros:
         if not is_macro(macro):
             raise ValueError(f"defines has {macro!r}: each needs a name, and a value on one line")

@@ -1,6 +1,7 @@
 """The [[modules]] of a matrix: cuhash's containers, and a project's own .cu files."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -112,7 +113,7 @@ def _defines(fields: Fields) -> tuple[str, ...]:
     if isinstance(table, dict):
         if not all(isinstance(value, str | int) for value in table.values()):
             raise fields.error("defines", "a value must be text, a number, true or false.")
-        defines = [f"{k}={int(v) if isinstance(v, bool) else v}" for k, v in table.items()]
+        defines = as_macros(table)
     else:
         defines = [define.removeprefix("-D") for define in fields.texts("defines")]
         for define in defines:
@@ -124,6 +125,10 @@ def _defines(fields: Fields) -> tuple[str, ...]:
         if not is_macro(define):
             raise fields.error("defines", f"{define!r} is no macro. Write NAME=value on one line.")
     return tuple(defines)
+
+
+def as_macros(values: Mapping[str, str | int]) -> list[str]:
+    return [f"{k}={int(v) if isinstance(v, bool) else v}" for k, v in values.items()]
 
 
 def is_macro(define: str) -> bool:

@@ -14,7 +14,7 @@ from cuhash._dtypes import DType
 from cuhash._keys import KeyType
 from cuhash._loading import Loader
 from cuhash._runtime import HOST
-from cuhash._table import Scan, fill
+from cuhash._table import Scan, fill, take_rows
 
 
 class Routed:
@@ -43,11 +43,9 @@ class Routed:
             return contextlib.nullcontext()
         return torch.cuda.stream(self._torch.wrap(self._call.stream, device))
 
-    def empty(
-        self, rows: int, dtype: DType, axes: tuple[int, ...] = (), on_host: bool = False
-    ) -> torch.Tensor:
+    def empty(self, rows: int, dtype: DType, axes: tuple[int, ...] = ()) -> torch.Tensor:
         call = self._call
-        on_host = on_host or call.device.ordinal == HOST
+        on_host = call.device.ordinal == HOST
         tensor: torch.Tensor = self._torch.empty(
             (rows, *axes), dtype, on_host, call.device, call.stream
         )
@@ -68,6 +66,5 @@ class Routed:
 
     def restore(self, answers: torch.Tensor, result: Result) -> None:
         """The reverse of ordered()."""
-        arguments = (answers.data_ptr(), answers.element_size(), 1, self._places, self.length)
-        kernel = self._loader(CELLS).kernel("take_rows")
-        kernel.launch(self._call.stream, self.length, (*arguments, result.address))
+        cells = (answers.data_ptr(), answers.element_size(), 1)
+        take_rows(self._call, self._loader, *cells, self._places, self.length, result.address)
