@@ -51,15 +51,13 @@ class Bundle:
         if found.image not in self._loaded:
             is_ptx = bool(found.target and found.target.is_ptx)
             self._loaded[found.image] = gpu.load(found.image, is_ptx)
-        try:
-            with gpu.active():
-                return self._loaded[found.image].get_kernel(name)
-        except Exception as error:  # cuda.core's CUDAError is private
-            if "NOT_FOUND" not in str(error):
-                raise
+        with gpu.active():
+            kernel = gpu.entry_point(self._loaded[found.image], name)
+        if kernel is None:
             raise ValueError(
                 f'{module} has no kernel {name!r}: check the name, and that it is extern "C"'
-            ) from None
+            )
+        return kernel
 
     def __repr__(self) -> str:
         return f"cuhash.Bundle({str(self.path)!r})"

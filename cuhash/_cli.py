@@ -20,8 +20,7 @@ from cuhash._compile._modules import sources_digest
 from cuhash._compile._resolver import CPU_TIER, jit_target, wanted_atomics
 from cuhash._compile._toolchains import installed_nvrtcs
 from cuhash._errors import CompileError, Error, UnsupportedError
-from cuhash._runtime import HOST
-from cuhash._runtime._devices import ordinal_of
+from cuhash._runtime import HOST, cards, ordinal_of
 from cuhash._version import __version__
 from cuhash.arch import Plan, Selection
 from cuhash.arch._capabilities import dotted
@@ -91,25 +90,21 @@ def _info(_: argparse.Namespace) -> None:
 
 
 def _default_ordinal() -> int:
-    from cuhash._runtime import _driver
-
-    return ordinal_of(None) if _driver.visible_gpus() or _settings.text("CUHASH_DEVICE") else HOST
+    return ordinal_of(None) if cards() or _settings.text("CUHASH_DEVICE") else HOST
 
 
 def _facts() -> Iterator[tuple[str, str]]:
-    from cuhash._runtime import _driver
-
     def about(tier: Tier) -> list[tuple[str, str]]:
         return [("tier", tier.name), ("strategies", ", ".join(tier.atomics))]
 
     matrix, bundle = load_matrix(), manifest_of(None)
-    cards = [_driver.card(ordinal) for ordinal in range(_driver.visible_gpus())]
+    gpus = cards()
     yield "cuhash", __version__
-    yield "driver", f"CUDA {dotted(cards[0].driver)}" if cards else "not in use"
-    if not cards:
+    yield "driver", f"CUDA {dotted(gpus[0].driver)}" if gpus else "not in use"
+    if not gpus:
         yield "GPU", "none is visible, so containers run on the CPU"
         yield from about(matrix.tiers[CPU_TIER])
-    for card in cards:
+    for card in gpus:
         yield "GPU", str(card)
         try:
             target, nvrtc = jit_target(card, matrix)

@@ -48,6 +48,15 @@ class DType:
                 f"There is no {op!r} on {self}. Use add, min or max, or view the bits as integers."
             )
 
+    def identity(self, op: str) -> int:
+        """The bits of the value that leaves every other unchanged, as a kernel argument."""
+        if self.is_float:
+            value = np.array({"add": -0.0, "min": np.inf, "max": -np.inf}[op], self.numpy)
+        else:
+            limits = np.iinfo(self.numpy)
+            value = np.array({"min": limits.max, "max": limits.min}.get(op, 0), self.numpy)
+        return -1 if op == "and" else int(value.view(f"i{self.width}"))
+
     def holds_all_of(self, other: "DType") -> bool:
         if other.is_float:
             return other is self or (self.is_float and self.width > other.width)

@@ -34,6 +34,7 @@ class HashMap(ErasableContainer, kind="HashMap"):
     """
 
     _other_dtype = "value_dtype"
+    _saves_values = True
 
     def __init__(self, key_dtype: Any, value_dtype: Any, **options: Unpack[TableArguments]) -> None:
         key = named_key(key_dtype, "key_dtype")

@@ -41,6 +41,7 @@ class TableArguments(TypedDict, total=False):
 class KeyedContainer(Container):
     # The constructor's other dtype, by the name of its argument and its property.
     _other_dtype: ClassVar[str | None] = None
+    _saves_values: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -205,7 +206,7 @@ class KeyedContainer(Container):
     def _saved_rows(cls, saved: SavedFile) -> Iterator[list[Any]]:
         key = saved.key()
         arrays = {"keys": (key.dtype, key.axes)}
-        if cls._other_dtype == "value_dtype":
+        if cls._saves_values:
             arrays["values"] = (saved.dtype("value_dtype"), ())
         return saved.chunks(saved.integer("length"), **arrays)
 

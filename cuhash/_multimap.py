@@ -8,12 +8,13 @@ import numpy as np
 
 from cuhash import _dtypes
 from cuhash._arrays import Call, Keys, Result, as_keys, as_output, as_values
+from cuhash._cells import take_rows
 from cuhash._dtypes import INT64
 from cuhash._errors import CapacityError, OutOfMemoryError
 from cuhash._keyed import KeyedContainer, TableArguments
 from cuhash._keys import named_key
 from cuhash._storage import SavedFile
-from cuhash._table import Groups, Numbering, take_rows
+from cuhash._table import Groups, Numbering
 
 
 class FindAllResult(NamedTuple):
@@ -26,6 +27,7 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
     pairs, and a batch that does not fit is refused whole."""
 
     _other_dtype = "value_dtype"
+    _saves_values = True
 
     def __init__(self, key_dtype: Any, value_dtype: Any, **options: Unpack[TableArguments]) -> None:
         key = named_key(key_dtype, "key_dtype")

@@ -8,6 +8,7 @@ from cuhash import _arguments
 from cuhash._compile._builder import BuildReport, Progress, build_bundle
 from cuhash._compile._toolchains import bindings_major, installed_nvrtcs
 from cuhash._resources import SOURCES
+from cuhash._runtime import cards
 from cuhash.arch._matrix import Matrix, load_matrix
 from cuhash.arch._matrix_modules import TIER_NAMES
 from cuhash.arch._planner import Plan, make_plan
@@ -63,9 +64,7 @@ def _plan(matrix: Matrix, arch: _Arch | None) -> Plan:
 
 
 def native_capabilities() -> list[int]:
-    from cuhash._runtime import _driver
-
-    cards = [_driver.card(ordinal) for ordinal in range(_driver.visible_gpus())]
-    if not cards:
+    capabilities = [card.capability for card in cards()]
+    if not capabilities:
         raise ValueError("no GPU is visible. Name the architectures instead, such as 8.6")
-    return [card.capability for card in cards]
+    return capabilities

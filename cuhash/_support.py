@@ -10,10 +10,9 @@ from cuhash._compile._resolver import CPU_TIER, from_bundle, jit_target, wanted_
 from cuhash._dtypes import DType
 from cuhash._errors import FormatError, UnsupportedError
 from cuhash._planning import native_capabilities
-from cuhash._runtime import HOST
-from cuhash._runtime._devices import ordinal_of
+from cuhash._runtime import HOST, cards, ordinal_of
 from cuhash.arch import Target
-from cuhash.arch._capabilities import FIRST_NVRTC, MEMORIES, OPERATIONS, atomic_support
+from cuhash.arch._capabilities import MEMORIES, OPERATIONS, atomic_support
 from cuhash.arch._matrix import load_matrix
 from cuhash.arch._spellings import parse_capability
 
@@ -49,9 +48,7 @@ def _code_for(arch: Any, dtype: DType, atomics: str) -> tuple[int | None, str | 
     """The capability, or None for the CPU, and the strategy, or None if there is no such code."""
     matrix = load_matrix()
     if arch is None and (ordinal := ordinal_of(None)) != HOST:
-        from cuhash._runtime import _driver
-
-        card, spec, bundle = _driver.card(ordinal), scatter_module(dtype), manifest_of(None)
+        card, spec, bundle = cards()[ordinal], scatter_module(dtype), manifest_of(None)
         with contextlib.suppress(UnsupportedError, FormatError):
             found = bundle and from_bundle(bundle, card, spec.name, atomics, spec)
             if found and found.target:
@@ -73,21 +70,3 @@ def table(arch: Any) -> list[list[str]]:
         for op, title in _SHOWN_OPERATIONS.items()
     ]
     return [["", *_SHOWN_DTYPES], *rows]
-
-
-def markdown() -> str:
-    """The table of docs/atomics.md, which a test keeps equal to this."""
-    lines = [["Operations", *_SHOWN_DTYPES], ["---"] * (1 + len(_SHOWN_DTYPES))]
-    lines += [
-        [title, *(_since(op, dtype) for dtype in _SHOWN_DTYPES)]
-        for op, title in _SHOWN_OPERATIONS.items()
-    ]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _since(op: str, dtype: str) -> str:
-    for capability in sorted(FIRST_NVRTC):
-        answers = [atomic_support(op, dtype, capability, "cas", memory) for memory in MEMORIES]
-        if answers[0] == "native":
-            return f"sm_{capability}{'' if answers[1] == 'native' else ' †'}"
-    return "loop" if answers[0] == "emulated" else "no"

@@ -20,7 +20,7 @@ from support import (
 import cuhash
 from cuhash import _dtypes, _support
 from cuhash._compile._modules import ModuleSpec
-from cuhash.arch._capabilities import MEMORIES, OPERATIONS
+from cuhash.arch._capabilities import FIRST_NVRTC, MEMORIES, OPERATIONS
 from cuhash.atomics import support
 
 LONE = ModuleSpec("lone", ROOT / "tests" / "kernels" / "lone_operations.cu")
@@ -125,6 +125,17 @@ def test_info_prints_the_table_of_the_device(device, monkeypatch):
     assert add[4] == ("native" if device == "cuda" else "emulated")
 
 
+def first_native(op, dtype):
+    for capability in sorted(FIRST_NVRTC):
+        answers = [support(op, dtype, capability, "cas", memory=memory) for memory in MEMORIES]
+        if answers[0] == "native":
+            return f"sm_{capability}{'' if answers[1] == 'native' else ' †'}"
+    return "loop" if answers[0] == "emulated" else "no"
+
+
 def test_the_table_in_the_docs_is_the_generated_one():
-    table = _support.markdown()
+    (_, *dtypes), *rows = _support.table("sm_90")
+    lines = [["Operations", *dtypes], ["---"] * (1 + len(dtypes))]
+    lines += [[ops, *(first_native(ops.split(",")[0], d) for d in dtypes)] for ops, *_ in rows]
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     assert table in (ROOT / "docs" / "atomics.md").read_text(), f"It should be:\n{table}"

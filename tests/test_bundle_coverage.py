@@ -41,6 +41,7 @@ def use_the_functions(key, keys):
     cuhash.isin(keys, keys, axis=0)
     cuhash.join(keys, keys, axis=0)
     cuhash.approx_distinct(keys, axis=0)
+    cuhash.approx_distinct(keys, axis=0, by=np.arange(len(keys)) % 2)
     for order in ("first", "any"):
         cuhash.unique_counts(keys, axis=0, order=order)
         cuhash.group_reduce(keys, 1, axis=0, order=order)

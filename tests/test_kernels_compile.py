@@ -22,6 +22,7 @@ from cuhash._compile._modules import (
     MAP_PARTS,
     ModuleSpec,
     fingerprint_module,
+    group_sketches_module,
     map_module,
     map_part,
     routing_module,
@@ -56,7 +57,7 @@ SPECS = [
 ]
 SPECS += [map_part(SPECS[1], part) for part in MAP_PARTS]
 SPECS += [map_part(SPECS[1], "numbering"), GROUPS, CELLS, fingerprint_module(key_of(("int32", 3)))]
-SPECS += [routing_module(key_of("int64"))]
+SPECS += [routing_module(key_of("int64")), group_sketches_module(key_of("int64"))]
 
 
 @pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 7.0 7.5 9.0 12.0"))

@@ -1,7 +1,8 @@
 """Other libraries' arrays in and out, and the stream order of the calls that use them."""
 
 from cuhash._arrays._array import Array
-from cuhash._arrays._call import Call, Timeline
+from cuhash._arrays._call import Call, Values
+from cuhash._arrays._libraries import LIBRARY_OF_TYPE, library_of
 from cuhash._arrays._operands import (
     Keys,
     as_array,
@@ -17,14 +18,17 @@ from cuhash._arrays._operands import (
 )
 from cuhash._arrays._results import Result
 from cuhash._arrays._shortcut import launch_if_plain
-from cuhash._arrays._view import View
+from cuhash._arrays._timeline import Timeline
+from cuhash._arrays._view import Shape, View
 
 __all__ = [
     "Array",
     "Call",
     "Keys",
     "Result",
+    "Shape",
     "Timeline",
+    "Values",
     "View",
     "as_array",
     "as_input",
@@ -37,4 +41,6 @@ __all__ = [
     "as_values",
     "as_like",
     "launch_if_plain",
+    "LIBRARY_OF_TYPE",
+    "library_of",
 ]

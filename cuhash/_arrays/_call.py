@@ -3,47 +3,22 @@
 import contextlib
 import itertools
 import math
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from cuhash._arrays._array import Array
+from cuhash._arrays._timeline import Timeline
 from cuhash._arrays._view import View
 from cuhash._dtypes import DType
 from cuhash._errors import OutOfMemoryError
-from cuhash._runtime import HOST, LEGACY_STREAM, Device, Memory, Module, Stream
+from cuhash._runtime import HOST, LEGACY_STREAM, Memory, Stream
 
 _KERNEL_AXES = 6
 
-
-class Timeline:
-    """Makes the calls on one container take effect in the order made, whatever their streams."""
-
-    def __init__(
-        self, device: Device, noun: str, capturable: bool, converter: Callable[[], Module]
-    ) -> None:
-        self.device = device
-        self.noun = noun
-        self.capturable = capturable
-        self.converter = converter
-        self.lock = threading.Lock()
-        self.closed = False
-        # Set for good by a capture or a ref: replays and users' kernels run without the host's
-        # knowledge.
-        self.has_unseen_work = False
-        self.capture_stream: Stream | None = None
-        # Where the last call ran, and an event that follows it.
-        self.stream: Stream | None = None
-        self.event: Any = None
-
-    def branch(self) -> "Timeline":
-        """A timeline for a new container, whose calls follow those made so far on this one."""
-        branch = Timeline(self.device, self.noun, self.capturable, self.converter)
-        with self.lock:
-            branch.stream, branch.event = self.stream, self.event
-        return branch
+# The kernels' `Values`: an address, a step, and a scalar for when there is no address.
+Values = tuple[int, int, int]
 
 
 class Call:
@@ -246,8 +221,7 @@ class Call:
             self.stream.upload(packed, np.ascontiguousarray(view.as_numpy(), dtype.numpy))
         return packed
 
-    def read_values(self, values: View | int, dtype: DType) -> tuple[int, int, int]:
-        """The kernels' `Values`: an address, a step, and a scalar for when there is no address."""
+    def read_values(self, values: View | int, dtype: DType) -> Values:
         if isinstance(values, int):
             return 0, 0, values
         return self.read(values, dtype), 1 if values.shape else 0, 0

@@ -13,8 +13,7 @@ from cuhash import _dtypes
 from cuhash._arrays._array import OWN, Array, OwnLibrary
 from cuhash._arrays._view import Library, Shape, View, unless_c_order
 from cuhash._dtypes import DType
-from cuhash._runtime import HOST, LEGACY_STREAM, Device, Stream
-from cuhash._runtime._devices import get_device
+from cuhash._runtime import HOST, LEGACY_STREAM, Device, Stream, get_device, ordinal_of_address
 
 _DLPACK_ON_GPU = (2, 13)  # CUDA, and CUDA managed
 
@@ -192,8 +191,6 @@ class _CudaArrayInterface(OwnLibrary):
     """Read here because StridedMemoryView refuses version 2."""
 
     def view(self, array: Any) -> View:
-        from cuhash._runtime import _driver
-
         interface = array.__cuda_array_interface__
         if interface.get("mask") is not None:
             raise TypeError("a masked array is ambiguous: drop or fill the masked elements first")
@@ -202,7 +199,7 @@ class _CudaArrayInterface(OwnLibrary):
         address, is_read_only = interface["data"]
         shape, dtype = tuple(interface["shape"]), _dtypes.OF_ARRAY[interface["typestr"]]
         strides = unless_c_order(shape, interface.get("strides"), dtype.width)
-        ordinal = _driver.ordinal_of_address(address) if address else _driver.current_ordinal()
+        ordinal = ordinal_of_address(address)
         view = View(self, array, address or 0, shape, strides, dtype, ordinal)
         view.writable = not is_read_only
         # Numba names no stream for work on the default one.

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from cuhash._arrays._call import Timeline
 from cuhash._arrays._libraries import LIBRARY_OF_TYPE
+from cuhash._arrays._timeline import Timeline
 from cuhash._dtypes import DType
 from cuhash._runtime import LEGACY_STREAM, PER_THREAD_STREAM, Stream
 

@@ -8,6 +8,7 @@ from cuhash._compile._modules import (
     ModuleSpec,
     bulk_parts,
     fingerprint_module,
+    group_sketches_module,
     map_module,
     map_part,
     routing_module,
@@ -27,7 +28,7 @@ def specs_of(module: ContainerModule | SourceModule) -> list[ModuleSpec]:
     key, value = module.key, module.value
     specs = _keyed(module.container, key, value) if key else []
     if value and module.container in ("atomics", "functions"):
-        specs.append(scatter_module(value))
+        specs += [scatter_module(value), CELLS]
     # Any call may have to pack or cast an array.
     return [*specs, CONVERT]
 
@@ -44,7 +45,8 @@ def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec
     if container == "shardedmap":
         specs += [routing_module(key), CELLS]
     if container == "functions":
-        specs += [*_numbered(key, INT64), CELLS, GROUPS, scatter_module(INT64), sketch_module(key)]
+        specs += [*_numbered(key, INT64), CELLS, GROUPS, scatter_module(INT64)]
+        specs += [sketch_module(key), group_sketches_module(key)]
         specs += [fingerprint_module(key), *_numbered(FINGERPRINT, INT64)] if key.is_wide else []
     return specs
 

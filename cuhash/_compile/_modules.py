@@ -69,8 +69,8 @@ CELLS = ModuleSpec(
     "cuhash.cells",
     SOURCES / "kernels" / "cells.cu",
     uses_atomics=False,
-    title="scan kernel",
-    matrix_lines='container = "functions" or "KeyIndex"',
+    title="kernels for plain arrays",
+    matrix_lines='container = "functions", "KeyIndex" or "atomics"',
 )
 
 GROUPS = ModuleSpec(
@@ -126,6 +126,18 @@ def routing_module(key: KeyType) -> ModuleSpec:
         uses_atomics=False,
         title=f"ShardedMap of {key}",
         matrix_lines=f'container = "ShardedMap", {lines} and a value',
+    )
+
+
+@functools.cache
+def group_sketches_module(key: KeyType) -> ModuleSpec:
+    name, defines, lines = _key_options(key, _as_hashed(key.dtype, 4))
+    return ModuleSpec(
+        f"cuhash.group_sketches.{name}",
+        SOURCES / "kernels" / "group_sketches.cu",
+        defines,
+        title=f"approx_distinct of {key} by group",
+        matrix_lines=f'container = "functions", {lines}',
     )
 
 

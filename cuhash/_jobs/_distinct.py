@@ -6,7 +6,7 @@ import numpy as np
 
 from cuhash import _arguments, _estimator
 from cuhash._arrays import Keys, View, as_array, device_of
-from cuhash._compile._modules import sketch_module
+from cuhash._compile._modules import group_sketches_module
 from cuhash._dtypes import BOOL, INT64, UINT8, UINT64
 from cuhash._hyperloglog import PRECISIONS, HyperLogLog
 from cuhash._jobs._job import Job, JobArguments
@@ -55,7 +55,7 @@ def approx_distinct(
 
 
 def _by_group(job: Job, keys: Keys, groups: View, precision: int) -> Any:
-    module, rows = job.loader(sketch_module(job.key)), job.rows(keys)
+    module, rows = job.loader(group_sketches_module(job.key)), job.rows(keys)
     ids = job.read(groups, UINT64 if groups.dtype is UINT64 else INT64)
 
     def launch(name: str, work: int, *arguments: int) -> None:

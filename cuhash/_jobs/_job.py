@@ -2,8 +2,7 @@
 
 from typing import Any, Self, TypedDict
 
-from cuhash._arrays import Call, Keys, Result, Timeline, View, device_of
-from cuhash._arrays._view import Shape
+from cuhash._arrays import Call, Keys, Result, Shape, Timeline, View, device_of
 from cuhash._dtypes import INT64, DType
 from cuhash._keys import KeyType
 from cuhash._loading import shared_loader

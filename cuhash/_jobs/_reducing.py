@@ -2,15 +2,14 @@
 
 from typing import Any, NamedTuple, Unpack
 
-import numpy as np
-
 from cuhash import _arguments, _dtypes
 from cuhash._arrays import as_array, as_values
+from cuhash._cells import fill
 from cuhash._dtypes import BOOL, FLOAT32, INT64, UINT8, UINT64, DType, Kind
 from cuhash._jobs._factorizing import factorize
 from cuhash._jobs._job import Job, JobArguments
 from cuhash._jobs._operands import is_in_first_order, one_side
-from cuhash._table import fill, starts_from_zero
+from cuhash._table import starts_from_zero
 
 
 class GroupReduceResult(NamedTuple):
@@ -48,7 +47,7 @@ def group_reduce(
             return GroupReduceResult(*job.items_of(job.table_of(written, dtype), dtype, dtype))
         found = factorize(job, rows)
         reduced = job.result((found.length,), dtype)
-        fill(job, job.loader, reduced.address, dtype.width, found.length, _identity(op, dtype))
+        fill(job, job.loader, reduced.address, dtype.width, found.length, dtype.identity(op))
         found.reduce_by_id(job, op, operands, reduced.address, dtype)
         return GroupReduceResult(found.keys.deliver(), reduced.deliver())
 
@@ -59,13 +58,3 @@ def _default_dtype(op: str, given: DType) -> DType:
     if given.is_float:
         return FLOAT32 if given.width < 4 else given
     return UINT64 if given.kind is Kind.UNSIGNED and given is not BOOL else INT64
-
-
-def _identity(op: str, dtype: DType) -> int:
-    """As a kernel argument."""
-    if dtype.is_float:
-        value = np.array({"add": -0.0, "min": np.inf, "max": -np.inf}[op], dtype.numpy)
-    else:
-        limits = np.iinfo(dtype.numpy)
-        value = np.array({"min": limits.max, "max": limits.min}.get(op, 0), dtype.numpy)
-    return -1 if op == "and" else int(value.view(f"i{dtype.width}"))

@@ -1,6 +1,6 @@
 """The CUDA and CPU devices, behind the one small interface in _interface.py."""
 
-from cuhash._runtime._devices import device_at, get_device
+from cuhash._runtime._devices import cards, device_at, get_device, ordinal_of, ordinal_of_address
 from cuhash._runtime._interface import (
     HOST,
     LEGACY_STREAM,
@@ -24,7 +24,10 @@ __all__ = [
     "Memory",
     "Module",
     "Stream",
+    "cards",
     "device_at",
     "get_device",
     "load_module",
+    "ordinal_of",
+    "ordinal_of_address",
 ]

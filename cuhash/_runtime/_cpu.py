@@ -55,6 +55,9 @@ class CpuDevice(Device):
             library.write_bytes(image)
             return ctypes.CDLL(str(library))
 
+    def entry_point(self, code: ctypes.CDLL, name: str) -> Any:
+        return getattr(code, name, None)
+
     def kernel(self, code: ctypes.CDLL, name: str, shared_bytes: int) -> Kernel:
         return _CpuKernel(self, code, name, shared_bytes)
 
@@ -65,7 +68,7 @@ class CpuDevice(Device):
             words = np.array([*grid.blocks, *grid.threads, *arguments], np.int64)
             runner.launch_blocks(stream, math.prod(grid.blocks), (words.ctypes.data,))
 
-        return launch if hasattr(code, name) else None
+        return launch if self.entry_point(code, name) else None
 
     def synchronize(self) -> None:
         pass

@@ -104,15 +104,20 @@ class CudaDevice(Device):
     def load(self, image: bytes, is_ptx: bool) -> Any:
         return core.ObjectCode.from_ptx(image) if is_ptx else core.ObjectCode.from_cubin(image)
 
+    def entry_point(self, code: Any, name: str) -> Any:
+        try:
+            return code.get_kernel(name)
+        except Exception as error:  # cuda.core's CUDAError is private
+            if "NOT_FOUND" not in str(error):
+                raise
+            return None
+
     def kernel(self, code: Any, name: str, shared_bytes: int) -> Kernel:
         return _CudaKernel(self, code.get_kernel(name), shared_bytes)
 
     def user_kernel(self, code: Any, name: str) -> UserKernel | None:
-        try:
-            kernel = code.get_kernel(name)
-        except Exception as error:  # cuda.core's CUDAError is private
-            if "NOT_FOUND" not in str(error):
-                raise
+        kernel = self.entry_point(code, name)
+        if kernel is None:
             return None
         most_threads = kernel.attributes.max_threads_per_block
         most_bytes = self.shared_memory - kernel.attributes.shared_size_bytes

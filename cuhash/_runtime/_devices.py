@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 from cuhash import _settings
+from cuhash._compile._resolver import Card
 from cuhash._errors import UnsupportedError
 from cuhash._runtime._cpu import CpuDevice
 from cuhash._runtime._interface import HOST, Device
@@ -59,6 +60,20 @@ def ordinal_of(device: Any) -> int:
             'Check nvidia-smi and CUDA_VISIBLE_DEVICES, or choose "cpu".'
         )
     return _driver.current_ordinal() if wanted is None else wanted
+
+
+def cards() -> list[Card]:
+    """The visible GPUs, by ordinal. It makes no context."""
+    from cuhash._runtime import _driver
+
+    return [_driver.card(ordinal) for ordinal in range(_driver.visible_gpus())]
+
+
+def ordinal_of_address(address: int | None) -> int:
+    """An empty array has no address, and counts as on the current GPU."""
+    from cuhash._runtime import _driver
+
+    return _driver.ordinal_of_address(address) if address else _driver.current_ordinal()
 
 
 @functools.cache

@@ -29,7 +29,8 @@ class Memory:
 
 
 class Stream(ABC):
-    """A queue of work on a device. Only download() waits for it."""
+    """A queue of work on a device. download() waits for it, and so may allocate(), upload() and
+    finish() where memory calls for it."""
 
     handle: int
     # The caller's stream object, which keeps the handle valid.
@@ -139,8 +140,12 @@ class Device(ABC):
     def load(self, image: bytes, is_ptx: bool) -> Any: ...
 
     @abstractmethod
+    def entry_point(self, code: Any, name: str) -> Any:
+        """The device's own object for a function of what load() returned, or None."""
+
+    @abstractmethod
     def kernel(self, code: Any, name: str, shared_bytes: int) -> Kernel:
-        """An entry point of what load() returned."""
+        """One of cuhash's own entry points."""
 
     @abstractmethod
     def user_kernel(self, code: Any, name: str) -> UserKernel | None:

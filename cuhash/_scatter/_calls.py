@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuhash._arrays import Call, Result, Timeline, View, device_of
+from cuhash._arrays import Call, Result, Timeline, Values, View, device_of
 from cuhash._compile._modules import scatter_module
 from cuhash._dtypes import INT32, INT64, DType
 from cuhash._loading import shared_loader
@@ -65,7 +65,7 @@ def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any
             address = target.address if in_place else call.read(target, target.dtype)
             cells = Cells.of(updates, address, target.strides if in_place else None)
             values = [_read_values(call, operand, target) for operand in updates.operands]
-            launcher = Launcher(call, module, cells, (indices, index_dtype.width, updates.count))
+            launcher = Launcher(call, loader, cells, (indices, index_dtype.width, updates.count))
             if old is None:
                 launcher.reduce(op, values[0])
             else:
@@ -93,7 +93,7 @@ def _read(call: Call, view: View, dtype: DType, target: View) -> int:
     return address
 
 
-def _read_values(call: Call, values: View | int, target: View) -> tuple[int, int, int]:
+def _read_values(call: Call, values: View | int, target: View) -> Values:
     if isinstance(values, int):
         return call.read_values(values, target.dtype)
     return _read(call, values, target.dtype, target), 1 if values.shape else 0, 0

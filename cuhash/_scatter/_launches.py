@@ -1,9 +1,13 @@
 """Chooses and launches the kernels of nvrtc_src/kernels/scatter.cu."""
 
+import functools
 from typing import NamedTuple
 
-from cuhash._arrays import Call
-from cuhash._dtypes import REDUCTIONS, DType
+from cuhash._arrays import Call, Values
+from cuhash._cells import fill
+from cuhash._compile._modules import scatter_module
+from cuhash._dtypes import FLOAT32, INT32, REDUCTIONS, UINT32, DType, Kind
+from cuhash._loading import Loader
 from cuhash._runtime import Kernel, Module
 from cuhash._scatter._updates import Updates
 from cuhash.arch import Target
@@ -16,9 +20,6 @@ WORD = 4
 # From here a word for each narrow cell costs less than the loops that it spares, and less memory
 # than the updates themselves.
 _UPDATES_PER_CELL_FOR_WORDS = 2
-
-# An address, a step, and a scalar for when there is no address.
-Values = tuple[int, int, int]
 
 
 class Cells(NamedTuple):
@@ -58,9 +59,10 @@ class Launcher:
     """`indices` is their address, their width, and the number of updates."""
 
     def __init__(
-        self, call: Call, module: Module, cells: Cells, indices: tuple[int, int, int]
+        self, call: Call, loader: Loader, cells: Cells, indices: tuple[int, int, int]
     ) -> None:
-        self._call, self._module, self._cells = call, module, cells
+        self._call, self._loader, self._cells = call, loader, cells
+        self._module = loader(scatter_module(cells.dtype))
         self._count = indices[2]
         self._common = (*cells[:5], *indices)
 
@@ -93,7 +95,7 @@ class Launcher:
         if not words:
             return False
         common = (words, span, REDUCTIONS.index(op))
-        self._launch("scatter_clear", span, common)
+        fill(call, self._loader, words, WORD, span, _identity_of_word(op, cells.dtype.kind))
         self._reduce(op, values, words - lowest * WORD)
         self._launch("scatter_settle", span, (*common, cells.address + lowest * cells.dtype.width))
         return True
@@ -111,3 +113,8 @@ class Launcher:
 
     def _launch(self, name: str, work: int, arguments: tuple[int, ...]) -> None:
         self._module.kernel(name).launch(self._call.stream, work, arguments)
+
+
+@functools.cache
+def _identity_of_word(op: str, narrow: Kind) -> int:
+    return {Kind.SIGNED: INT32, Kind.UNSIGNED: UINT32}.get(narrow, FLOAT32).identity(op)

@@ -3,7 +3,7 @@
 import functools
 from typing import Any, NamedTuple
 
-from cuhash._arrays._libraries import LIBRARY_OF_TYPE
+from cuhash._arrays import LIBRARY_OF_TYPE
 from cuhash._compile._modules import scatter_module
 from cuhash._dtypes import INT32, INT64, OF_ARRAY, REDUCTIONS, DType
 from cuhash._loading import deciding_settings, shared_loader

@@ -1,15 +1,14 @@
 """The table that keyed containers and functions share: its layout, its paths and its growth, and
 the ids and groups that are built on it."""
 
-from cuhash._table._cells import Scan, fill, take_rows
 from cuhash._table._groups import Groups
 from cuhash._table._keeping import write_keeping
 from cuhash._table._layout import DEFAULT_MAX_LOAD
 from cuhash._table._numbering import Numbering
 from cuhash._table._options import Options, checked_load, open_table
-from cuhash._table._slots import Rows, starts_from_zero
+from cuhash._table._rows import Rows, starts_from_zero
 from cuhash._table._table import Table
-from cuhash._table._temporary import temporary_table
+from cuhash._table._temporary import is_small, temporary_table
 
 __all__ = [
     "DEFAULT_MAX_LOAD",
@@ -17,13 +16,11 @@ __all__ = [
     "Numbering",
     "Options",
     "Rows",
-    "Scan",
     "Table",
     "checked_load",
-    "fill",
+    "is_small",
     "open_table",
     "starts_from_zero",
-    "take_rows",
     "temporary_table",
     "write_keeping",
 ]

@@ -14,15 +14,8 @@ from cuhash._runtime import Kernel
 from cuhash._table import _paths
 from cuhash._table._layout import BUCKET_BYTES, SEGMENT_BYTES
 from cuhash._table._paths import Chooser, Route
-from cuhash._table._slots import (
-    ALWAYS,
-    IF_SKEWED,
-    UNLESS_SKEWED,
-    WRITES,
-    Rows,
-    Slots,
-    leftovers_bytes,
-)
+from cuhash._table._rows import WRITES, Rows, mask_bytes
+from cuhash._table._slots import ALWAYS, IF_SKEWED, UNLESS_SKEWED, Slots
 
 _REMEMBERED_ROUTES = 16
 _SAMPLES = 2048
@@ -172,7 +165,7 @@ def _find_partitioned(
 
 def rehash(call: Call, new: Slots, old: Slots) -> None:
     """`new` need not be cleared."""
-    nbytes, leftovers = leftovers_bytes(old.layout.slots), 0
+    nbytes, leftovers = mask_bytes(old.layout.slots), 0
     if Chooser(call.device, new.settings, new.layout).rehashes_by_segment(nbytes):
         leftovers = call.optional_scratch(nbytes)
     if leftovers:

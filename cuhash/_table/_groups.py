@@ -4,14 +4,14 @@ import copy
 
 import numpy as np
 
-from cuhash._arrays import Call, Result, View
+from cuhash._arrays import Call, Result, Values, View
+from cuhash._cells import Scan
 from cuhash._compile._modules import GROUPS
 from cuhash._dtypes import INT64, DType
 from cuhash._errors import OutOfMemoryError
 from cuhash._loading import Loader
 from cuhash._runtime import HOST, Memory, device_at
-from cuhash._table._cells import Scan
-from cuhash._table._slots import Rows, Values, leftovers_bytes
+from cuhash._table._rows import Rows, mask_bytes
 
 _HEADER_BYTES = _GROUP_BYTES = 24
 _LINK_BYTES = 8
@@ -102,7 +102,7 @@ class Groups:
 
     def veto_unless_room(self, call: Call, count: int, rows: Rows) -> None:
         """Un-names the rows if `count` more values will not fit."""
-        words = leftovers_bytes(rows.length) // 4
+        words = mask_bytes(rows.length) // 4
         arguments = (self._heads.address, count, self.capacity, rows.only, words)
         self._launch(call, "groups_veto", words, *arguments)
 

@@ -3,7 +3,7 @@
 from cuhash._arrays import Call
 from cuhash._keys import KeyType
 from cuhash._table import _numbering
-from cuhash._table._slots import Rows, leftovers_bytes
+from cuhash._table._rows import Rows, mask_bytes
 from cuhash._table._table import Table
 from cuhash._table._temporary import temporary_table
 
@@ -16,7 +16,7 @@ def write_keeping(call: Call, table: Table, key: KeyType, rows: Rows, keep: str)
     for first in starts if is_forward else reversed(starts):
         piece = rows.part(first, min(step, rows.length - first), settings)
         may_wait = table.write_would_wait(call, piece.length)
-        winners = call.zeroed_scratch(leftovers_bytes(piece.length))
+        winners = call.zeroed_scratch(mask_bytes(piece.length))
         with call.scratch_scope():
             ballot, _ = temporary_table(
                 call, settings.loader, key, key.free_value, piece, may_wait, settings.scratch_limit

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from cuhash._arrays import Call
+from cuhash._cells import Scan
 from cuhash._errors import CapacityError
 from cuhash._table import _paths
-from cuhash._table._cells import Scan
-from cuhash._table._slots import Rows, leftovers_bytes
+from cuhash._table._rows import Rows, mask_bytes
 from cuhash._table._table import Table
 
 # A row's proposal must fit in 31 bits.
@@ -88,7 +88,7 @@ class Numbering:
     def _propose_new(self, rows: Rows) -> Rows:
         """Looks the rows up, and names those whose key is new."""
         call, slots = self._call, self._table.slots
-        only, named = call.zeroed_scratch(leftovers_bytes(rows.length)), rows.length
+        only, named = call.zeroed_scratch(mask_bytes(rows.length)), rows.length
         slots.reset_counter(call, "matches")
         self._launch("number_propose", rows, rows.values[0], only)
         if self._table.write_would_wait(call, rows.length):
@@ -115,14 +115,14 @@ class Numbering:
                 self._table.find(self._call, lookup, ids, 0)
         self._launch("number_elect", rows, ids, rows.only, ranks, winners)
 
-    def winners(self, rows: Rows, keep: str, leftovers: int) -> None:
-        """On an empty table, names the "first" or "last" row of each key in zeroed Leftovers."""
+    def winners(self, rows: Rows, keep: str, mask: int) -> None:
+        """On an empty table, names the "first" or "last" row of each key in a zeroed RowMask."""
         ids = self._call.scratch(rows.length * self._settings.value_bytes)
         rows = _proposing(rows, ids)._replace(how="max" if keep == "first" else "min")
         self._launch("number_propose", rows, ids, 0)
         with self._call.scratch_scope():
             self._table.write(self._call, rows)
-        self._elect(rows, 0, leftovers)
+        self._elect(rows, 0, mask)
 
     def write_firsts(self, keys: int, first_rows: int) -> None:
         """At each id that add() has given, whichever of its key and first row has an address."""

@@ -13,7 +13,8 @@ from cuhash._keys import KeyType
 from cuhash._loading import Loader
 from cuhash._table._layout import Layout
 from cuhash._table._paths import PATHS, fewest_lookups
-from cuhash._table._slots import Settings, Slots
+from cuhash._table._settings import Settings
+from cuhash._table._slots import Slots
 from cuhash._table._table import Table
 
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from cuhash._runtime import Device
 from cuhash._table._layout import SEGMENT_BYTES, Layout
-from cuhash._table._slots import Rows, Settings, leftovers_bytes
+from cuhash._table._rows import Rows, mask_bytes
+from cuhash._table._settings import Settings
 
 PATHS = ("auto", "direct", "partitioned")
 _NEVER = 1 << 63
@@ -124,7 +125,7 @@ class Chooser:
             passes = [self._pass(chunk, record_bytes, tile, shift, 1.125 if shift else 1.5)]
             if shift:
                 passes.append(self._pass(chunk, record_bytes, tile, 0, 1.5, fan=1 << shift))
-            leftovers = map(leftovers_bytes, [chunk, *(one.records for one in passes)])
+            leftovers = map(mask_bytes, [chunk, *(one.records for one in passes)])
             # The last bin of a first pass may end before its fan does.
             fills = (4 * (one.bins + one.fan) for one in passes)
             records = tuple(one.records * record_bytes for one in passes)

@@ -1,20 +1,15 @@
 """One allocation of a table, and the launches of nvrtc_src/kernels/map.cu on it."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cuhash import _estimator
-from cuhash._arrays import Call
-from cuhash._compile._modules import ModuleSpec, map_part
-from cuhash._dtypes import DType
-from cuhash._loading import Loader
-from cuhash._runtime import Kernel, Memory, Module, Stream
+from cuhash._arrays import Call, Values
+from cuhash._runtime import Kernel, Memory, Stream
 from cuhash._table._layout import COUNTERS, Layout
-
-# The order of `Write` in nvrtc_src/cuhash/typed_table.cuh.
-WRITES = ("add", "min", "max", "and", "or", "xor", "insert", "assign")
+from cuhash._table._rows import WRITES, Rows, mask_bytes
+from cuhash._table._settings import Settings
 
 UNLIMITED = -1
 
@@ -24,71 +19,6 @@ ALWAYS, IF_SKEWED, UNLESS_SKEWED = range(3)
 # Sketch precisions: the largest that fits every card's shared memory, and one whose error is within
 # the spare slots at the highest load.
 QUICK_SURVEY, FINE_SURVEY = 13, 20
-
-# What Call.read_values returns.
-Values = tuple[int, int, int]
-ZEROS = (0, 0, 0)
-
-
-class Rows(NamedTuple):
-    """A batch on the device. `from_zero` says that `how` is right on a value of zero bits."""
-
-    keys: int
-    length: int
-    values: Values = ZEROS
-    how: str = "insert"
-    from_zero: bool = True
-    # Leftovers that name the rows to write, of which there are at most `named`. Every other row's
-    # key is present, or is also in a named row.
-    only: int = 0
-    named: int = 0
-    # A mask, to be set for the row that adds each key.
-    is_new: int = 0
-
-    @property
-    def most_new(self) -> int:
-        return self.named if self.only else self.length
-
-    def part(self, first: int, length: int, settings: "Settings") -> "Rows":
-        """Of rows that are all named."""
-        array, step, scalar = self.values
-        return self._replace(
-            keys=self.keys + first * settings.key_bytes,
-            length=length,
-            values=(array and array + first * step * settings.value_bytes, step, scalar),
-            is_new=self.is_new and self.is_new + first,
-        )
-
-
-def starts_from_zero(op: str, value: DType) -> bool:
-    return op in ("add", "or", "xor") and not value.is_float
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What stays the same when a table grows."""
-
-    loader: Loader
-    spec: ModuleSpec
-    module: Module
-    # The modules that only large batches need, if the key can use them.
-    bulk_parts: tuple[str, ...]
-    key_bytes: int
-    value_bytes: int
-    seed: int
-    path: str
-    fewest_lookups: int
-    scratch_limit: int
-    # The table ends with the call that made it.
-    is_temporary: bool
-
-    def part(self, name: str) -> Module:
-        return self.loader(map_part(self.spec, name))
-
-
-def leftovers_bytes(rows: int) -> int:
-    """The size of `Leftovers` in nvrtc_src/kernels/rows.cuh."""
-    return 4 * (rows // 32 + 10)
 
 
 class Slots:
@@ -119,7 +49,7 @@ class Slots:
         call.held.append(other.memory)
         call.stream.copy(self.memory.address, other.memory.address, self.memory.nbytes)
 
-    def rehash_from(self, call: Call, old: "Slots", leftovers: int = 0) -> None:
+    def rehash_from(self, call: Call, old: "Slots", leftovers: int) -> None:
         self._launch(
             call, "map_rehash", old.layout.slots, old.memory.address, old.layout.buckets, leftovers
         )
@@ -163,8 +93,8 @@ class Slots:
         return self.memory
 
     def mark_absent(self, call: Call, rows: Rows) -> int:
-        """Returns Leftovers that name those of the rows whose key the table lacks."""
-        leftovers = call.zeroed_scratch(leftovers_bytes(rows.length))
+        """Returns a RowMask of those of the rows whose key the table lacks."""
+        leftovers = call.zeroed_scratch(mask_bytes(rows.length))
         self._launch(
             call, "map_mark_absent", rows.length, rows.keys, rows.length, rows.only, leftovers
         )

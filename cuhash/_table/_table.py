@@ -16,7 +16,8 @@ from cuhash import _estimator
 from cuhash._arrays import Call
 from cuhash._errors import CapacityError, OutOfMemoryError
 from cuhash._table import _bulk, _paths
-from cuhash._table._slots import FINE_SURVEY, QUICK_SURVEY, UNLIMITED, ZEROS, Rows, Slots
+from cuhash._table._rows import ZEROS, Rows
+from cuhash._table._slots import FINE_SURVEY, QUICK_SURVEY, UNLIMITED, Slots
 
 # How far from the truth a survey is taken to be, in standard deviations.
 _DEVIATIONS = 5

@@ -7,7 +7,8 @@ from cuhash._dtypes import DType
 from cuhash._keys import KeyType
 from cuhash._loading import Loader
 from cuhash._table._options import Options, open_table
-from cuhash._table._slots import QUICK_SURVEY, Rows
+from cuhash._table._rows import Rows
+from cuhash._table._slots import QUICK_SURVEY
 from cuhash._table._table import Table
 
 # Clearing room for so many rows takes less time than estimating their keys.
@@ -20,6 +21,10 @@ _ROWS_PER_SAMPLED_KEY = 3
 _MARGIN = 1.1
 
 
+def is_small(rows: Rows) -> bool:
+    return rows.length <= SMALL_BATCH
+
+
 def temporary_table(
     call: Call,
     loader: Loader,
@@ -30,7 +35,7 @@ def temporary_table(
     scratch_limit: int | None = None,
 ) -> tuple[Table, int]:
     """The table, and about how many keys it will get. It grows if that is wrong."""
-    has_room_for_all = rows.length <= SMALL_BATCH or not may_wait
+    has_room_for_all = is_small(rows) or not may_wait
     options = Options.checked(rows.length * has_room_for_all, _MAX_LOAD, True, None, scratch_limit)
     table = open_table(call, loader, key, value, options._replace(is_temporary=True))
     if has_room_for_all:

@@ -1,20 +1,17 @@
-"""One rank's batch in the order of its keys' owners: the launches of kernels/routing.cu."""
+"""One rank's batch as tensors, in the order of its keys' owners."""
 
 import contextlib
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
 
-from cuhash._arrays import Call, Keys, Result, View
-from cuhash._arrays._libraries import library_of
-from cuhash._compile._modules import CELLS, routing_module
+from cuhash._arrays import Call, Keys, Result, View, library_of
+from cuhash._cells import put_cells, take_rows
 from cuhash._dtypes import DType
 from cuhash._keys import KeyType
 from cuhash._loading import Loader
+from cuhash._owners import order_by_owner
 from cuhash._runtime import HOST
-from cuhash._table import Scan, fill, take_rows
 
 
 class Routed:
@@ -24,17 +21,10 @@ class Routed:
         self._call, self._loader, self.length = call, loader, keys.length
         self._torch: Any = library_of(torch.empty(0))
         self.keys = self.empty(keys.length, key.dtype, key.axes)
-        self._places, starts = call.scratch(8 * keys.length), call.scratch(8 * owners)
-        kernel = loader(routing_module(key)).kernel("route")
-        scan = Scan(call, loader, owners * kernel.warps(keys.length))
-        batch = (call.read(keys.view, key.dtype), keys.length, owners, scan.cells)
-        kernel.launch(call.stream, keys.length, (*batch, 0, 0, 0))
-        scan.run()
-        kernel.launch(
-            call.stream, keys.length, (*batch, self._places, self.keys.data_ptr(), starts)
+        self._places = call.scratch(8 * keys.length)
+        self.counts = order_by_owner(
+            call, loader, key, keys, owners, self._places, self.keys.data_ptr()
         )
-        bounds = [*call.download(starts, owners, np.int64).tolist(), keys.length]
-        self.counts = [end - start for start, end in pairwise(bounds)]
 
     def on_its_stream(self) -> Any:
         """A context in which torch's own work follows the call's."""
@@ -54,14 +44,8 @@ class Routed:
     def ordered(self, values: View | int, dtype: DType) -> torch.Tensor:
         """One for each of `keys`."""
         tensor = self.empty(self.length, dtype)
-        array, step, scalar = self._call.read_values(values, dtype)
-        if array:
-            arguments = (self._places, self.length, array, step, dtype.width, tensor.data_ptr())
-            self._loader(CELLS).kernel("put_cells").launch(
-                self._call.stream, self.length, arguments
-            )
-        else:
-            fill(self._call, self._loader, tensor.data_ptr(), dtype.width, self.length, scalar)
+        batch = (self._places, self.length, self._call.read_values(values, dtype))
+        put_cells(self._call, self._loader, *batch, dtype.width, tensor.data_ptr())
         return tensor
 
     def restore(self, answers: torch.Tensor, result: Result) -> None:

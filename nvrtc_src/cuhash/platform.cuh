@@ -1,4 +1,4 @@
-// The only place that tells a GPU from the CPU device. Both sides define the same names.
+// Tells a GPU from the CPU device, so that no algorithm has to. Both sides define the same names.
 //
 // __CUDACC__ is set by NVRTC and by both of nvcc's passes, so nvcc's host pass, which lacks
 // __CUDA_ARCH__, still sees the GPU declarations.

@@ -29,10 +29,12 @@ constexpr u32 slots_per_mark_word = 16;
 
 struct alignas(256) Counters {
   u64 size;
-  u64 promised;  // size, plus the room that running warps hold: see kernels/allowance.cuh
+  // size, plus the room that running threads hold. A write that is held to a limit adds to this
+  // before it takes a slot, backs out if that passes the limit, and counts into size afterwards.
+  u64 promised;
   u64 erased;    // tombstones
   u64 refused;   // nonzero once a write has found no room
-  u64 matches;   // the answer of the last counting lookup
+  u64 matches;   // what the last counting launch counted
   u64 cleaning;  // tells the second launch of a cleaning that the first one ran
   // Whether a sample of the last large batch was full of repeats. Apart from the counts, which
   // change while it is read.

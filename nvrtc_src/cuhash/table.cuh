@@ -131,7 +131,8 @@ struct Table : Storage<Word> {
   };
 
   // Advances `at` to the first bucket that holds the key or has room. The selects keep a warp
-  // together where early returns would split it.
+  // together where early returns would split it. With `changing` its loads race with other threads'
+  // claims on purpose: a slot that looks empty is decided by the CAS in place().
   template <bool changing, class Query>
   CUHASH_FN Stop seek(const Query& query, Probe& at) const {
     Stop stop;

@@ -41,6 +41,7 @@ class CellCache {
     if (offset == nowhere) return;
     const i32 tag = i32(offset >> slot_bits);
     const u32 slot = shuffled(u32(offset), tag);
+    // It races with the CAS on purpose: a tag is set once, and the CAS decides a vacant one.
     i32 owner = atomics::load(tags_ + slot);
     if (owner == vacant) owner = atomics::compare_exchange(tags_ + slot, vacant, tag);
     if (owner == vacant || owner == tag) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <kernels/shared_slots.cuh>
+#include <kernels/writer.cuh>
 
 namespace cuhash {
 

@@ -4,20 +4,21 @@
 #include <kernels/listing.cuh>
 #include <kernels/rows.cuh>
 #include <kernels/sketching.cuh>
+#include <kernels/writer.cuh>
 
 using namespace cuhash;
 
 // The precision for which a survey is given shared memory.
 constexpr u32 quick_survey = 13;
 
-// Applies the rows that `leftover_words` names: see Leftovers and Writer. Sets `is_new`, if given,
+// Applies the rows that `leftover_words` names: see RowMask and Writer. Sets `is_new`, if given,
 // for the row that adds each key.
 CUHASH_KERNEL(256)
 map_write(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
           const Value* value_array, u64 value_step, u64 value_scalar, u64 mode, u64 limit,
           When when, u32* leftover_words, u8* is_new, u64 prepare) {
   const Source source{keys, {value_array, value_step, value_scalar}, false};
-  const Leftovers leftovers{leftover_words};
+  const RowMask leftovers{leftover_words};
   Writer writer(view(counters, buckets, seed), Write(mode), prepare, limit);
   if (writer.is_needless() || !is_due(when, counters)) return;
   for_each_index(count, [&](u64 index, bool in_range) {
@@ -55,11 +56,11 @@ CUHASH_KERNEL(256)
 map_mark_absent(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
                 u32* named_words, u32* leftover_words) {
   const View map = view(counters, buckets, seed);
-  const Leftovers named{named_words};
+  const RowMask named{named_words};
   for_each_index(count, [&](u64 row, bool in_range) {
     const bool is_absent = in_range && (named.is_every_row() || named.has(row)) &&
                            !map.find(View::key_word(keys[row])).present;
-    Leftovers{leftover_words}.mark(row, is_absent);
+    RowMask{leftover_words}.mark(row, is_absent);
   });
 }
 
@@ -95,7 +96,7 @@ map_rehash(Counters* counters, u64 buckets, u64 seed, Counters* old_counters, u6
   const View map = view(counters, buckets, seed);
   const View old_map = view(old_counters, old_buckets, seed);
   const Table<Word> old = old_map.table;
-  const Leftovers leftovers{leftover_words};
+  const RowMask leftovers{leftover_words};
   if (warp_in_grid() == 0 && lane() == 0) {
     counters->size = counters->promised = old_counters->size;
     counters->refused = old_counters->refused;

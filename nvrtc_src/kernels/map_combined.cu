@@ -9,7 +9,7 @@ namespace {
 
 // With `tallying`, every row adds the scalar of `source` to an integer.
 template <bool tallying>
-CUHASH_FN void write_combined(Writer writer, Source source, u64 count, Leftovers leftovers,
+CUHASH_FN void write_combined(Writer writer, Source source, u64 count, RowMask leftovers,
                               u32 shared_buckets, Word salt, bool give_up) {
   constexpr u32 group = 4;
   const bool every_row = leftovers.is_every_row();
@@ -57,8 +57,8 @@ CUHASH_FN void write_combined(Writer writer, Source source, u64 count, Leftovers
 
 }  // namespace
 
-// Calls the batch skewed if, of `samples` rows, more than `most_repeats` repeat
-// an earlier one. One block runs it, with 16 bytes of shared memory for each sample, and 16 more.
+// Calls the batch skewed if, of `samples` rows, more than `most_repeats` repeat an earlier one. One
+// block runs it, with 16 bytes of shared memory for each sample, and 16 more.
 CUHASH_KERNEL(1024)
 map_sample(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count, u64 samples,
            u64 most_repeats) {
@@ -81,8 +81,8 @@ map_sample(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
   if (thread_in_block() == 0) counters->is_skewed = seen[cells] > most_repeats;
 }
 
-// Applies every row of the batch if `left0` is null. Otherwise it applies what a partitioned write
-// left over: of the batch, and of the records of each pass.
+// Applies the rows of the batch that the RowMask `left0` has, and then those that a partitioned
+// write left over of the records of each pass.
 CUHASH_KERNEL(1024)
 map_write_combined(Counters* counters, u64 buckets, u64 seed, const void* keys, u64 count,
                    const Value* value_array, u64 value_step, u64 value_scalar, u64 mode, u64 limit,

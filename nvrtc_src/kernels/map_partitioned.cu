@@ -116,7 +116,7 @@ map_gather(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
   u8* const staged_found = reinterpret_cast<u8*>(staged + tile_rows);
   for (u64 tile = block_in_grid(); tile * tile_rows < count; tile += blocks_in_grid()) {
     // A team of lanes copies a run, and is about as wide as runs are long.
-    const u32 team = !on_gpu ? 1 : tile_rows >= 32 * fan ? 32 : 8;
+    const u32 team = smaller(warp_size, tile_rows >= 32 * fan ? 32u : 8u);
     for (u32 bin = thread_in_block() / team; bin < fan; bin += stride / team) {
       const Trail::Run run = runs[tile * fan + bin];
       const auto copy = [&](auto* target, const auto* source) {
@@ -169,7 +169,7 @@ map_rehash_segments(Counters* counters, u64 buckets, u64 seed, Counters* old_cou
   constexpr u32 stride = block_threads<segment_threads>, group = 4;
   const Table<Word> table = view(counters, buckets, seed).table;
   const Table<Word> old = view(old_counters, old_buckets, seed).table;
-  const Leftovers leftovers{leftover_words};
+  const RowMask leftovers{leftover_words};
   for (u64 number = block_in_grid(); number < table.segments(); number += blocks_in_grid()) {
     const u64 first = number * old.segments() / table.segments();
     const u64 last = ((number + 1) * old.segments() - 1) / table.segments();

@@ -3,7 +3,7 @@
 //
 // Each row that may be new proposes the value ~row, and the table keeps the highest. So an id,
 // which is never negative, stays, and otherwise the earliest row wins. A new key's id then follows
-// from how many winners lie before its own. `named` is Leftovers: the rows that took part.
+// from how many winners lie before its own. `named` is a RowMask: the rows that took part.
 #include <kernels/rows.cuh>
 
 using namespace cuhash;
@@ -50,20 +50,13 @@ CUHASH_FN void for_each_chosen_row(u64 count, Chosen chosen, Test test, Note not
   });
 }
 
-struct Named {
-  u32* words;
+CUHASH_FN auto rows_of(RowMask mask) {
+  return [=](u64 run) { return mask.word(run); };
+}
 
-  CUHASH_FN u32 operator()(u64 run) const { return words ? words[1 + run] : ~0u; }
-
-  CUHASH_FN void operator()(u64 run, u32 rows) const {
-    if (words) words[1 + run] = rows;
-    if (words && run == 0) words[0] = 1;
-  }
-};
-
-struct Unnoted {
-  CUHASH_FN void operator()(u64, u32) const {}
-};
+CUHASH_FN auto noting_in(RowMask mask) {
+  return [=](u64 run, u32 rows) { mask.set_word(run, rows); };
+}
 
 }  // namespace
 
@@ -81,12 +74,12 @@ number_propose(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 c
     absent += !entry.present;
     return !entry.present;
   };
-  for_each_chosen_row(count, Named{}, propose, Named{named});
+  for_each_chosen_row(count, rows_of({}), propose, noting_in({named}));
   absent = warp_reduce<Op::add>(absent);
   if (named && lane() == 0 && absent > 0) atomics::add(&counters->matches, absent);
 }
 
-// Finds the winners, for `ranks` or as the Leftovers `winners`. Without `named`, `ids` already
+// Finds the winners, for `ranks` or as the RowMask `winners`. Without `named`, `ids` already
 // holds what each row finds in the table.
 CUHASH_KERNEL(256)
 number_elect(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count, Value* ids,
@@ -99,9 +92,9 @@ number_elect(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 cou
     }
     return ids[row] == ~Value(row);
   };
-  for_each_chosen_row(count, Named{named}, has_won, [&](u64 run, u32 rows) {
+  for_each_chosen_row(count, rows_of({named}), has_won, [&](u64 run, u32 rows) {
     if (ranks) ranks[run] = {rows, count_bits(rows)};
-    Named{winners}(run, rows);
+    RowMask{winners}.set_word(run, rows);
   });
 }
 
@@ -125,7 +118,7 @@ number_resolve(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 c
     }
     return false;
   };
-  for_each_chosen_row(count, Named{named}, resolve, Unnoted{});
+  for_each_chosen_row(count, rows_of({named}), resolve, noting_in({}));
 }
 
 // Writes, at each new id, whichever of its key and its first row has an array.
@@ -142,7 +135,7 @@ number_firsts(Counters*, u64, u64, const Key* keys, u64 count, const Rank* ranks
     }
     return false;
   };
-  for_each_chosen_row(count, [&](u64 run) { return ranks[run].winners; }, write, Unnoted{});
+  for_each_chosen_row(count, [&](u64 run) { return ranks[run].winners; }, write, noting_in({}));
 }
 
 // Writes each of the first `length` keys at its id.

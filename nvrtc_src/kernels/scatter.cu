@@ -36,6 +36,21 @@ CUHASH_FN void add_pairs(T* target, Scatter scatter, Values<T> values) {
   }
 }
 
+// By instruction(cell, value) where there is one, else a warp at a time by fold(held, value).
+template <bool is_native, class Instruction, class Fold>
+CUHASH_FN void fetch_each(Value* target, Scatter scatter, Values<Value> values, Value* old,
+                          Instruction instruction, Fold fold) {
+  scatter.for_each<1>(values, [&](Update<Value> update, bool in_range) {
+    Value held{};
+    if (!is_native) {
+      held = fetch_together(target, update, fold);
+    } else if (update.offset != nowhere) {
+      held = instruction(target + update.offset, update.value);
+    }
+    if (in_range) old[update.position] = held;
+  });
+}
+
 }  // namespace
 
 // Leaves in *from_end, which starts as zero, how far before the end the first bad index is.
@@ -56,7 +71,8 @@ scatter_check(const void* index_array, u64 index_width, u64 count, u64 rows, u64
 }
 
 // Needs a CellCache's shared memory. With `partials`, which is laid out as the target is, the
-// updates go there instead: see scatter_clear and scatter_settle.
+// updates go there instead, since narrow cells that each get several are quicker reduced at a
+// width that has instructions. They start as the identity, and scatter_settle follows.
 CUHASH_KERNEL(1024) scatter_reduce(SCATTER_PARAMETERS, u64 reduction, Partial* partials) {
   with_reduction<Value>(Op(reduction), [&](auto constant) {
     constexpr Op op = decltype(constant)::value;
@@ -72,13 +88,6 @@ CUHASH_KERNEL(1024) scatter_reduce(SCATTER_PARAMETERS, u64 reduction, Partial* p
       cache.absorb(update.offset, widened(update.value), spill);
     });
     cache.flush(spill);
-  });
-}
-
-// Narrow cells that each get several updates are quicker reduced at a width that has instructions.
-CUHASH_KERNEL(256) scatter_clear(Partial* partials, u64 count, u64 reduction) {
-  for_each_index(count, [&](u64 cell, bool in_range) {
-    if (in_range) partials[cell] = identity<Partial>(Op(reduction));
   });
 }
 
@@ -99,28 +108,17 @@ CUHASH_KERNEL(256) scatter_add_pairs(SCATTER_PARAMETERS) { add_pairs(target, SCA
 
 // These three write what each update found to `old`, and zero for one that they skip.
 CUHASH_KERNEL(256) scatter_fetch_add(SCATTER_PARAMETERS, Value* old) {
-  SCATTER.for_each<1>(VALUES, [&](Update<Value> update, bool in_range) {
-    Value held{};
-    if (!atomics::detail::has_instruction<Op::add, Value>) {
-      held = fetch_together(target, update,
-                            [](Partial a, Partial b) { return combine<Op::add>(a, b); });
-    } else if (update.offset != nowhere) {
-      held = atomics::fetch_add(target + update.offset, update.value);
-    }
-    if (in_range) old[update.position] = held;
-  });
+  fetch_each<atomics::detail::has_instruction<Op::add, Value>>(
+      target, SCATTER, VALUES, old,
+      [](Value* cell, Value value) { return atomics::fetch_add(cell, value); },
+      [](Partial held, Partial value) { return combine<Op::add>(held, value); });
 }
 
 CUHASH_KERNEL(256) scatter_exchange(SCATTER_PARAMETERS, Value* old) {
-  SCATTER.for_each<1>(VALUES, [&](Update<Value> update, bool in_range) {
-    Value held{};
-    if (!atomics::Field<Value>::is_whole) {
-      held = fetch_together(target, update, [](Partial, Partial b) { return b; });
-    } else if (update.offset != nowhere) {
-      held = atomics::exchange(target + update.offset, update.value);
-    }
-    if (in_range) old[update.position] = held;
-  });
+  fetch_each<atomics::Field<Value>::is_whole>(
+      target, SCATTER, VALUES, old,
+      [](Value* cell, Value value) { return atomics::exchange(cell, value); },
+      [](Partial, Partial value) { return value; });
 }
 
 // The values are the expected ones.

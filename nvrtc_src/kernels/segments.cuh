@@ -5,6 +5,7 @@
 // runs once every segment is back in place.
 #pragma once
 
+#include <kernels/allowance.cuh>
 #include <kernels/partitioning.cuh>
 #include <kernels/shared_slots.cuh>
 
@@ -110,7 +111,7 @@ constexpr u32 segment_blocks = resident_threads >= 1536 ? 6 : 4;
 // Applies each bin to the segment of the same number, with `group` rows at a time in each thread.
 template <u32 group>
 CUHASH_FN void write_segments(const Table<Word>& table, Bins bins, Values<Value> values, Write how,
-                              u64 limit, bool is_empty, Leftovers leftovers) {
+                              u64 limit, bool is_empty, RowMask leftovers) {
   constexpr u32 stride = block_threads<segment_threads>;
   const Source source{bins.records, values, true};
   for (u32 number = block_in_grid(); number < table.segments(); number += blocks_in_grid()) {

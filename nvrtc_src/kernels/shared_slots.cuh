@@ -86,6 +86,8 @@ class SharedSlots {
     bool is_match, is_full;
   };
 
+  // It races with other threads' claims on purpose. A key only ever replaces an empty one, so a
+  // match is final, and a slot that looks empty is decided by the CAS in claim().
   CUHASH_FN Attempt look(Word key, u32 bucket) const {
     struct Keys {
       Word words[bucket_slots];

@@ -63,8 +63,7 @@ CUHASH_FN Key disguised(Key key) {
   }
 }
 
-// Gives note(top_half) each key. The few whose top half is short go straight
-// to the sketch as well.
+// Gives note(top_half) each key. The few whose top half is short go to the sketch as well.
 template <class Key, class Note>
 CUHASH_FN void for_each_top_half(Sketch sketch, const Key* keys, u64 count, Note note) {
   for_each_pack(keys, count, [&](const auto& pack) {
@@ -115,6 +114,7 @@ CUHASH_FN void add_through_nibbles(Sketch sketch, const Key* keys, u64 count) {
   for_each_top_half(sketch, keys, count, [&](TopHalf top) {
     u32* const word = words + top.index() / per_word;
     const u32 shift = top.index() % per_word * 4, rank = top.is_short() ? 0 : top.rank();
+    // It races with the CAS on purpose: ranks only rise, so an old one costs a needless try.
     u32 held = atomics::load(word);
     if (rank <= (held >> shift & highest)) return;
     if (rank > highest) return sketch.record({top.index(), rank});
@@ -140,7 +140,8 @@ CUHASH_FN void add_above_floor(Sketch sketch, const Key* keys, u64 count, u32 fl
   for_each_pack(keys, count, [&](const auto& pack) {
     constexpr u32 length = sizeof(pack) / sizeof(Key);
     u32 tops[length], held[length];
-    // All the reads first, so that they are in flight together.
+    // All the reads first, so that they are in flight together. They race with other threads'
+    // updates on purpose: ranks only rise, so an old one costs a needless atomic.
     CUHASH_UNROLL
     for (u32 n = 0; n < length; ++n) {
       const TopHalf top = TopHalf::of(pack[n], sketch);

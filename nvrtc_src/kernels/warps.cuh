@@ -5,10 +5,6 @@
 
 namespace cuhash {
 
-// The block size that a kernel declaring `threads` really has.
-template <u32 threads>
-constexpr u32 block_threads = on_gpu ? threads : 1;
-
 template <Op op, class T>
 CUHASH_FN T warp_reduce(T value) {
   CUHASH_UNROLL

@@ -28,6 +28,8 @@ extern "C" __attribute__((visibility("default"), used)) inline void cuhash_enter
 
 constexpr bool on_gpu = false;
 constexpr u32 warp_size = 1;
+template <u32 threads>
+constexpr u32 block_threads = 1;
 constexpr u32 resident_threads = 1;
 
 CUHASH_FN u32 thread_in_block() { return 0; }
@@ -59,7 +61,16 @@ CUHASH_FN void for_each_index(u64 count, Visit visit) {
   for (u64 index = first; index < end; ++index) visit(index, true);
 }
 
+#if defined(__SANITIZE_THREAD__)
+// ThreadSanitizer cannot see a fence, so there each is an update of one word that all share.
+CUHASH_FN void fence() {
+  static u32 fences;
+  __atomic_fetch_add(&fences, 1, __ATOMIC_ACQ_REL);
+}
+#else
 CUHASH_FN void fence() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+#endif
+
 CUHASH_FN void pause() { sched_yield(); }
 
 CUHASH_FN u32 opaque(u32 value) { return value; }

@@ -21,6 +21,10 @@ namespace cuhash {
 constexpr bool on_gpu = true;
 constexpr u32 warp_size = 32;
 
+// The block size that a kernel declaring `threads` really has.
+template <u32 threads>
+constexpr u32 block_threads = threads;
+
 // The most threads that a multiprocessor runs at once.
 constexpr u32 resident_threads =
     CUHASH_ARCH == 750                                                                      ? 1024

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cuhash._arrays import Call
+from cuhash._arrays import Call, Values
 from cuhash._compile._modules import CELLS
 from cuhash._loading import Loader
 
@@ -43,3 +43,15 @@ def take_rows(
 ) -> None:
     arguments = (source, width, columns, chosen, count, target)
     loader(CELLS).kernel("take_rows").launch(call.stream, count, arguments)
+
+
+def put_cells(
+    call: Call, loader: Loader, places: int, count: int, values: Values, width: int, target: int
+) -> None:
+    """The nth value goes to cell places[n]."""
+    array, step, scalar = values
+    if array:
+        arguments = (places, count, array, step, width, target)
+        loader(CELLS).kernel("put_cells").launch(call.stream, count, arguments)
+    else:
+        fill(call, loader, target, width, count, scalar)
