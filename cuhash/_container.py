@@ -31,7 +31,8 @@ class Container(ABC):
     ) -> None:
         self._loader = loader = Loader(get_device(device), atomics, bundle)
         self._module = loader(spec)
-        self._timeline = Timeline(loader.device, type(self).__name__, capturable, loader.converter)
+        noun = type(self).__name__
+        self._timeline = Timeline(loader.device, noun, capturable, loader.converter).watched()
 
     @property
     def device(self) -> str:

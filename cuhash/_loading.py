@@ -1,11 +1,13 @@
 """The modules of one container or function call, each loaded when it is first needed."""
 
+import contextlib
 import ctypes
 import functools
 from typing import Any
 
-from cuhash._bundle import manifest_of
+from cuhash._bundle import manifest_of, open_manifest
 from cuhash._compile._modules import CONVERT, ModuleSpec
+from cuhash._errors import FormatError
 from cuhash._runtime import Device, Module, load_module
 
 # os.environ takes several microseconds to say that these are unset, which a small call would feel.
@@ -22,6 +24,9 @@ class Loader:
     def __call__(self, spec: ModuleSpec) -> Module:
         module = self._modules.get(spec)
         if module is None:
+            if self._manifest:  # it may have been rebuilt since
+                with contextlib.suppress(FormatError):
+                    self._manifest = open_manifest(self._manifest.folder)
             atomics = self._atomics if spec.uses_atomics else "cas"
             module = self._modules[spec] = load_module(self.device, spec, atomics, self._manifest)
             if spec.uses_atomics:  # "auto" is settled once

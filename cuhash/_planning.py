@@ -32,7 +32,9 @@ def plan(
     whole = _plan(load_matrix(matrix), arch)
     if tier is None:
         return whole
-    tier = _arguments.choice("tier", tier.replace("-", "_"), TIER_NAMES)
+    tier = _arguments.choice(
+        "tier", tier.replace("-", "_") if isinstance(tier, str) else tier, TIER_NAMES
+    )
     return Plan(tuple(planned for planned in whole.targets if planned.tier == tier))
 
 

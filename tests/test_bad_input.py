@@ -148,3 +148,19 @@ def test_a_closed_container_says_so(device):
             call()
     m.close()
     assert m.nbytes == sketch.nbytes == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: cuhash.unique_values([1], sorted=True), "'sorted'.*never sorted"),
+        (lambda: cuhash.approx_distinct([1], scheme="datasketches"), "no argument 'scheme'"),
+        (lambda: cuhash.atomics.add(np.zeros(1), [5], 1, check=None), "check must be True"),
+        (lambda: cuhash.plan(tier=5), "tier must be a string"),
+        (lambda: cuhash.compile_kernel("", "k", defines=["A=1"]), "defines must be a dict"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(call, cause, monkeypatch):
+    monkeypatch.setenv("CUHASH_DEVICE", "cpu")
+    with pytest.raises(TypeError, match=cause):
+        call()

@@ -1,8 +1,11 @@
 """`cuhash build`: what it writes, what it rebuilds, and what a failure leaves."""
 
 import hashlib
+import itertools
 import json
 import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,6 +13,7 @@ from support import capability_in_elf, needs_nvrtc_for, run_python
 
 import cuhash
 from cuhash._cli import main
+from cuhash._compile._manifest import read_manifest
 
 KERNEL = """
 #include "near.cuh"
@@ -200,3 +204,56 @@ def test_one_command_uses_both_compilers(project):
     cubins = (project / "out").glob("scale.*.cas.*")
     assert sorted(capability_in_elf(path.read_bytes()) for path in cubins) == [50, 60, 70, 86]
     assert ": 0 compiled" in run_python("-m", "cuhash", "build", *arguments, cwd=project).stdout
+
+
+KILLED_AT_A_STEP = """
+import itertools, os, sys, cuhash
+
+steps = itertools.count(1)
+
+def dying(function):
+    def step(*arguments, **options):
+        if next(steps) == int(sys.argv[1]):
+            os.kill(os.getpid(), 9)
+        return function(*arguments, **options)
+    return step
+
+for name in ("fsync", "replace", "rename", "unlink"):
+    setattr(os, name, dying(getattr(os, name)))
+cuhash.build("out", "matrix.toml")
+"""
+
+
+def images_in(folder):
+    manifest = read_manifest(folder)
+    return [manifest.read_image(entry) for entry in manifest.entries]
+
+
+@pytest.mark.parametrize("has_earlier", [True, False])
+def test_a_killed_build_leaves_the_old_bundle_or_the_new(project, has_earlier):
+    out, matrix = project / "out", project / "matrix.toml"
+    matrix.write_text(matrix.read_text().replace("8.0+PTX", "8.0"))
+    earlier = cuhash.build(project / "earlier", matrix).path
+    (project / "near.cuh").write_text("#define NEAR 5")
+    new = images_in(cuhash.build(project / "new", matrix).path)
+    for step in itertools.count(1):
+        shutil.rmtree(out, ignore_errors=True)
+        if has_earlier:
+            shutil.copytree(earlier, out)
+        killed = run_python("-c", KILLED_AT_A_STEP, step, cwd=project)
+        if has_earlier or out.exists():
+            assert images_in(out) in (images_in(earlier), new)
+        assert images_in(cuhash.build(out, matrix).path) == new
+        if killed.returncode != -signal.SIGKILL:
+            break
+    assert (killed.returncode, step > 3) == (0, True), killed.stderr
+
+
+def test_processes_may_build_one_bundle_at_once(project):
+    def build_for(arch):
+        return run_python("-m", "cuhash", *arguments, "--arch", arch, cwd=project).returncode
+
+    arguments = ("build", "--matrix", "matrix.toml", "--out", "out")
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(build_for, ["8.0", "8.6", "8.0", "9.0"])) == [0] * 4
+    assert len(images_in(project / "out")) == len(snapshot(project / "out")) - 1 == 2

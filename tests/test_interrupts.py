@@ -1,40 +1,113 @@
-"""Ctrl-C between the launches of one call."""
+"""Ctrl-C, and other signals whose handlers raise, in the middle of a call."""
 
+import functools
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 import pytest
-from support import assert_holds, distinct
+from fault_scenes import KEYS, SCENES, every_scene, outcomes, state
+from support import assert_holds, distinct, skip_if_the_target_lacks
 
+import cuhash
 from cuhash._table._slots import Slots
 
-
-def interrupt_once_before(monkeypatch, method, when):
-    original = getattr(Slots, method)
-
-    def interrupted(self, *arguments, **options):
-        if when(*arguments):
-            monkeypatch.setattr(Slots, method, original)
-            raise KeyboardInterrupt
-        return original(self, *arguments, **options)
-
-    monkeypatch.setattr(Slots, method, interrupted)
+MOMENTS = 25
 
 
-@pytest.mark.parametrize("kernel", ["map_resettle", "map_sweep"])
-def test_an_interrupted_cleaning_is_finished(make_map, kernel, monkeypatch):
-    keys = distinct(100_000)
-    m = make_map("int64", "int64", capacity=len(keys), max_load=0.8)
-    m.insert(keys, keys)
-    interrupt_once_before(monkeypatch, "_launch", lambda call, name, *_: name == kernel)
+@pytest.fixture(autouse=True)
+def handlers():
+    """A process that was started in the background ignores Ctrl-C."""
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)
+    earlier = [signal.signal(number, signal.default_int_handler) for number in numbers]
+    yield
+    for number, handler in zip(numbers, earlier, strict=True):
+        signal.signal(number, handler)
+
+
+def signalled(call, moment, number=signal.SIGINT):
+    """Sends a real signal at that one of cuhash's function calls and returns. Returns how many
+    there were, and whether the handler's exception came out."""
+    passed = 0
+
+    def count(frame, event, _):
+        nonlocal passed
+        if event in ("call", "return") and frame.f_globals["__name__"].startswith("cuhash"):
+            passed += 1
+            if passed == moment:
+                signal.raise_signal(number)
+
+    sys.setprofile(count)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return passed, True
+    finally:
+        sys.setprofile(None)
+    return passed, False
+
+
+def assert_whole_whenever_signalled(scene, where, number):
+    before, after, expected = outcomes(scene, where)
+    moments, _ = signalled(functools.partial(scene.call, scene.make(where), where), None)
+    for moment in np.linspace(1, moments, MOMENTS, dtype=int):
+        subject = scene.make(where)
+        passed, was_raised = signalled(
+            functools.partial(scene.call, subject, where), moment, number
+        )
+        assert was_raised == (passed >= moment), "the signal was lost"
+        assert not (hasattr(subject, "_timeline") and subject._timeline.lock.locked())
+        if state(subject) == before:
+            assert state(scene.call(subject, where)) == expected
+        assert state(subject) == after, f"signalled at {moment} of {moments}"
     with pytest.raises(KeyboardInterrupt):
-        m.erase(keys[:50_000])
-    assert_holds(m, keys[50_000:], keys[50_000:])
+        signal.raise_signal(number)
 
 
-def test_an_interrupted_refusal_is_not_blamed_on_a_later_call(make_map, monkeypatch):
+# Its reductions take two launches where those of cas take one.
+@pytest.mark.parametrize("atomics", ["atomic_ref"])
+@every_scene
+def test_a_call_does_everything_or_nothing(scene, where):
+    skip_if_the_target_lacks("atomic_ref")
+    assert_whole_whenever_signalled(scene, where, signal.SIGINT)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGALRM])
+def test_a_shutdown_and_a_time_limit(device, number):
+    assert_whole_whenever_signalled(SCENES["index"], {"device": device}, number)
+
+
+def test_handlers_are_left_as_they_were(device):
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    index = cuhash.KeyIndex("int64", device=device)
+    index.add(KEYS)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(index.add, KEYS).result()
+    index.close()
+    with pytest.raises(ValueError, match="closed"):
+        index.add(KEYS)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_IGN
+
+
+def test_a_handler_may_use_the_container_whose_call_it_cut_into(device):
+    index, lengths = cuhash.KeyIndex("int64", device=device), []
+    signal.signal(signal.SIGTERM, lambda *_: lengths.append(len(index)))
+    signalled(lambda: index.add(KEYS), 100, signal.SIGTERM)
+    assert lengths == [len(set(KEYS))]
+
+
+def test_a_refusal_that_was_never_read_is_not_blamed_on_a_later_call(make_map, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
     keys = distinct(20)
     m = make_map("int64", "int64", capacity=10, grow=False)
-    interrupt_once_before(monkeypatch, "read_counters", lambda call: True)
-    with pytest.raises(KeyboardInterrupt):
-        m.insert(keys, 1)
+    with monkeypatch.context() as patched:
+        patched.setattr(Slots, "read_counters", fail)
+        with pytest.raises(MemoryError):
+            m.insert(keys, 1)
     m.erase(keys)
     m.insert(keys[:1], 1)
     assert_holds(m, keys[:1], 1)

@@ -107,3 +107,10 @@ def test_a_large_set(where):
     assert ours.insert(keys) is None
     assert_array_equal(np.sort(ours.keys(like=np)), np.unique(keys))
     assert repr(ours).startswith("<cuhash.HashSet of int64")
+
+
+def test_keep_takes_the_path_that_the_map_was_made_with(device, monkeypatch):
+    m = cuhash.HashMap("int64", "int64", device=device)
+    monkeypatch.setenv("CUHASH_PATH", "neither")
+    m.insert([7, 7], [1, 2], keep="last")
+    assert m[7] == 2

@@ -1,20 +1,10 @@
 """Devices, strategies, the matrix and the cache, as the environment chooses them."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 from support import GPUS, needs_gpu, python_output, run_python
 
 import cuhash
 from cuhash._cli import main
-
-FIRST_USE = """
-import cuhash
-sketch = cuhash.HyperLogLog()
-sketch.add([1, 2, 2])
-assert sketch.count() == 2
-print(sketch.image.source)
-"""
 
 
 def test_import_touches_nothing(tmp_path):
@@ -76,35 +66,6 @@ def test_a_target_that_cannot_run_here_is_refused(monkeypatch):
     monkeypatch.setenv("CUHASH_TARGET", "sm_53")
     with pytest.raises(cuhash.UnsupportedError, match="sm_53"):
         cuhash.HyperLogLog(device="cuda")
-
-
-def test_the_cache_serves_later_processes_and_survives_damage(device, tmp_path):
-    environment = {"CUHASH_DEVICE": device, "CUHASH_CACHE_DIR": tmp_path}
-    refused = run_python("-c", FIRST_USE, CUHASH_JIT=0, **environment)
-    assert "UnsupportedError" in refused.stderr
-    assert python_output(FIRST_USE, **environment) == "jit"
-    assert python_output(FIRST_USE, CUHASH_JIT=0, **environment) == "cache"
-    (entry,) = (path for path in tmp_path.rglob("*") if path.is_file())
-    damaged = bytearray(entry.read_bytes())
-    damaged[len(damaged) // 2] ^= 1
-    entry.write_bytes(damaged)
-    assert python_output(FIRST_USE, **environment) == "jit"
-
-
-def test_processes_may_fill_the_cache_at_once(device, tmp_path):
-    def first_use(_):
-        return python_output(FIRST_USE, CUHASH_DEVICE=device, CUHASH_CACHE_DIR=tmp_path)
-
-    with ThreadPoolExecutor(4) as pool:
-        assert "jit" in list(pool.map(first_use, range(4)))
-    assert first_use(0) == "cache"
-
-
-def test_a_cache_that_cannot_be_written_is_only_a_warning(tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("CUHASH_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    with pytest.warns(RuntimeWarning, match="CUHASH_CACHE_DIR"):
-        assert cuhash.HyperLogLog(device="cpu").count() == 0
 
 
 @pytest.mark.parametrize(

@@ -98,3 +98,10 @@ def test_rows_against_an_empty_list(device):
 def test_bad_input(left, right, options, words):
     with pytest.raises(ValueError, match=words):
         cuhash.join(left, right, device="cpu", **options)
+
+
+def test_one_number_of_a_list_does_not_change_how_another_matches(device):
+    tenth = np.float32([0.1])
+    assert cuhash.isin(tenth, [0.1, 1e30], device=device).tolist() == [True]
+    with pytest.raises(ValueError, match=r"float32, which cannot hold 1e\+300"):
+        cuhash.isin(tenth, [0.1, 1e300], device=device)

@@ -12,6 +12,8 @@ from cuhash._compile._manifest import read_manifest
 from cuhash._compile._modules import CONVERT, map_module, sketch_module
 from cuhash._compile._resolver import Card, from_bundle, jit_target, resolve
 from cuhash._keys import key_type
+from cuhash._loading import Loader
+from cuhash._runtime import get_device
 from cuhash.arch._matrix import load_matrix
 
 SKETCH = sketch_module(key_type(_dtypes.UINT32, ()))
@@ -184,3 +186,10 @@ def test_jit_on_maxwell(bundle, monkeypatch):
     assert capability_in_elf(find(None, 52, driver=(13, 0)).image) == 52
     with pytest.raises(cuhash.UnsupportedError, match=r"atomic_ref.*pre_pascal"):
         find(None, 52, atomics="atomic_ref")
+
+
+def test_a_loader_follows_its_bundle_through_a_rebuild(bundle, monkeypatch):
+    monkeypatch.setattr("cuhash._loading.load_module", lambda *arguments: arguments[-1])
+    loader = Loader(get_device("cpu"), "cas", bundle)
+    edit_manifest(bundle, lambda document: document.update(sources="rebuilt"))
+    assert loader(CONVERT).sources == "rebuilt"

@@ -14,6 +14,7 @@ from cuhash._arrays._view import View
 from cuhash._dtypes import DType
 from cuhash._errors import OutOfMemoryError
 from cuhash._runtime import HOST, LEGACY_STREAM, Memory, Stream
+from cuhash._signals import HeldSignals
 
 _KERNEL_AXES = 6
 
@@ -23,6 +24,8 @@ Values = tuple[int, int, int]
 
 class Call:
     """A context manager. `views` are the call's arrays; anything else among them is passed over.
+
+    Ctrl-C takes effect when it ends.
 
     A small call is mostly this class's own time, so what is usual here takes no further call.
     """
@@ -68,10 +71,11 @@ class Call:
 
     def __enter__(self) -> Self:
         timeline, device = self.timeline, self.device
+        self._signals = HeldSignals()
         timeline.lock.acquire()
         try:
             if timeline.closed:
-                raise ValueError(f"the {timeline.noun} is closed: make a new one")
+                raise ValueError(f"the {timeline.noun} {timeline.why_closed}")
             self._pushed = device.activate()
             handle = self._handle
             stream = self._last_stream() if handle is None else device.stream(handle, self._owner)
@@ -133,6 +137,7 @@ class Call:
         if self._pushed:
             self.device.deactivate()
         self.timeline.lock.release()
+        self._signals.release()
 
     def publish(self, view: View) -> None:
         """Orders the readers of a result after this call, unless the caller took that on by naming

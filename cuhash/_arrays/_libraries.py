@@ -96,7 +96,10 @@ class _Torch(Library):
         torch = self._torch
         scalar_type = self._dtypes[dtype]
         if on_host:
-            return torch.empty(shape, dtype=scalar_type, device="cpu")
+            try:
+                return torch.empty(shape, dtype=scalar_type, device="cpu")
+            except RuntimeError as error:  # torch has no class for the host's running out
+                raise get_device("cpu").out_of_memory(math.prod(shape) * dtype.width) from error
         try:
             if self.current_handle(device.ordinal) == stream.handle:
                 return torch.empty(shape, dtype=scalar_type, device=device.ordinal)

@@ -41,8 +41,11 @@ def launch_if_plain(
         try:
             if handle != LEGACY_STREAM and (handle == PER_THREAD_STREAM or stream.is_capturing()):
                 return False
-            held = [source, target, launch(stream, start, rows, end)]
-            timeline.event = stream.finish(held, {start: nbytes})
+            held = [source, target]
+            try:
+                held.append(launch(stream, start, rows, end))
+            finally:  # Ctrl-C may come after the launch, which changes nothing but `target`
+                timeline.event = stream.finish(held, {start: nbytes})
         finally:
             if pushed:
                 device.deactivate()

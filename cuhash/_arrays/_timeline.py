@@ -1,14 +1,19 @@
 """The order of the calls on one container."""
 
+import os
 import threading
+import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
+from cuhash import _forks
 from cuhash._runtime import Device, Module, Stream
 
 
 class Timeline:
     """Makes the calls on one container take effect in the order made, whatever their streams."""
+
+    why_closed = "is closed: make a new one"
 
     def __init__(
         self, device: Device, noun: str, capturable: bool, converter: Callable[[], Module]
@@ -27,9 +32,30 @@ class Timeline:
         self.stream: Stream | None = None
         self.event: Any = None
 
+    def watched(self) -> Self:
+        """For one that outlives a call, and so may be in the middle of one at a fork."""
+        _watched.add(self)
+        return self
+
     def branch(self) -> "Timeline":
         """A timeline for a new container, whose calls follow those made so far on this one."""
         branch = Timeline(self.device, self.noun, self.capturable, self.converter)
         with self.lock:
             branch.stream, branch.event = self.stream, self.event
-        return branch
+        return branch.watched()
+
+
+_watched: "weakref.WeakSet[Timeline]" = weakref.WeakSet()
+
+
+def _close_the_busy() -> None:
+    for timeline in _watched:
+        if _forks.free(timeline.lock):
+            timeline.closed = True
+            timeline.why_closed = (
+                "was in a call on another thread when this process was forked, so this copy of it "
+                "may be half written: fork between calls, or pickle it"
+            )
+
+
+os.register_at_fork(after_in_child=_close_the_busy)

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from cuhash import _arguments, _estimator
-from cuhash._arrays import Keys, View, as_array, device_of
+from cuhash._arrays import Keys, View, as_array
 from cuhash._compile._modules import group_sketches_module
 from cuhash._dtypes import BOOL, INT64, UINT8, UINT64
 from cuhash._hyperloglog import PRECISIONS, HyperLogLog
@@ -38,7 +38,7 @@ def approx_distinct(
     key, keys = one_side(x, axis, "x")
     key = key_type(UINT8 if key.dtype is BOOL else key.dtype, key.axes)
     if by is None:
-        options["device"] = device_of(options.get("device"), keys.view).name
+        options["device"] = Job(key, keys.view, **options).device.name
         sketch = HyperLogLog(key.numpy, precision, **options)
         sketch.add(x, stream=options.get("stream"))
         return sketch.count()

@@ -27,7 +27,13 @@ class Job(Call):
         device: Any = None,
         bundle: Any = None,
         stream: Any = None,
+        **unknown: Any,
     ) -> None:
+        if unknown:
+            raise TypeError(
+                f"there is no argument {min(unknown)!r}. Results are never sorted, axis=0 makes "
+                "rows the keys, and each set of results has its own unique_* function"
+            )
         self.key, self.like = key, views[0]
         self.loader = loader = shared_loader(device_of(device, *views), atomics, bundle)
         super().__init__(Timeline(loader.device, "call", True, loader.converter), stream, *views)

@@ -1,6 +1,5 @@
 """The keys of a function, whose type comes from the arrays."""
 
-import contextlib
 from typing import Any
 
 from cuhash import _arguments, _dtypes
@@ -44,10 +43,17 @@ def two_sides(sides: dict[str, Any], axis: Any) -> tuple[KeyType, Keys, Keys]:
 
 def _beside(array: Any, other: Any, role: str) -> View:
     """Python numbers take the dtype of the other side's array, if they fit in it."""
-    if is_array(other) and not is_array(array):
-        with contextlib.suppress(TypeError, ValueError):
-            return as_array(array, as_array(other, None, role).dtype, role)
-    return as_array(array, None, role)
+    if is_array(array) or not is_array(other):
+        return as_array(array, None, role)
+    dtype = as_array(other, None, role).dtype
+    try:
+        return as_array(array, dtype, role)
+    except (TypeError, ValueError):
+        view = as_array(array, None, role)
+        # In a wider dtype its other floats would round differently, and no longer match.
+        if dtype.is_float and view.dtype.is_float:
+            raise
+        return view
 
 
 def _key_dtype(view: View, role: str) -> DType:

@@ -140,8 +140,8 @@ class _CpuKernel(Kernel):
         if blocks == 1:
             run_block(0)
             return
-        # ctypes releases the GIL. A pool for each launch leaves no thread for a fork to lose. On
-        # Ctrl-C either every block runs to its end or none starts.
+        # ctypes releases the GIL. A pool for each launch leaves no thread for a fork to lose. If a
+        # thread cannot be started, no block runs.
         decided = threading.Event()
         running: list[Future[None]] = []
 

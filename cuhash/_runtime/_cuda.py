@@ -1,6 +1,7 @@
 """A CUDA device, on its primary context, which is the one that every array library uses."""
 
 import math
+import os
 import threading
 from typing import Any
 
@@ -9,7 +10,7 @@ from cuda import bindings, core
 from cuda.bindings import driver
 
 from cuhash._errors import Error, UnsupportedError
-from cuhash._runtime._driver import Result, card, check, is_pinned
+from cuhash._runtime._driver import FORKED, Result, card, check, is_pinned, translated
 from cuhash._runtime._in_flight import InFlight
 from cuhash._runtime._interface import (
     LEGACY_STREAM,
@@ -47,6 +48,8 @@ class CudaDevice(Device):
             ) from error
         finally:
             driver.cuCtxSetCurrent(previous)
+        self._is_inherited = False
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_is_inherited", True))
 
     def _start(self, gpu: Any) -> None:
         gpu.set_current()
@@ -79,6 +82,8 @@ class CudaDevice(Device):
         )
 
     def activate(self) -> bool:
+        if self._is_inherited:
+            raise Error(FORKED)
         if int(driver.cuCtxGetCurrent()[1] or 0) == self._context_id:
             return False
         check(driver.cuCtxPushCurrent(self._context))
@@ -109,11 +114,14 @@ class CudaDevice(Device):
             return code.get_kernel(name)
         except Exception as error:  # cuda.core's CUDAError is private
             if "NOT_FOUND" not in str(error):
-                raise
+                raise translated(error) from None
             return None
 
     def kernel(self, code: Any, name: str, shared_bytes: int) -> Kernel:
-        return _CudaKernel(self, code.get_kernel(name), shared_bytes)
+        try:
+            return _CudaKernel(self, code.get_kernel(name), shared_bytes)
+        except Exception as error:  # its code takes memory too
+            raise translated(error) from None
 
     def user_kernel(self, code: Any, name: str) -> UserKernel | None:
         kernel = self.entry_point(code, name)
@@ -133,7 +141,7 @@ class CudaDevice(Device):
                 grid=grid.blocks, block=grid.threads, shmem_size=grid.shared_bytes
             )
             # The driver copies as many of each integer's low bytes as its parameter has.
-            core.launch(stream.core, config, kernel, *arguments)
+            _launch(stream, config, kernel, arguments)
 
         return launch
 
@@ -174,6 +182,8 @@ class _CudaStream(Stream):
         if buffer is None:
             raise device.out_of_memory(nbytes)
         buffer.set_deallocation_stream(device.freeing_stream)
+        if nbytes % 4:  # or an atomic on the last bytes would read what nothing has written
+            self.zero(int(buffer.handle) + nbytes, -nbytes % 4)
         return Memory(int(buffer.handle), nbytes, buffer)
 
     def allocate_in_graph(self, nbytes: int) -> Memory:
@@ -195,7 +205,7 @@ class _CudaStream(Stream):
             return allocator.allocate(rounded, stream=self.core)
         except Exception as error:  # cuda.core's CUDAError is private
             if Result.CUDA_ERROR_OUT_OF_MEMORY.name not in str(error):
-                raise
+                raise translated(error) from None
             return None
 
     def release(self, memory: Memory) -> None:
@@ -263,8 +273,15 @@ class _CudaKernel(Kernel):
             config = self._configs[blocks] = core.LaunchConfig(
                 grid=blocks, block=self._threads, shmem_size=self._shared_bytes
             )
-        core.launch(stream.core, config, self._kernel, *arguments)
+        _launch(stream, config, self._kernel, arguments)
 
     def launch_blocks(self, stream: Any, blocks: int, arguments: tuple[int, ...]) -> None:
         config = core.LaunchConfig(grid=blocks, block=self._threads, shmem_size=self._shared_bytes)
-        core.launch(stream.core, config, self._kernel, *arguments)
+        _launch(stream, config, self._kernel, arguments)
+
+
+def _launch(stream: Any, config: Any, kernel: Any, arguments: tuple[int, ...]) -> None:
+    try:
+        core.launch(stream.core, config, kernel, *arguments)
+    except Exception as error:
+        raise translated(error) from None

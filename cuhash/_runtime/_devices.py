@@ -2,17 +2,16 @@
 
 import functools
 import re
-import threading
 import warnings
 from typing import Any
 
-from cuhash import _settings
+from cuhash import _forks, _settings
 from cuhash._compile._resolver import Card
 from cuhash._errors import UnsupportedError
 from cuhash._runtime._cpu import CpuDevice
 from cuhash._runtime._interface import HOST, Device
 
-_lock = threading.Lock()
+_lock = _forks.process_lock()
 _devices: dict[int, Device] = {}
 
 

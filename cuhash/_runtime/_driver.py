@@ -1,23 +1,45 @@
 """The CUDA driver's own calls, for what cuda.core lacks or does too slowly for every call."""
 
+import re
 from typing import Any
 
 from cuda.bindings import driver
 
 from cuhash._compile._resolver import Card
-from cuhash._errors import Error
+from cuhash._errors import Error, OutOfMemoryError
 
 Result = driver.CUresult
+
+
+FORKED = (
+    "A process that was forked after CUDA started cannot use the GPU. Start it with "
+    'multiprocessing.get_context("spawn"), or pass device="cpu".'
+)
 
 
 def check(returned: tuple[Any, ...]) -> Any:
     """The last value that a driver call returned, unless it failed."""
     if returned[0]:
-        raise Error(
-            f"CUDA failed with {returned[0].name}. If an earlier kernel faulted, restart the "
-            "process; otherwise check the GPU with nvidia-smi."
-        )
+        raise _failure(returned[0].name)
     return returned[-1]
+
+
+def translated(error: Exception) -> Exception:
+    """cuhash's own error for one of cuda.core's, whose class is private. Any other stays."""
+    named = re.search(r"CUDA_ERROR_\w+", str(error))
+    return _failure(named[0]) if named and not isinstance(error, Error) else error
+
+
+def _failure(name: str) -> Error:
+    if name == Result.CUDA_ERROR_OUT_OF_MEMORY.name:
+        return OutOfMemoryError(
+            "The GPU has no room for a kernel's code or the driver's own needs. Free other arrays "
+            "and their library's cache."
+        )
+    return Error(
+        f"CUDA failed with {name}. If an earlier kernel faulted, restart the process; otherwise "
+        "check the GPU with nvidia-smi."
+    )
 
 
 def visible_gpus() -> int:
@@ -30,8 +52,8 @@ def visible_gpus() -> int:
         return 0
     if result:
         raise Error(
-            f"The CUDA driver failed to start ({result.name}). Check the GPU with nvidia-smi, or "
-            'pass device="cpu". A process forked after CUDA started cannot use it: use spawn.'
+            f"The CUDA driver failed to start ({result.name}). Check the GPU with nvidia-smi. "
+            + FORKED
         )
     return int(check(driver.cuDeviceGetCount()))
 

@@ -6,6 +6,7 @@ the caller has dropped is freed soon after its work ends, whether or not cuhash 
 """
 
 import atexit
+import os
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -51,6 +52,8 @@ class InFlight:
         self._reaper: threading.Thread | None = None
         self._exiting = threading.Event()
         atexit.register(self._stop)
+        # A child has no reaper, and perhaps a lock that the parent's was holding.
+        os.register_at_fork(after_in_child=lambda: atexit.unregister(self._stop))
 
     def add(self, stream: Any, held: list[Any], sizes: dict[int, int]) -> Any:
         """Returns an event that follows the work now queued on `stream`, or None if it is done."""

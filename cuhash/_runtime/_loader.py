@@ -1,9 +1,8 @@
 """Loads each module once for each device and each setting of the environment."""
 
-import threading
 from typing import Any, NamedTuple
 
-from cuhash import _settings
+from cuhash import _forks, _settings
 from cuhash._compile._manifest import Manifest
 from cuhash._compile._modules import ModuleSpec
 from cuhash._compile._resolver import resolve, wanted_atomics
@@ -44,7 +43,7 @@ class Module:
         return self._device.user_kernel(self._code, name)
 
 
-_lock = threading.Lock()
+_lock = _forks.process_lock()
 _modules: dict[Any, Module] = {}
 
 

@@ -1,11 +1,11 @@
 """One scatter from start to end: its device, the check of its indices, and the target's memory."""
 
 import contextlib
-import threading
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cuhash import _arguments, _forks
 from cuhash._arrays import Call, Result, Timeline, Values, View, device_of
 from cuhash._compile._modules import scatter_module
 from cuhash._dtypes import INT32, INT64, DType
@@ -16,7 +16,7 @@ from cuhash._scatter._shortcut import reduce_if_plain
 from cuhash._scatter._updates import Updates, as_signed
 
 # Two calls that each update a copy of one target must take turns.
-_COPYING = threading.Lock()
+_COPYING = _forks.process_lock()
 _IN_PLACE = contextlib.nullcontext()
 
 
@@ -30,7 +30,7 @@ class Options(NamedTuple):
 
 def reduce(op: str, target: Any, indices: Any, values: Any, options: Options) -> None:
     check, atomics, device, bundle, stream = options
-    is_usual = not check and device is bundle is stream is None
+    is_usual = check is False and device is bundle is stream is None
     if is_usual and reduce_if_plain(op, target, indices, values, atomics):
         return
     updates = Updates(target, indices, values=values)
@@ -44,6 +44,7 @@ def fetch(op: str, updates: Updates, options: Options, out: Any) -> Any:
 
 def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any) -> Any:
     check, atomics, device, bundle, stream = options
+    check = _arguments.flag("check", check)
     target, out_view = updates.target, None if out is None else updates.as_output(out)
     opened = device_of(device, *updates.views, out_view)
     loader = shared_loader(opened, atomics, bundle)

@@ -56,8 +56,10 @@ class SavedFile:
             raise self._foreign(f"it has no {_format.HEADER}")
         if min(entry.header_offset for entry in self._archive.infolist()) > 0:
             raise self.damaged("it holds something before its last container")
+        if self._archive.getinfo(_format.HEADER).file_size > _MOST_HEADER_BYTES:
+            raise self.damaged(f"{_format.HEADER} may have at most {_MOST_HEADER_BYTES:,} bytes")
         with self._parsing(_format.HEADER):
-            self._fields = json.loads(self._open(_format.HEADER).read(_MOST_HEADER_BYTES))
+            self._fields = json.loads(self._open(_format.HEADER).read())
         if not isinstance(self._fields, dict) or self._fields.get("format") != _format.FORMAT:
             raise self._foreign(f"its {_format.HEADER} is another program's")
         version = self.integer("version", 1)

@@ -86,6 +86,8 @@ class Groups:
         if capacity > self.capacity:
             old, width = self._places, self._value.width
             new = self._allocate(call, (_LINK_BYTES + width) * capacity)
+            if not self._is_temporary:  # it will be copied whole, unused links and all
+                call.stream.zero(new.address, new.nbytes)
             call.stream.copy(new.address, old.address, _LINK_BYTES * self.capacity)
             call.stream.copy(
                 new.address + _LINK_BYTES * capacity, self._values, width * self.capacity

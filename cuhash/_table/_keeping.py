@@ -19,7 +19,7 @@ def write_keeping(call: Call, table: Table, key: KeyType, rows: Rows, keep: str)
         winners = call.zeroed_scratch(mask_bytes(piece.length))
         with call.scratch_scope():
             ballot, _ = temporary_table(
-                call, settings.loader, key, key.free_value, piece, may_wait, settings.scratch_limit
+                call, settings.loader, key, key.free_value, piece, may_wait, settings
             )
             _numbering.Numbering(call, ballot).winners(piece, keep, winners)
         call.stream.release(ballot.slots.memory)

@@ -36,8 +36,11 @@ class Options(NamedTuple):
         grow = _arguments.flag("grow", grow)
         if scratch_limit is not None:
             scratch_limit = _arguments.integer("scratch_limit", scratch_limit, 0)
-        path = _arguments.choice("CUHASH_PATH", _settings.text("CUHASH_PATH") or "auto", PATHS)
-        return cls(capacity, max_load, grow, _hash_seed(seed), scratch_limit, path)
+        return cls(capacity, max_load, grow, hash_seed(seed), scratch_limit, chosen_path())
+
+
+def chosen_path() -> str:
+    return _arguments.choice("CUHASH_PATH", _settings.text("CUHASH_PATH") or "auto", PATHS)
 
 
 def checked_load(max_load: Any) -> float:
@@ -65,7 +68,7 @@ def open_table(call: Call, loader: Loader, key: KeyType, value: DType, options: 
     return Table(slots, 0)
 
 
-def _hash_seed(seed: int | None) -> int:
+def hash_seed(seed: int | None) -> int:
     """Spread over 64 bits, so that neighbouring seeds give unrelated tables."""
     number = secrets.randbits(64) if seed is None else _arguments.integer("seed", seed)
     digest = hashlib.blake2b(hex(number).encode(), digest_size=8).digest()

@@ -30,7 +30,7 @@ SCRATCH_PER_BATCH_BYTE = 3
 
 # Smaller batches do not repay the launches of a partitioned call. Lookups go by a slot's bytes.
 _FEWEST_INSERTS, _FEWEST_OTHER_WRITES = 3_600_000, 1_600_000
-_FEWEST_LOOKUPS = {8: 6_000_000, 16: 13_000_000}
+_FEWEST_LOOKUPS = {8: 7_500_000, 16: 13_000_000}
 # A block takes a segment, so a table with fewer slots a multiprocessor leaves the card idle.
 _FEWEST_SLOTS_PER_PROCESSOR = 2500
 # A partitioned call moves the whole table, so it needs a row for every so many bytes of that.

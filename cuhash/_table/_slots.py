@@ -101,21 +101,11 @@ class Slots:
         return leftovers
 
     def erase(self, call: Call, rows: Rows) -> None:
-        try:
-            self._launch(call, "map_erase", rows.length, rows.keys, rows.length)
-        finally:
-            self.clean(call)
+        self._launch(call, "map_erase", rows.length, rows.keys, rows.length)
+        self.clean(call)
 
     def clean(self, call: Call) -> None:
         """Empties the tombstones, if there are too many."""
-        try:
-            self._clean(call)
-        except KeyboardInterrupt:
-            # Between the two launches moved entries are in two slots. Starting over is harmless.
-            self._clean(call)
-            raise
-
-    def _clean(self, call: Call) -> None:
         self._launch(call, "map_resettle", self.layout.slots, self.layout.tolerated_tombstones)
         self._launch(call, "map_sweep", self.layout.slots)
 

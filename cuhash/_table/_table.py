@@ -121,12 +121,12 @@ class Table:
         """True if the batch might not have fitted, so that its outcome must be read back."""
         layout, is_known = self.slots.layout, self._is_known(call)
         is_empty = is_known and self._bound == 0
-        # Raised first, so that it is still a bound if the call is interrupted.
+        # Raised first, so that it is still a bound if the call fails.
         self._bound, self._is_exact = self._bound + rows.most_new, False
         if is_known and self._bound <= layout.capacity:
             _bulk.write(call, self.slots, rows, UNLIMITED, is_empty, give_up)
             return False
-        if is_known and self._is_unread:  # an interrupted write may have left it set
+        if is_known and self._is_unread:  # a write that failed may have left it set
             self.slots.reset_counter(call, "refused")
         self._is_unread = True
         _bulk.write(call, self.slots, rows, layout.size_limit, is_empty, give_up)

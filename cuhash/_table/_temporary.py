@@ -6,8 +6,9 @@ from cuhash._arrays import Call
 from cuhash._dtypes import DType
 from cuhash._keys import KeyType
 from cuhash._loading import Loader
-from cuhash._table._options import Options, open_table
+from cuhash._table._options import Options, chosen_path, hash_seed, open_table
 from cuhash._table._rows import Rows
+from cuhash._table._settings import Settings
 from cuhash._table._slots import QUICK_SURVEY
 from cuhash._table._table import Table
 
@@ -32,12 +33,14 @@ def temporary_table(
     value: DType,
     rows: Rows,
     may_wait: bool = True,
-    scratch_limit: int | None = None,
+    parent: Settings | None = None,
 ) -> tuple[Table, int]:
     """The table, and about how many keys it will get. It grows if that is wrong."""
     has_room_for_all = is_small(rows) or not may_wait
-    options = Options.checked(rows.length * has_room_for_all, _MAX_LOAD, True, None, scratch_limit)
-    table = open_table(call, loader, key, value, options._replace(is_temporary=True))
+    limit, path = (parent.scratch_limit, parent.path) if parent else (None, chosen_path())
+    capacity = rows.length * has_room_for_all
+    options = Options(capacity, _MAX_LOAD, True, hash_seed(None), limit, path, is_temporary=True)
+    table = open_table(call, loader, key, value, options)
     if has_room_for_all:
         return table, rows.length
     sample = Rows(rows.keys, rows.length // _SAMPLED_SHARE)

@@ -43,6 +43,8 @@ def compile_kernel(
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise ValueError(f"name must be the kernel's name in the source, not {name!r}")
+    if not isinstance(defines, Mapping | None):
+        raise TypeError(f'defines must be a dict such as {{"BLOCK": 256}}, not {defines!r}')
     macros = as_macros(defines or {})
     for macro in macros:
         if not is_macro(macro):

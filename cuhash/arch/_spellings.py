@@ -1,5 +1,6 @@
 """Reads architecture lists as they are written for PyTorch, CMake and nvcc."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -65,7 +66,8 @@ def parse_targets(arch: str | Iterable[object], native: Native = _no_native) -> 
     understood raises ValueError; none is dropped.
     """
     is_list = isinstance(arch, Iterable) and not isinstance(arch, str)
-    text = ";".join(map(str, arch)) if is_list else str(arch)
+    # So many entries are too long whatever they hold.
+    text = ";".join(map(str, itertools.islice(arch, _LONGEST_LIST + 2))) if is_list else str(arch)
     if len(text) > _LONGEST_LIST:
         raise ValueError(f"an architecture list may have at most {_LONGEST_LIST:,} characters")
     text = " ".join(re.sub(r"""\\?["']""", "", text).split())

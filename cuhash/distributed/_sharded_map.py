@@ -36,7 +36,7 @@ class ShardedMap:
             told.words = [(secrets.randbits(24),)] * self._peers.size
         self._peers.name_subject("map", told.words[0][0])
         loader = shard._loader
-        self._timeline = Timeline(loader.device, "ShardedMap", True, loader.converter)
+        self._timeline = Timeline(loader.device, "ShardedMap", True, loader.converter).watched()
 
     @property
     def local(self) -> HashMap:
