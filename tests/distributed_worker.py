@@ -75,6 +75,21 @@ def every_call_equals_a_plain_maps():
         assert len(sharded) == 0
 
 
+def markers_equal_floats_and_strided_keys():
+    with ShardedMap("int64", "int64", device=DEVICE) as m:
+        keys = np.array([0, 1, -1, -2, -(2**63), 2**63 - 1])
+        m.accumulate(keys[::-1], keys[::-1], "min")
+        assert (len(m), m.get(keys, 7).tolist()) == (6, keys.tolist())
+        m.erase(keys[::2])
+        assert m.contains(keys).tolist() == [False, True] * 3
+    with ShardedMap("float64", "int64", device=DEVICE) as m:
+        nans = (np.full(500, np.nan).view("uint64") + np.arange(500, dtype="uint64")).view(
+            "float64"
+        )
+        m.accumulate(np.concatenate([[0.0, -0.0], nans, -nans]))
+        assert (len(m), m.get([0.0, np.nan]).tolist()) == (2, [2 * RANKS, 1000 * RANKS])
+
+
 def tensors_scalars_and_out():
     sharded = ShardedMap("float64", "bfloat16", device=DEVICE)
     keys = torch.tensor([[0.0, np.nan], [-0.0, 5.0]], dtype=torch.float64, device=DEVICE)
@@ -196,6 +211,7 @@ dist.init_process_group(
     BACKEND, f"file://{FOLDER}/store", datetime.timedelta(seconds=200), RANKS, RANK
 )
 every_call_equals_a_plain_maps()
+markers_equal_floats_and_strided_keys()
 tensors_scalars_and_out()
 an_error_on_one_rank_is_raised_on_all()
 saving_and_loading_on_other_ranks()

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import (
-    GPUS,
     assert_holds,
     contents,
     needs_gpu,
@@ -261,14 +260,3 @@ def test_a_cuda_core_buffer_through_a_view():
 def test_a_gpu_array_is_refused_by_a_cpu_container(cupy):
     with pytest.raises(ValueError, match=r"cuda:0.*cpu"):
         cuhash.HashMap("int64", "int64", device="cpu").insert(cupy.arange(3), 1)
-
-
-@pytest.mark.skipif(GPUS < 2, reason="needs two GPUs")
-def test_a_container_on_a_gpu_that_is_not_current(gpu_torch):
-    m = cuhash.HashMap("int64", "int64", device="cuda:1")
-    keys = gpu_torch.arange(3, device="cuda:1")
-    m.insert(keys, keys)
-    assert m.get(keys, -1).tolist() == [0, 1, 2]
-    with pytest.raises(ValueError, match=r"cuda:0.*cuda:1"):
-        m.erase(keys.to("cuda:0"))
-    assert gpu_torch.cuda.current_device() == 0

@@ -5,6 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
+from containers import every_use
 from support import assert_holds, contents, needs_gpu
 
 import cuhash
@@ -55,6 +56,15 @@ def test_the_current_torch_stream_is_used_and_dropped_input_is_held(torch, m):
     torch.full((COUNT,), -1, device="cuda")
     assert not side.query(), "the insert waited"
     assert_holds(m, np.arange(COUNT), np.arange(COUNT))
+
+
+@every_use
+def test_so_it_is_by_every_container_and_function(torch, use, atomics):
+    expected, side = use(torch.arange(COUNT, device="cuda"), atomics=atomics), torch.cuda.Stream()
+    assert use(torch.full((COUNT,), -1, device="cuda"), atomics=atomics) != expected
+    keys = [late_keys(torch, side)]
+    with torch.cuda.stream(side):
+        assert use(keys.pop(), atomics=atomics) == expected
 
 
 def test_the_current_cupy_stream_is_used(torch, cupy, m):
