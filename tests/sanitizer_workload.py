@@ -1,54 +1,186 @@
-"""Runs the kernels whose threads work together, at a size that suits compute-sanitizer."""
+"""Runs every kernel, on every path, at a size that suits a sanitizer. It checks the results, and
+fails if nvrtc_src has a kernel that it did not reach.
 
+Usage: sanitizer_workload.py DEVICE STRATEGY
+"""
+
+import ctypes
 import os
+import re
+import sys
+import weakref
+from pathlib import Path
 
 import numpy as np
 
 import cuhash
-from cuhash._table import _paths, _temporary
+from cuhash import _hyperloglog
+from cuhash._arrays import Call, as_keys
+from cuhash._cells import put_cells
+from cuhash._owners import order_by_owner
+from cuhash._runtime import Memory, Module, _cpu, get_device
+from cuhash._scatter import Launcher
+from cuhash._table import _numbering, _paths, _temporary
 
-ROWS = 40_000
-keys = np.where(np.arange(ROWS) % 3, np.arange(ROWS) * 7, 5)
-unique, counts = np.unique(keys, return_counts=True)
+WHERE = {"device": sys.argv[1], "atomics": sys.argv[2]}
+ROWS = 24_001
+DISTINCT = np.arange(ROWS) * 7 % 2**15
+SKEWED = np.where(np.arange(ROWS) % 3, DISTINCT, 5)
 
-_paths.COMBINED_ROWS = _paths._FEWEST_OTHER_WRITES = 4000
-_paths._FEWEST_SLOTS_PER_PROCESSOR = 0
-_paths._MOST_BINS = 8
-_temporary.SMALL_BATCH = 4000
 
-for atomics in ("cas", "atomic_ref"):
-    for dtype in ("int32", "int64"):
-        for path in ("partitioned", "auto"):
-            os.environ["CUHASH_PATH"] = path
-            batch = keys.astype(dtype)
-            m = cuhash.HashMap(dtype, dtype, capacity=ROWS, atomics=atomics, device="cuda")
-            m.insert(batch, batch * 0)
-            m.assign(batch, batch * 0 - 1)
-            m.accumulate(batch, batch * 0, "max")
-            m.accumulate(batch)
-            m.reserve(2 * ROWS)
-            assert (m.find(unique.astype(dtype)).values == counts).all()
-    for precision in (8, 16):
-        sketch = cuhash.HyperLogLog("int32", precision, atomics=atomics, device="cuda")
-        sketch.add(np.resize(keys.astype("int32"), ROWS + (64 << precision)))
-        assert abs(sketch.count() / len(unique) - 1) < 0.3
-    for batch in (keys, np.stack([keys, keys % 3, -keys], 1).astype("int32")):
-        options = {"axis": 0, "atomics": atomics, "device": "cuda"}
-        assert sorted(cuhash.unique_all(batch, **options).counts) == sorted(counts)
-        assert len(cuhash.join(batch[:9], batch, "left", **options)[0]) == 3 * counts.max() + 6
-        assert cuhash.approx_distinct(batch, by=keys % 2, **options).min() > ROWS // 4
-        pairs = cuhash.MultiMap(
-            (batch.dtype, 3) if batch.ndim > 1 else "int64", "int8", atomics=atomics
-        )
-        for half in np.split(batch, 2):
+def scale_down():
+    """So that small batches take the steps of large ones."""
+    _paths.COMBINED_ROWS = _paths._FEWEST_OTHER_WRITES = _paths._FEWEST_INSERTS = 2000
+    _paths._FEWEST_LOOKUPS = {8: 2000, 16: 2000}
+    _paths._FEWEST_SLOTS_PER_PROCESSOR = 0
+    _paths._MOST_BINS = 16
+    _temporary.SMALL_BATCH = _numbering.SHORTEST_HEAD = 2000
+    _hyperloglog._KEYS_PER_REGISTER_FOR_BLOCKS = 1
+    _cpu._WORK_PER_THREAD = 256
+    Launcher._has_pair_instruction = lambda _: True
+    get_device(WHERE["device"]).cache_bytes = 1 << 17
+    get_device("cpu").processors = 4
+
+
+def allocate_exactly(_, nbytes, is_optional=False):
+    """With no slack for an overrun to hide in, and no zeros for a kernel to rely on."""
+    libc, address, owner = ctypes.CDLL(None), ctypes.c_void_p(), set()
+    assert libc.posix_memalign(ctypes.byref(address), 256, ctypes.c_size_t(nbytes)) == 0
+    ctypes.memset(address, 0xA5, nbytes)
+    weakref.finalize(owner, libc.free, address)
+    return Memory(address.value, nbytes, owner)
+
+
+def a_growing_map(key, value, keys):
+    keys, zeros = keys.astype(key), np.zeros(ROWS, value)
+    unique, counts = np.unique(keys, return_counts=True)
+    m = cuhash.HashMap(key, value, **WHERE)
+    m.insert(keys, zeros)
+    m.assign(keys, zeros - 1)
+    m.accumulate(keys, zeros, "max")
+    m.accumulate(keys)
+    m.reserve(2 * m.capacity)
+    assert (m.find(unique).values == counts.astype(value)).all()
+    assert m.contains(keys).all()
+    m.erase(unique[1:])
+    assert m.insert(keys, zeros, keep="first", return_new=True).sum() == len(unique) - 1
+    assert m.count(m.copy().keys()) == len(unique)
+
+
+def tables_at_their_limit(key):
+    keys = DISTINCT.astype(np.dtype(key).base)
+    keys = np.stack([keys, keys % 3, -keys], 1) if np.dtype(key).shape else keys
+    fixed = cuhash.HashSet(key, capacity=ROWS // 2, max_load=0.95, grow=False, **WHERE)
+    try:
+        fixed.insert(keys)
+    except cuhash.CapacityError:
+        fixed.erase(keys[::2])
+    assert 0 < fixed.count(keys) == len(fixed) < ROWS // 2
+    # A survey that is far too low, so that the table grows in the middle of the batch.
+    growing = cuhash.HashSet(key, **WHERE)
+    growing._table.slots.survey = lambda *_: 1.0
+    growing.insert(keys)
+    assert len(growing) == ROWS
+
+
+def tables_on_every_path():
+    for path in ("direct", "partitioned", "auto"):
+        os.environ["CUHASH_PATH"] = path
+        for key, value in (("int32", "int32"), ("int64", "int64"), ("int16", "float16")):
+            for keys in (SKEWED, DISTINCT) if path == "auto" else (SKEWED,):
+                a_growing_map(key, value, keys)
+        for key in ("int32", "int64", ("int32", 3)):
+            tables_at_their_limit(key)
+        index = cuhash.KeyIndex("int32", id_dtype="int32", **WHERE)
+        ids = np.concatenate([index.add(half) for half in np.array_split(SKEWED.astype("i4"), 2)])
+        assert (index.keys(like=np)[ids] == SKEWED).all()
+
+
+def functions_and_multimaps():
+    counts = np.unique(SKEWED, return_counts=True)[1]
+    for keys in (SKEWED, np.stack([SKEWED, SKEWED % 3, -SKEWED], 1).astype("int32")):
+        options = {"axis": 0, **WHERE}
+        assert sorted(cuhash.unique_all(keys, **options).counts) == sorted(counts)
+        assert cuhash.group_reduce(keys, 1, "max", **options).values.all()
+        assert len(cuhash.join(keys[:9], keys, "left", **options)[0]) == 3 * counts.max() + 6
+        assert cuhash.approx_distinct(keys, by=SKEWED % 2, **options).min() > ROWS // 4
+        pairs = cuhash.MultiMap((keys.dtype, 3) if keys.ndim > 1 else "int64", "int8", **WHERE)
+        for half in np.array_split(keys, 2):
             pairs.insert(half, 1)
-        assert pairs.items(like=np)[1].sum() == ROWS
+        assert pairs.copy().items(like=np)[1].sum() == ROWS
+    assert cuhash.unique_inverse(SKEWED.astype("int32") % 9, **WHERE).inverse_indices.max() == 8
+    # Only a captured insert launches it.
+    with Call(pairs._timeline, None) as call:
+        named = _numbering.Rows(0, ROWS, only=call.zeroed_scratch(_numbering.mask_bytes(ROWS)))
+        pairs._groups.veto_unless_room(call, 10 * ROWS, named)
+
+
+def sketches():
+    keys = np.resize(DISTINCT.astype("int32"), 70_003)[1:]
+    for scheme in ("xxh64", "datasketches"):
+        for precision in (8, 16, 18):
+            sketch = cuhash.HyperLogLog("int32", precision, scheme=scheme, **WHERE)
+            sketch.add(keys)
+            assert abs((sketch | sketch).count() / ROWS - 1) < 0.3
+
+
+def scatters():
+    chosen = np.arange(5000) % 50
     for dtype in ("int8", "float16", "float64"):
-        for rows in (5, ROWS):
-            target, chosen = np.zeros(rows, dtype), np.arange(200) % 5
-            options = {"atomics": atomics, "device": "cuda"}
-            cuhash.atomics.add(target, chosen, 1, **options)
-            cuhash.atomics.max(target, chosen, 50, **options)
-            cuhash.atomics.fetch_add(target, chosen, 1, **options)
-            assert target[:5].tolist() == [90] * 5
-print("The workload ran to its end.")
+        for shape in (51, ROWS, (ROWS, 2)):
+            cells = np.zeros(shape, dtype)
+            cuhash.atomics.add(cells, chosen, 1, **WHERE)
+            cuhash.atomics.max(cells, chosen, 101, **WHERE)
+            cuhash.atomics.fetch_add(cells, chosen, -1, **WHERE)
+            assert (cells[:50] == 1).all()
+            cuhash.atomics.compare_exchange(cells, chosen, 1, 2, **WHERE)
+            assert (cuhash.atomics.exchange(cells, [49, len(cells) - 1], 3, **WHERE)[0] == 2).all()
+
+
+def routing():
+    """As a ShardedMap does it, without the time that torch takes to load under a sanitizer."""
+    m = cuhash.HashMap("int64", "int64", **WHERE)
+    keys = as_keys(DISTINCT, m._key)
+    with Call(m._timeline, None, keys.view) as call:
+        places, *ordered = (call.scratch(8 * ROWS) for _ in range(3))
+        assert sum(order_by_owner(call, m._loader, m._key, keys, 40, places, ordered[0])) == ROWS
+        values = call.read_values(keys.view, m._value)
+        put_cells(call, m._loader, places, ROWS, values, 8, ordered[1])
+        assert np.array_equal(*(call.download(array, ROWS, "int64") for array in ordered))
+
+
+def refs():
+    source, rows = Path(__file__).parent / "kernels" / "refs.cu", 3000
+    fixed = {"capacity": rows, "grow": False, **WHERE}
+    for dtype, c_type in (("int32", "int"), ("int64", "long long")):
+        keys, defines = SKEWED[:rows].astype(dtype), {"KEY": c_type, "VALUE": c_type}
+        apply = cuhash.compile_kernel(source, "apply", defines=defines, **WHERE)
+        m, answers = cuhash.HashMap(dtype, dtype, **fixed), np.zeros(rows, "int32")
+        # min, insert, assign and add; then find, and erase
+        for step in (3, 0, 1, 2, 5, 4):
+            apply.launch(
+                24, 128, m.ref(), np.full(rows, step, "int8"), keys, keys + 1, answers, rows
+            )
+            assert len(m) == (0 if step == 4 else len(set(keys)))
+    seen, index = cuhash.HashSet(dtype, **fixed), cuhash.KeyIndex(dtype, **fixed)
+    sketch, ids = cuhash.HyperLogLog(dtype, **WHERE), np.zeros(rows, "int64")
+    expected = index.add(keys)
+    observe = cuhash.compile_kernel(source, "observe", defines=defines, **WHERE)
+    observe.launch(24, 128, seen.ref(), index.ref(), sketch.ref(), keys, ids, rows)
+    assert (len(seen), ids.tolist()) == (len(index), expected.tolist())
+
+
+def main():
+    sources = "".join(file.read_text() for file in Path(cuhash.get_include()).glob("kernels/*.cu"))
+    kernels = set(re.findall(r"CUHASH_KERNEL\(.*?\)\s+(\w+)\(", sources))
+    reached, find_kernel = set(), Module.kernel
+    Module.kernel = lambda self, name, *rest: reached.add(name) or find_kernel(self, name, *rest)
+    _cpu._CpuStream.allocate = allocate_exactly
+    scale_down()
+    for part in (tables_on_every_path, functions_and_multimaps, sketches, scatters, routing, refs):
+        part()
+    assert kernels <= reached, f"never reached: {sorted(kernels - reached)}"
+    print(f"All {len(kernels)} kernels ran.")
+
+
+main()

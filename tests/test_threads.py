@@ -3,7 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from support import assert_holds, distinct, needs_gpu
+import pytest
+from support import ROOT, assert_holds, distinct, needs_gpu, run_python, skip_if_the_target_lacks
 
 import cuhash
 
@@ -41,3 +42,15 @@ def test_a_thread_is_left_with_the_context_it_had():
 
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(context_after_use).result() == 0
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=[needs_gpu, pytest.mark.exclusive])]
+)
+def test_a_short_soak(device, torch, request):
+    if device == "cuda":
+        request.getfixturevalue("gpu_torch")
+    skip_if_the_target_lacks("atomic_ref")
+    sizes = ("--rows", 4_000_000, "--keys", 300_000)
+    finished = run_python(ROOT / "tests" / "soak.py", *sizes, "--device", device)
+    assert "nothing was lost" in finished.stdout, finished.stdout + finished.stderr

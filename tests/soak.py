@@ -1,0 +1,152 @@
+"""Eight threads, each on its own stream, send mixed batches to one map, and an oracle checks them.
+
+Usage: soak.py [--rows N] [--keys N] [--device cuda|cpu]
+
+The oracle hashes nothing: each key is made from a number, and dense torch arrays say which numbers
+are present and with what value. Each thread has numbers of its own, which it inserts, assigns, adds
+to, erases and looks up. All threads also add to shared ones. In the first half of the rounds the
+numbers in use grow, and the map with them. In the second half device memory must stay flat.
+"""
+
+import argparse
+import contextlib
+import itertools
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+import cuhash
+
+THREADS, ROUNDS = 8, 8
+CALLS = ("insert", "assign", "accumulate", "erase", "erase", "find", "find", "shared")
+# Odd, so that no two numbers have one key.
+MULTIPLIER = {torch.int32: 0x2545F491, torch.int64: 0x2545F4914F6CDD1D}
+# The pool takes memory from the driver in steps of half this.
+FLAT_BYTES = 64 << 20
+
+
+class Worker:
+    """Owns the numbers that leave the remainder `rank` by THREADS + 1. The last are shared."""
+
+    def __init__(self, rank, numbers, dtype, device):
+        self.rank, self.dtype, self.random = rank, dtype, random.Random(rank)
+        self.generator = torch.Generator(device).manual_seed(rank)
+        self.stream = torch.cuda.Stream() if device == "cuda" else None
+        self.present, self.shared_present = torch.zeros(2, numbers, dtype=bool, device=device)
+        self.values, self.shared_values = torch.zeros(2, numbers, dtype=dtype, device=device)
+        # Counted on the device, so that checking makes no stream wait.
+        self.wrong = torch.zeros((), dtype=torch.int64, device=device)
+
+    def keys(self, numbers, owner):
+        return (numbers * (THREADS + 1) + owner).to(self.dtype) * MULTIPLIER[self.dtype]
+
+    def work(self, m, rows, in_use):
+        done = 0
+        with torch.cuda.stream(self.stream) if self.stream else contextlib.nullcontext():
+            while done < rows:
+                length = int(in_use ** (1 - self.random.random() ** 4))
+                choices = self.random.choice([in_use, in_use, in_use, 100])
+                numbers = torch.randint(
+                    choices, (length,), generator=self.generator, device=self.wrong.device
+                )
+                self.call(m, self.random.choice(CALLS), numbers)
+                done += length
+        return done
+
+    def call(self, m, name, numbers):
+        keys = self.keys(numbers, THREADS if name == "shared" else self.rank)
+        # Equal keys get equal values, so it does not matter which row wins.
+        values = (keys >> 7) + self.random.randrange(1000)
+        if name == "find":
+            got, found = m.find(keys)
+            self.wrong += ((found != self.present[numbers]) | (got != self.values[numbers])).sum()
+        elif name == "shared":
+            m.accumulate(keys, values)
+            self.shared_values.index_add_(0, numbers, values)
+            self.shared_present.index_fill_(0, numbers, True)
+        elif name == "erase":
+            m.erase(keys)
+            self.values.index_fill_(0, numbers, 0)
+        elif name == "accumulate":
+            m.accumulate(keys, values)
+            self.values.index_add_(0, numbers, values)
+        else:
+            getattr(m, name)(keys, values)
+            is_kept = self.present[numbers] & (name == "insert")
+            self.values[numbers] = torch.where(is_kept, self.values[numbers], values)
+        if name not in ("find", "shared"):
+            self.present.index_fill_(0, numbers, name != "erase")
+
+
+def check_contents(m, workers):
+    present = [worker.present for worker in workers]
+    values = [worker.values for worker in workers]
+    present.append(torch.stack([worker.shared_present for worker in workers]).any(0))
+    values.append(sum(worker.shared_values for worker in workers))
+    owned = enumerate(mask.nonzero()[:, 0] for mask in present)
+    keys, order = torch.cat([workers[0].keys(numbers, owner) for owner, numbers in owned]).sort()
+    expected = torch.cat([own[mask] for own, mask in zip(values, present, strict=True)])[order]
+    listed_keys, listed_values = m.items(like=keys)
+    listed_keys, order = listed_keys.sort()
+    assert len(m) == len(keys), f"it holds {len(m):,} keys, and should hold {len(keys):,}"
+    assert torch.equal(listed_keys, keys), "it holds other keys"
+    assert torch.equal(listed_values[order], expected), "it holds other values"
+    assert not any(worker.wrong for worker in workers), "a lookup was wrong"
+
+
+def memory_in_use(m):
+    """As the driver sees it, without torch's own, once cuhash's pool has given back what it can."""
+    if m.device == "cpu":
+        return m.nbytes
+    torch.cuda.synchronize()
+    cuhash.HashSet("int64", device=m.device).close()
+    free, total = torch.cuda.mem_get_info()
+    return total - free - torch.cuda.memory_reserved()
+
+
+def soak(dtype, atomics, rows, keys, device):
+    """Returns the rows that it sent."""
+    numbers, sent, capacities, memory = keys // (THREADS + 1), 0, [], []
+    workers = [Worker(rank, numbers, dtype, device) for rank in range(THREADS)]
+    m = cuhash.HashMap(dtype, dtype, atomics=atomics, device=device)
+    with ThreadPoolExecutor(THREADS) as pool:
+        for round_ in range(ROUNDS):
+            in_use = numbers >> 2 * max(ROUNDS // 2 - 1 - round_, 0)
+            # The early rounds' batches are small, so they get fewer rows.
+            share = rows * in_use // numbers // (THREADS * (ROUNDS // 2 + 1)) + 1
+            if device == "cuda":  # the oracle's arrays are next used on other streams
+                torch.cuda.synchronize()
+            works = [pool.submit(worker.work, m, share, in_use) for worker in workers]
+            sent += sum(work.result() for work in works)
+            memory.append(memory_in_use(m) - m.nbytes)
+            check_contents(m, workers)
+            capacities.append(m.capacity)
+    assert capacities[-1] > 8 * capacities[0], "it hardly grew"
+    steady, length, nbytes = memory[ROUNDS // 2 :], len(m), m.nbytes
+    m.close()
+    print(
+        f"{dtype}, {atomics}: {sent:,} rows; capacity {capacities[0]:,} to {capacities[-1]:,}; "
+        f"{length:,} keys in {nbytes >> 20} MiB; MiB besides the table, by round: "
+        f"{[used >> 20 for used in memory]}; after close(): {memory_in_use(m) >> 20}"
+    )
+    assert max(steady) - min(steady) <= FLAT_BYTES, "device memory is not flat"
+    assert memory_in_use(m) <= min(steady) + FLAT_BYTES, "close() left memory behind"
+    return sent
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rows", type=int, default=4 * 10**10, help="at least so many in all")
+    parser.add_argument("--keys", type=int, default=2 * 10**8, help="how many there may be")
+    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
+    options, start = parser.parse_args(), time.monotonic()
+    maps = list(itertools.product(MULTIPLIER, ("cas", "atomic_ref")))
+    sent = sum(soak(*m, options.rows // len(maps), options.keys, options.device) for m in maps)
+    assert sent >= options.rows
+    print(f"{sent:,} rows in {time.monotonic() - start:.0f} s, and nothing was lost.")
+
+
+if __name__ == "__main__":
+    main()
