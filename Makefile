@@ -2,8 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CUDA_FILES = $(shell find nvrtc_src examples tests -name '*.cu' -o -name '*.cuh')
+OLDEST := cuda-core==1.2.0 "cuda-python==13.0.*" \
+  $(foreach part,nvrtc cccl runtime,"nvidia-cuda-$(part)==13.0.*")
 
-.PHONY: demo test lint format bench figures sanitize
+.PHONY: demo test lint format bench figures sanitize sanitize-cpu soak test-install test-oldest
 
 # make demo FILES="a.txt some/folder"
 demo: .venv/has-cuhash
@@ -29,15 +31,29 @@ bench: .venv/has-bench
 	mkdir -p build
 	$(BIN)/pytest benchmarks --benchmark-quiet --benchmark-json build/benchmarks.json
 
-# Writes the last run of `make bench` into docs/performance.md and its chart.
+# Writes the last run of `make bench` into docs/performance.md and the charts.
 figures: .venv/has-bench
 	$(BIN)/python benchmarks/figures.py build/benchmarks.json
 
 # Needs a GPU, and compute-sanitizer from the CUDA toolkit.
 sanitize: .venv/has-cuhash
-	for tool in racecheck synccheck memcheck; do \
-	  compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python tests/sanitizer_workload.py || exit; \
-	done
+	$(BIN)/python tests/sanitize.py cuda
+
+sanitize-cpu: .venv/has-cuhash
+	$(BIN)/python tests/sanitize.py cpu
+
+soak: .venv/has-bench
+	$(BIN)/python tests/soak.py
+
+# make test-install FROM=wheel
+test-install: .venv/has-test
+	$(BIN)/python tests/install.py $(FROM)
+
+# The oldest supported releases, in an environment of their own.
+test-oldest:
+	$(PYTHON) -m venv build/oldest
+	build/oldest/bin/pip install --quiet --editable . $(OLDEST) hypothesis pandas pytest pytest-xdist xxhash
+	build/oldest/bin/pytest --numprocesses auto --maxprocesses 8 tests/test_kernels_compile.py tests/test_build.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-"""Turns the benchmarks' JSON into the tables and the chart of docs/performance.md.
+"""Turns the benchmarks' JSON into the tables and the charts of docs/performance.md and the README.
 
 Usage: python benchmarks/figures.py results.json
 """
@@ -14,6 +14,16 @@ SIZE = "int32 pairs against size, G keys/s"
 LOAD = "100M int64 pairs against load, G keys/s"
 HITS = "get of 100M int64 keys against hit rate, G keys/s"
 SKEW = "100M int64 rows against skew, G keys/s"
+
+MAP = "HashMap, 100M keys, G keys/s"
+COUNTING = "Counting 100M int64 keys, G keys/s"
+HEADLINES = {
+    "int32, load 0.5, insert": "Insert int32",
+    "int32, load 0.5, get present": "Look up int32",
+    "int64, load 0.5, insert": "Insert int64",
+    "int64, load 0.5, get present": "Look up int64",
+    "drawn from 1,000,000": "Count int64, 1M distinct",
+}
 
 _NOTES = {"cuco": "cuCollections", "target": "Target"}
 
@@ -49,14 +59,39 @@ def _rounded(figure):
     return f"{figure:.0f}" if figure >= 99.95 else f"{figure:#.3g}"
 
 
-def draw(rows, path):
+def _pyplot():
     import matplotlib
 
     matplotlib.use("svg")
     matplotlib.rcParams.update({"svg.hashsalt": "cuhash", "svg.fonttype": "none", "font.size": 9})
     from matplotlib import pyplot
 
-    figure, panels = pyplot.subplots(2, 2, figsize=(10, 6.5), layout="constrained")
+    return pyplot
+
+
+def draw_headline(rows, path):
+    figure, panel = _pyplot().subplots(figsize=(8, 2.3), layout="constrained")
+    found = {(row["work"], row["column"]): row for row in rows if row["section"] in (MAP, COUNTING)}
+    bars = {
+        "cuhash": [found[work, "cas"]["figure"] for work in HEADLINES],
+        "cuCollections": [float(found[work, "cas"]["cuco"]) for work in HEADLINES],
+        "torch, by sorting": [found[work, "torch"]["figure"] for work in HEADLINES],
+    }
+    for number, (name, heights) in enumerate(bars.items()):
+        places = [group + (number - 1) * 0.27 for group in range(len(heights))]
+        color = ("C0", "0.45", "0.75")[number]
+        panel.bar_label(panel.bar(places, heights, 0.25, label=name, color=color), fmt="%.0f")
+    panel.set_xticks(range(len(HEADLINES)), HEADLINES.values())
+    panel.set_ylabel("Billion keys a second")
+    panel.margins(y=0.12)
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.set_title("100M keys on an H100", loc="left")
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def draw(rows, path):
+    figure, panels = _pyplot().subplots(2, 2, figsize=(10, 6.5), layout="constrained")
     for panel, section in zip(panels.flat, (SIZE, LOAD, HITS, SKEW), strict=True):
         own = [row for row in rows if row["section"] == section]
         for number, call in enumerate(dict.fromkeys(row["call"] for row in own)):
@@ -82,6 +117,7 @@ def main():
         )
     PAGE.write_text(page)
     draw(rows, PAGE.with_suffix(".svg"))
+    draw_headline(rows, PAGE.with_name("headline.svg"))
 
 
 if __name__ == "__main__":

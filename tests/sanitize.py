@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 WORKLOAD = Path(__file__).with_name("sanitizer_workload.py")
+SUPPRESSIONS = WORKLOAD.with_name("tsan_suppressions.txt")
 
 
 def on_the_gpu(tool):
@@ -28,7 +29,7 @@ def on_the_cpu(checks, runtime):
         "PYTHONMALLOC": "malloc",
         # Python itself frees little at exit.
         "ASAN_OPTIONS": "detect_leaks=0",
-        "TSAN_OPTIONS": f"halt_on_error=1 suppressions='{WORKLOAD.with_name('tsan_suppressions.txt')}'",
+        "TSAN_OPTIONS": f"halt_on_error=1 suppressions='{SUPPRESSIONS}'",
         # Or its threads, which are not ours, would be watched too.
         "OPENBLAS_NUM_THREADS": "1",
     }

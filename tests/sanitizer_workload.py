@@ -38,8 +38,9 @@ def scale_down():
     _hyperloglog._KEYS_PER_REGISTER_FOR_BLOCKS = 1
     _cpu._WORK_PER_THREAD = 256
     Launcher._has_pair_instruction = lambda _: True
-    get_device(WHERE["device"]).cache_bytes = 1 << 17
-    get_device("cpu").processors = 4
+    # Few blocks, each with several tiles to loop over.
+    device = get_device(WHERE["device"])
+    device.cache_bytes, device.processors = 1 << 17, 4
 
 
 def allocate_exactly(_, nbytes, is_optional=False):

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import struct
 import subprocess
 import sys
@@ -211,3 +212,14 @@ def python_output(code, **environment):
     finished = run_python("-c", code, **environment)
     assert finished.returncode == 0, finished.stderr
     return finished.stdout.strip()
+
+
+def on_loopback():
+    """Variables that keep ranks on this machine, and give torchrun a free port."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address, port = probe.getsockname()
+    return {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} | {
+        "PET_MASTER_ADDR": address,
+        "PET_MASTER_PORT": port,
+    }

@@ -1,18 +1,15 @@
 """cuhash.distributed, in real processes. The checks are in distributed_worker.py."""
 
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import xxhash
 from numpy.testing import assert_array_equal
-from support import ROOT, drawn, needs_gpu, python_output, run_python
+from support import ROOT, drawn, needs_gpu, on_loopback, python_output, run_python
 
 import cuhash
 from cuhash._arrays import Call, as_keys
-
-LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 
 
 @pytest.mark.parametrize(
@@ -30,7 +27,7 @@ def test_ranks_act_as_one_map(torch, request, tmp_path, backend, where, ranks):
 
     def run(rank):
         worker = ROOT / "tests" / "distributed_worker.py"
-        return run_python(worker, backend, where, rank, ranks, tmp_path, **LOOPBACK)
+        return run_python(worker, backend, where, rank, ranks, tmp_path, **on_loopback())
 
     with ThreadPoolExecutor(ranks) as pool:
         finished = list(pool.map(run, range(ranks)))
@@ -53,14 +50,9 @@ def test_rows_keep_their_order_within_each_owner(torch, request, device, owners)
 
 
 def test_the_example_starts_with_torchrun(torch):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    example = ROOT / "examples" / "sharded_counts.py"
     finished = run_python(
-        *("-m", "torch.distributed.run", "--nproc-per-node", 2),
-        *("--master-addr", "127.0.0.1", "--master-port", port),
-        ROOT / "examples" / "sharded_counts.py",
-        **LOOPBACK,
+        "-m", "torch.distributed.run", "--nproc-per-node", 2, example, **on_loopback()
     )
     assert "2 ranks counted 2,000,000 ids, of which 100,000 differ" in finished.stdout, (
         finished.stderr
