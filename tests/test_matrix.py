@@ -112,6 +112,7 @@ OWN = '[[modules]]\nsource = "k.cu"\n'
         ("tiers = 3", "tiers: must be a table"),
         ("version = 2\nnovelty = 1", "version: 2 is not a format that this release reads. Upgrade"),
         ("targets = [sm_86]", "not valid TOML"),
+        ("\ntargets =\xa08.6", "in 'targets =\\xa08.6'"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ('targets = "8.6"'.encode("utf-16"), "not UTF-8"),
         ("#" * 300_000, "a matrix may have at most"),

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -79,7 +80,12 @@ def _parse(file: Path, text: str) -> Matrix:
         # As text, because 8.10 is not the capability 8.1.
         document = tomllib.loads(text, parse_float=str)
     except (ValueError, RecursionError) as error:
-        raise MatrixError(f"{file}: not valid TOML: {error}. Strings need quotes.") from None
+        # Escaped, so that a pasted quotation mark or no-break space shows.
+        place = re.search(r"at line (\d+)", str(error))
+        line = " in " + ascii(text.split("\n")[int(place[1]) - 1])[:100] if place else ""
+        raise MatrixError(
+            f"{file}: not valid TOML: {error}{line}. Strings need plain quotes."
+        ) from None
     # First, since a later format's keys would be unknown here.
     version = {key: value for key, value in document.items() if key.lower() == "version"}
     _check_version(Fields(file, "", version, ("version",)))
