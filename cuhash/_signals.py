@@ -8,11 +8,28 @@ them.
 # The public module turns each handler into an enum and back, which takes longer than a launch.
 import _signal  # type: ignore[import-not-found]
 import contextlib
+import ctypes
 import threading
 from typing import Any
 
-# Those whose handlers raise: Ctrl-C, a shutdown and a time limit.
-_SIGNALS = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGALRM)
+# Those whose handlers raise, or save a checkpoint.
+_SIGNALS = tuple(
+    getattr(_signal, f"SIG{name}") for name in ("INT", "TERM", "HUP", "ALRM", "USR1", "USR2")
+)
+
+_sigaction = ctypes.pythonapi["sigaction"]
+# Larger than a struct sigaction.
+_Action = ctypes.c_char * 256
+
+
+def _set_handler(number: int, handler: Any) -> None:
+    """Python's only. signal() alone would also replace a native library's handler, for good."""
+    native = _Action()
+    _sigaction(number, None, native)
+    try:
+        _signal.signal(number, handler)
+    finally:
+        _sigaction(number, native, None)
 
 
 class HeldSignals:
@@ -30,7 +47,7 @@ class HeldSignals:
             for number in _SIGNALS:
                 if callable(handler := _signal.getsignal(number)):
                     self._handlers[number] = handler
-                    _signal.signal(number, self._note)
+                    _set_handler(number, self._note)
         self._holder = threading.get_ident()
 
     def _note(self, number: int, frame: Any) -> None:
@@ -42,7 +59,7 @@ class HeldSignals:
     def release(self) -> None:
         self._holder = None
         for number, handler in self._handlers.items():
-            _signal.signal(number, handler)
+            _set_handler(number, handler)
         if self._arrived:
             with contextlib.ExitStack() as each:
                 for number, frame in self._arrived.items():

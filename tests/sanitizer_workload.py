@@ -181,7 +181,7 @@ def main():
     for part in (tables_on_every_path, functions_and_multimaps, sketches, scatters, routing, refs):
         part()
     assert kernels <= reached, f"never reached: {sorted(kernels - reached)}"
-    print(f"All {len(kernels)} kernels ran.")
+    print(f"All {len(kernels)} kernels were launched.")
 
 
 main()

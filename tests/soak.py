@@ -5,7 +5,7 @@ Usage: soak.py [--rows N] [--keys N] [--device cuda|cpu]
 The oracle hashes nothing: each key is made from a number, and dense torch arrays say which numbers
 are present and with what value. Each thread has numbers of its own, which it inserts, assigns, adds
 to, erases and looks up. All threads also add to shared ones. In the first half of the rounds the
-numbers in use grow, and the map with them. In the second half device memory must stay flat.
+numbers in use grow, and the map with them. In the second half a GPU's memory must stay flat.
 """
 
 import argparse
@@ -96,12 +96,10 @@ def check_contents(m, workers):
     assert not any(worker.wrong for worker in workers), "a lookup was wrong"
 
 
-def memory_in_use(m):
+def memory_in_use():
     """As the driver sees it, without torch's own, once cuhash's pool has given back what it can."""
-    if m.device == "cpu":
-        return m.nbytes
     torch.cuda.synchronize()
-    cuhash.HashSet("int64", device=m.device).close()
+    cuhash.HashSet("int64", device="cuda").close()
     free, total = torch.cuda.mem_get_info()
     return total - free - torch.cuda.memory_reserved()
 
@@ -120,19 +118,21 @@ def soak(dtype, atomics, rows, keys, device):
                 torch.cuda.synchronize()
             works = [pool.submit(worker.work, m, share, in_use) for worker in workers]
             sent += sum(work.result() for work in works)
-            memory.append(memory_in_use(m) - m.nbytes)
+            if device == "cuda":
+                memory.append(memory_in_use() - m.nbytes)
             check_contents(m, workers)
             capacities.append(m.capacity)
     assert capacities[-1] > 8 * capacities[0], "it hardly grew"
-    steady, length, nbytes = memory[ROUNDS // 2 :], len(m), m.nbytes
-    m.close()
     print(
         f"{dtype}, {atomics}: {sent:,} rows; capacity {capacities[0]:,} to {capacities[-1]:,}; "
-        f"{length:,} keys in {nbytes >> 20} MiB; MiB besides the table, by round: "
-        f"{[used >> 20 for used in memory]}; after close(): {memory_in_use(m) >> 20}"
+        f"{len(m):,} keys in {m.nbytes >> 20} MiB"
     )
-    assert max(steady) - min(steady) <= FLAT_BYTES, "device memory is not flat"
-    assert memory_in_use(m) <= min(steady) + FLAT_BYTES, "close() left memory behind"
+    m.close()
+    if device == "cuda":
+        steady, left = memory[ROUNDS // 2 :], memory_in_use()
+        print(f"  MiB besides the table: {[used >> 20 for used in memory]}, closed: {left >> 20}")
+        assert max(steady) - min(steady) <= FLAT_BYTES, "device memory is not flat"
+        assert left <= min(steady) + FLAT_BYTES, "close() left memory behind"
     return sent
 
 

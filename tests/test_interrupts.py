@@ -8,18 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from fault_scenes import KEYS, SCENES, every_scene, outcomes, state
-from support import assert_holds, distinct, skip_if_the_target_lacks
+from support import assert_holds, distinct, needs_gpu, python_output, skip_if_the_target_lacks
 
 import cuhash
 from cuhash._table._slots import Slots
 
 MOMENTS = 25
+OTHERS = [signal.SIGTERM, signal.SIGHUP, signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2]
 
 
 @pytest.fixture(autouse=True)
 def handlers():
     """A process that was started in the background ignores Ctrl-C."""
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)
+    numbers = (signal.SIGINT, *OTHERS, signal.SIGURG)
     earlier = [signal.signal(number, signal.default_int_handler) for number in numbers]
     yield
     for number, handler in zip(numbers, earlier, strict=True):
@@ -73,8 +74,8 @@ def test_a_call_does_everything_or_nothing(scene, where):
     assert_whole_whenever_signalled(scene, where, signal.SIGINT)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGALRM])
-def test_a_shutdown_and_a_time_limit(device, number):
+@pytest.mark.parametrize("number", OTHERS)
+def test_the_other_signals(device, number):
     assert_whole_whenever_signalled(SCENES["index"], {"device": device}, number)
 
 
@@ -96,6 +97,38 @@ def test_a_handler_may_use_the_container_whose_call_it_cut_into(device):
     signal.signal(signal.SIGTERM, lambda *_: lengths.append(len(index)))
     signalled(lambda: index.add(KEYS), 100, signal.SIGTERM)
     assert lengths == [len(set(KEYS))]
+
+
+def test_the_handler_of_a_signal_that_is_not_held_is_refused_and_does_not_hang(device):
+    index = cuhash.KeyIndex("int64", device=device)
+    signal.signal(signal.SIGURG, lambda *_: len(index))
+    with pytest.raises(cuhash.Error, match="in the middle of a call on the KeyIndex"):
+        signalled(lambda: index.get(KEYS), 40, signal.SIGURG)
+    assert len(index) == 0
+
+
+@needs_gpu
+def test_a_small_lookup_at_every_moment(gpu_torch):
+    keys = gpu_torch.arange(10, device="cuda")
+    m, out = cuhash.HashMap("int64", "int64", device="cuda"), keys * 0
+    m.insert(keys, keys)
+    look_up = functools.partial(m.get, keys, out=out)
+    look_up()
+    for moment in range(1, signalled(look_up, None)[0] + 1):
+        passed, was_raised = signalled(look_up, moment)
+        assert was_raised == (passed >= moment)
+        assert m.get(keys, out=out.zero_()).tolist() == list(range(len(m)))
+
+
+def test_a_native_handler_stays(device):
+    code = """
+import faulthandler, signal, sys, cuhash
+faulthandler.register(signal.SIGINT, sys.stdout)
+cuhash.unique_values([1])
+signal.raise_signal(signal.SIGINT)
+"""
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + code
+    assert "most recent call first" in python_output(code, CUHASH_DEVICE=device)
 
 
 def test_a_refusal_that_was_never_read_is_not_blamed_on_a_later_call(make_map, monkeypatch):

@@ -91,3 +91,8 @@ def test_a_command_line_mistake_has_no_traceback(tmp_path):
     assert finished.returncode == 2
     assert "missing.toml" in finished.stderr
     assert "Traceback" not in finished.stderr
+
+
+def test_the_warning_of_no_gpu_names_the_callers_line():
+    code = "import cuhash\ncuhash.unique_values([1])"
+    assert "<string>:2: RuntimeWarning" in run_python("-c", code, CUDA_VISIBLE_DEVICES="").stderr

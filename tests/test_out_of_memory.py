@@ -1,9 +1,11 @@
 """Memory runs out at each allocation of a call in turn."""
 
 import itertools
+import threading
 
 import pytest
 from fault_scenes import SCENES, every_scene, outcomes, state
+from support import drawn, factorized
 
 import cuhash
 from cuhash._arrays._libraries import NUMPY
@@ -63,3 +65,23 @@ def test_a_tensor_on_the_host_that_does_not_fit(torch, monkeypatch):
     monkeypatch.setattr(torch, "empty", lambda _, **options: empty(2**58, **options))
     with pytest.raises(cuhash.OutOfMemoryError, match="cpu has no room"):
         cuhash.HashSet("int64", device="cpu").contains(torch.arange(3))
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+@pytest.mark.parametrize("allowed", [0, 2, 9])
+def test_with_no_room_for_threads_the_cpu_goes_on_with_one(device, allowed, monkeypatch):
+    def start_or_fail(thread):
+        if next(started) >= allowed:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    started, start, keys = itertools.count(), threading.Thread.start, drawn(200_000, 90_000)
+    monkeypatch.setattr(threading.Thread, "start", start_or_fail)
+    assert (cuhash.KeyIndex("int64", device=device).add(keys) == factorized(keys)[0]).all()
+    assert next(started) > allowed
+
+
+def test_a_temporary_folder_that_will_not_do(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+    with pytest.raises(cuhash.Error, match="Set TMPDIR"):
+        get_device("cpu").load(b"", is_ptx=False)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import threading
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from cuhash._arrays._array import Array
 from cuhash._arrays._timeline import Timeline
 from cuhash._arrays._view import View
 from cuhash._dtypes import DType
-from cuhash._errors import OutOfMemoryError
+from cuhash._errors import Error, OutOfMemoryError
 from cuhash._runtime import HOST, LEGACY_STREAM, Memory, Stream
 from cuhash._signals import HeldSignals
 
@@ -71,8 +72,15 @@ class Call:
 
     def __enter__(self) -> Self:
         timeline, device = self.timeline, self.device
+        thread = threading.get_ident()
+        if timeline.holder == thread:
+            raise Error(
+                f"This thread is in the middle of a call on the {timeline.noun}. Have the signal's "
+                "handler set a flag, and act on that once the call has returned."
+            )
         self._signals = HeldSignals()
         timeline.lock.acquire()
+        timeline.holder = thread
         try:
             if timeline.closed:
                 raise ValueError(f"the {timeline.noun} {timeline.why_closed}")
@@ -136,6 +144,7 @@ class Call:
     def _leave(self) -> None:
         if self._pushed:
             self.device.deactivate()
+        self.timeline.holder = None
         self.timeline.lock.release()
         self._signals.release()
 

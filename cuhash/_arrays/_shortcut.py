@@ -1,5 +1,6 @@
 """The commonest small call, without the general machinery, which costs more than its launch."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -32,21 +33,27 @@ def launch_if_plain(
     rows = nbytes // source_dtype.width
     if not 0 < rows < most_rows or start - rows * target_dtype.width < end < start + nbytes:
         return False
-    handle = library.current_handle(device.ordinal)
+    handle, thread = library.current_handle(device.ordinal), threading.get_ident()
+    if timeline.holder == thread:
+        return False
     with timeline.lock:
-        stream = timeline.stream
-        if timeline.closed or stream is None or stream.handle != handle:
-            return False
-        pushed = device.activate()
+        timeline.holder, pushed = thread, False
         try:
+            stream = timeline.stream
+            if timeline.closed or stream is None or stream.handle != handle:
+                return False
+            pushed = device.activate()
             if handle != LEGACY_STREAM and (handle == PER_THREAD_STREAM or stream.is_capturing()):
                 return False
             held = [source, target]
             try:
                 held.append(launch(stream, start, rows, end))
-            finally:  # Ctrl-C may come after the launch, which changes nothing but `target`
+            finally:  # signals are not held, since the launch changes nothing but `target`
                 timeline.event = stream.finish(held, {start: nbytes})
         finally:
-            if pushed:
-                device.deactivate()
+            try:
+                if pushed:
+                    device.deactivate()
+            finally:
+                timeline.holder = None
     return True

@@ -23,6 +23,8 @@ class Timeline:
         self.capturable = capturable
         self.converter = converter
         self.lock = threading.Lock()
+        # The thread that holds the lock.
+        self.holder: int | None = None
         self.closed = False
         # Set for good by a capture or a ref: replays and users' kernels run without the host's
         # knowledge.
@@ -51,7 +53,7 @@ _watched: "weakref.WeakSet[Timeline]" = weakref.WeakSet()
 def _close_the_busy() -> None:
     for timeline in _watched:
         if _forks.free(timeline.lock):
-            timeline.closed = True
+            timeline.closed, timeline.holder = True, None
             timeline.why_closed = (
                 "was in a call on another thread when this process was forked, so this copy of it "
                 "may be half written: fork between calls, or pickle it"

@@ -73,7 +73,7 @@ class HostBuild:
                 errors="replace",
             )
             if compiler.returncode != 0 or not library.exists():
-                advice = f"If it is not a working C++17 compiler, {_INSTALL}."
+                advice = f"It needs room in TMPDIR. If it is no working C++17 compiler, {_INSTALL}."
                 if self.spec.text is not None:
                     advice = "The CPU device has no shared memory, barriers or warp functions."
                 raise CompileError(

@@ -54,17 +54,19 @@ def resolve(
     """`card` is None for the CPU device, and `atomics` comes from wanted_atomics()."""
     if card is None:
         atomics = _strategy(spec, atomics, matrix.tiers[CPU_TIER], "the CPU device", matrix)
-        refusal = f"The cache has no {spec.title} for the CPU device, and bundles are for GPUs."
+        refusal = (
+            f"The cache has no intact {spec.title} for the CPU device, and bundles are for GPUs."
+        )
         return _cached_or_built(
             HostBuild(spec, atomics, find_compiler()), None, UnsupportedError(refusal)
         )
     forced_target(card)  # a bad one is the first thing to report
     miss: Error = UnsupportedError(
-        f"The cache has no {spec.title} for {card}, and no bundle is set. Run `cuhash build --arch "
-        f"{dotted(card.capability)} --out DIR`, and set CUHASH_BUNDLE=DIR."
+        f"The cache has no intact {spec.title} for {card}, and no bundle is set. Run `cuhash build "
+        f"--arch {dotted(card.capability)} --out DIR`, and set CUHASH_BUNDLE=DIR."
     )
     if spec.text is not None:
-        miss = UnsupportedError(f"The cache has no {spec.title} for {card}.")
+        miss = UnsupportedError(f"The cache has no intact {spec.title} for {card}.")
     elif bundle:
         try:
             return from_bundle(bundle, card, spec.name, atomics, spec)

@@ -31,8 +31,8 @@ class Job(Call):
     ) -> None:
         if unknown:
             raise TypeError(
-                f"there is no argument {min(unknown)!r}. Results are never sorted, axis=0 makes "
-                "rows the keys, and each set of results has its own unique_* function"
+                f"there is no argument {min(unknown)!r}: besides its own, a function takes "
+                f"{', '.join(JobArguments.__annotations__)}. Results are never sorted"
             )
         self.key, self.like = key, views[0]
         self.loader = loader = shared_loader(device_of(device, *views), atomics, bundle)

@@ -5,12 +5,14 @@ import math
 import os
 import tempfile
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cuhash._errors import Error
 from cuhash._runtime._interface import (
     HOST,
     LEGACY_STREAM,
@@ -50,10 +52,16 @@ class CpuDevice(Device):
         return self._stream
 
     def load(self, image: bytes, is_ptx: bool) -> ctypes.CDLL:
-        with tempfile.TemporaryDirectory() as folder:
-            library = Path(folder) / "module.so"
-            library.write_bytes(image)
-            return ctypes.CDLL(str(library))
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                library = Path(folder) / "module.so"
+                library.write_bytes(image)
+                return ctypes.CDLL(str(library))
+        except OSError as error:
+            raise Error(
+                f"A kernel for the CPU could not be loaded ({error}). Set TMPDIR to a folder that "
+                "has room, and from which programs may run."
+            ) from None
 
     def entry_point(self, code: ctypes.CDLL, name: str) -> Any:
         return getattr(code, name, None)
@@ -137,24 +145,32 @@ class _CpuKernel(Kernel):
             self._enter_block(ctypes.c_int64(index), ctypes.c_int64(blocks), shared)
             self._function(*words)
 
-        if blocks == 1:
-            run_block(0)
-            return
-        # ctypes releases the GIL. A pool for each launch leaves no thread for a fork to lose. If a
-        # thread cannot be started, no block runs.
-        decided = threading.Event()
-        running: list[Future[None]] = []
-
-        def run_if_all_do(index: int) -> None:
-            decided.wait()
-            if len(running) == blocks:
+        if blocks == 1 or not _run_on_threads(run_block, blocks):
+            for index in range(blocks):
                 run_block(index)
 
-        with ThreadPoolExecutor(blocks) as pool:
-            try:
-                for index in range(blocks):
-                    running.append(pool.submit(run_if_all_do, index))
-            finally:
-                decided.set()
-            for block in running:
-                block.result()
+
+def _run_on_threads(run_block: Callable[[int], None], blocks: int) -> bool:
+    """False, with no block run, if the system has no room for that many threads.
+
+    ctypes releases the GIL. A pool for each launch leaves no thread for a fork to lose.
+    """
+    decided = threading.Event()
+    running: list[Future[None]] = []
+
+    def run_if_all_do(index: int) -> None:
+        decided.wait()
+        if len(running) == blocks:
+            run_block(index)
+
+    with ThreadPoolExecutor(blocks) as pool:
+        try:
+            for index in range(blocks):
+                running.append(pool.submit(run_if_all_do, index))
+        except RuntimeError:
+            return False
+        finally:
+            decided.set()
+        for block in running:
+            block.result()
+    return True

@@ -1,7 +1,10 @@
 """Turns a `device=` argument into a device. CUDA is imported only when a GPU may be meant."""
 
 import functools
+import itertools
 import re
+import sys
+import traceback
 import warnings
 from typing import Any
 
@@ -77,9 +80,14 @@ def ordinal_of_address(address: int | None) -> int:
 
 @functools.cache
 def _warn_of_no_gpu() -> None:
+    callers = [
+        frame.f_globals.get("__package__") or ""
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    ]
+    inside = itertools.takewhile(lambda package: package.partition(".")[0] == "cuhash", callers)
     warnings.warn(
         'cuhash sees no GPU and will run on the CPU. Pass device="cpu" or set CUHASH_DEVICE=cpu to '
         "say that this is intended.",
         RuntimeWarning,
-        stacklevel=6,
+        stacklevel=len(list(inside)) + 1,
     )
