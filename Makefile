@@ -12,10 +12,11 @@ demo: .venv/has-cuhash
 	$(BIN)/python examples/count_ngrams.py $(FILES)
 
 # The tests that need torch, CuPy, JAX or Numba skip unless those are there: make test WITH=torch
+# ALL=1 also compiles for the old cards and for every dtype.
 test: lint
 	$(if $(WITH),$(BIN)/pip install --quiet $(WITH))
 	$(BIN)/pytest -m exclusive
-	$(BIN)/pytest -m "not exclusive" --numprocesses auto --maxprocesses 8
+	$(BIN)/pytest -m "not exclusive $(if $(ALL),,and not exhaustive)" --numprocesses auto --maxprocesses 8
 
 lint: .venv/has-test
 	$(BIN)/ruff check

@@ -65,6 +65,7 @@ def seen_in(code, memory):
 
 
 @pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.0 6.0 7.0 8.0 9.0 12.0"))
+@pytest.mark.exhaustive
 def test_each_answer_is_what_the_machine_code_does(target, atomics, tmp_path):
     kernels = kernels_of(target, atomics, tmp_path)
     said, seen = {}, {}

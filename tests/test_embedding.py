@@ -24,6 +24,7 @@ BOTH = (
 
 
 @needs_nvrtc_for("sm_52")
+@pytest.mark.exhaustive
 def test_the_example_builds_each_kernel_for_its_tiers(tmp_path):
     assert not cuhash.plan(EXAMPLE / "arch_matrix.toml").problems()
     # One target in each tier.
@@ -105,6 +106,7 @@ def nvccs():
 
 @pytest.mark.parametrize("atomic_ref", ["0", "(__CUDA_ARCH__>=600)"])
 @pytest.mark.parametrize("nvcc", nvccs())
+@pytest.mark.exhaustive
 def test_the_headers_compile_under_nvcc_for_several_cards_at_once(nvcc, atomic_ref, tmp_path):
     oldest = 52 if cuda_major_of(nvcc) < 13 else 75
     (tmp_path / "user.cu").write_text(f"#define CUHASH_ATOMIC_REF {atomic_ref}\n{USER_SOURCE}")

@@ -40,6 +40,12 @@ def key_of(spelling):
     return named_key(spelling, "key")
 
 
+def builds(always, exhaustively):
+    marked = targets_and_strategies(exhaustively)
+    builds = [pytest.param(*build, marks=pytest.mark.exhaustive) for build in marked]
+    return pytest.mark.parametrize(("target", "atomics"), builds + targets_and_strategies(always))
+
+
 def assert_builds(spec, atomics, target):
     cubin = build_for(spec, atomics, target)
     assert f"sm_{capability_in_elf(cubin)}" == target
@@ -57,10 +63,11 @@ SPECS = [
 ]
 SPECS += [map_part(SPECS[1], part) for part in MAP_PARTS]
 SPECS += [map_part(SPECS[1], "numbering"), GROUPS, CELLS, fingerprint_module(key_of(("int32", 3)))]
+SPECS += [scatter_module(dtype("int32"))]
 SPECS += [routing_module(key_of("int64")), group_sketches_module(key_of("int64"))]
 
 
-@pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 7.0 7.5 9.0 12.0"))
+@builds("7.5 9.0 12.0", exhaustively="5.2 6.1 7.0")
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_every_kernel_for_every_target(spec, target, atomics):
     assert_builds(spec, atomics if spec.uses_atomics else "cas", target)
@@ -77,11 +84,12 @@ def test_every_kernel_for_every_target(spec, target, atomics):
     ids=lambda spec: spec.name,
 )
 @pytest.mark.parametrize(("target", "atomics"), [("sm_52", "cas"), ("sm_120", "atomic_ref")])
+@pytest.mark.exhaustive
 def test_other_slots_and_the_other_scheme(spec, target, atomics):
     assert_builds(spec, atomics, target)
 
 
-@pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 9.0"))
+@builds("9.0", exhaustively="5.2 6.1")
 def test_the_refs_for_every_tier(target, atomics):
     source = ROOT / "tests" / "kernels" / "refs.cu"
     spec = ModuleSpec("refs", source, ("KEY=long", "VALUE=double"), (source.parent,))
@@ -91,6 +99,7 @@ def test_the_refs_for_every_tier(target, atomics):
 @pytest.mark.parametrize(
     ("key", "value"), list(zip(KEY_DTYPES * 2, VALUE_DTYPES[::-1], strict=False))
 )
+@pytest.mark.exhaustive
 def test_every_dtype(key, value):
     assert_builds(map_module(key_of(key), dtype(value)), "cas", "sm_90")
     assert_builds(sketch_module(key_of(key)), "cas", "sm_90")
@@ -98,6 +107,7 @@ def test_every_dtype(key, value):
 
 @pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 9.0"))
 @pytest.mark.parametrize("value", VALUE_DTYPES)
+@pytest.mark.exhaustive
 def test_every_scatter_for_every_tier(value, target, atomics):
     assert_builds(scatter_module(dtype(value)), atomics, target)
 
@@ -114,6 +124,7 @@ def test_the_strategies_are_different_code():
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
+@pytest.mark.exhaustive
 def test_the_pre_pascal_build_is_free_of_cuda_atomic(spec, tmp_path):
     (tmp_path / "cuda").mkdir()
     (tmp_path / "cuda" / "atomic").write_text("#error included")

@@ -218,11 +218,12 @@ def buckets_per_search(container):
     buckets, _ = np.nonzero(table > 1)
     hashes = scrambled(table[table > 1] ^ np.int64(container._table.slots.settings.seed).view("u8"))
     at = (hashes / 2.0**64 * len(table)).astype(int)
-    jumps, read = (hashes % np.uint64(256)).astype(int) * 4 + 2, np.ones(len(at))
-    for step in range(1, 64):
-        onward = at ^ 1 if step % 2 else at - at % 1024 + (at + jumps) % 1024
-        read, at = read + (at != buckets), np.where(at != buckets, onward, at)
-    return read.mean()
+    jumps, searches, read = (hashes % np.uint64(256)).astype(int) * 4 + 2, len(at), 0
+    for step in range(1, 65):
+        read += len(at)
+        at, jumps, buckets = (column[at != buckets] for column in (at, jumps, buckets))
+        at = at ^ 1 if step % 2 else at - at % 1024 + (at + jumps) % 1024
+    return read / searches
 
 
 @every_kind
