@@ -18,18 +18,17 @@ _SIGNALS = tuple(
 )
 
 _sigaction = ctypes.pythonapi["sigaction"]
-# Larger than a struct sigaction.
-_Action = ctypes.c_char * 256
 
 
-def _set_handler(number: int, handler: Any) -> None:
-    """Python's only. signal() alone would also replace a native library's handler, for good."""
-    native = _Action()
-    _sigaction(number, None, native)
-    try:
-        _signal.signal(number, handler)
-    finally:
-        _sigaction(number, native, None)
+class _Action(ctypes.Structure):
+    """Linux's struct sigaction."""
+
+    _fields_ = (
+        ("handler", ctypes.c_void_p),
+        ("mask", ctypes.c_char * 128),
+        ("flags", ctypes.c_int),
+        ("restorer", ctypes.c_void_p),
+    )
 
 
 class HeldSignals:
@@ -38,17 +37,36 @@ class HeldSignals:
     # The thread that holds them. Under any other, as in a forked child, or if a signal cuts in
     # while handlers are being swapped, _note() just passes the signal on.
     _holder: int | None = None
+    # The handler and the flags that signal() installs, once they have been seen.
+    _pythons_own: tuple[int, int] | None = None
 
     def __init__(self) -> None:
         self._handlers: dict[int, Any] = {}
+        # What a native library has installed over Python's own, which signal() would remove.
+        self._native: dict[int, _Action] = {}
         self._arrived: dict[int, Any] = {}
+        thread = threading.get_ident()
         # No other thread runs handlers.
-        if threading.current_thread() is threading.main_thread():
+        if thread == threading.main_thread().ident:
             for number in _SIGNALS:
                 if callable(handler := _signal.getsignal(number)):
-                    self._handlers[number] = handler
-                    _set_handler(number, self._note)
-        self._holder = threading.get_ident()
+                    self._handlers[number], action = handler, _Action()
+                    _sigaction(number, None, ctypes.byref(action))
+                    if (action.handler, action.flags) != self._pythons_own:
+                        self._native[number] = action
+                    self._install(number, self._note)
+        self._holder = thread
+
+    def _install(self, number: int, handler: Any) -> None:
+        if number not in self._native:
+            _signal.signal(number, handler)
+            return
+        replaced = _Action()
+        try:
+            _signal.signal(number, handler)
+        finally:
+            _sigaction(number, ctypes.byref(self._native[number]), ctypes.byref(replaced))
+        HeldSignals._pythons_own = (replaced.handler, replaced.flags)
 
     def _note(self, number: int, frame: Any) -> None:
         if self._holder == threading.get_ident():
@@ -59,7 +77,7 @@ class HeldSignals:
     def release(self) -> None:
         self._holder = None
         for number, handler in self._handlers.items():
-            _set_handler(number, handler)
+            self._install(number, handler)
         if self._arrived:
             with contextlib.ExitStack() as each:
                 for number, frame in self._arrived.items():

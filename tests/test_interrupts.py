@@ -123,12 +123,18 @@ def test_a_small_lookup_at_every_moment(gpu_torch):
 def test_a_native_handler_stays(device):
     code = """
 import faulthandler, signal, sys, cuhash
-faulthandler.register(signal.SIGINT, sys.stdout)
-cuhash.unique_values([1])
+for is_early in (True, False):
+    faulthandler.register(signal.SIGINT, sys.stdout)
+    cuhash.unique_values([1])
+    cuhash.unique_values([1])
+    if is_early:
+        signal.raise_signal(signal.SIGINT)
+        faulthandler.unregister(signal.SIGINT)
+        cuhash.unique_values([1])
 signal.raise_signal(signal.SIGINT)
 """
     code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + code
-    assert "most recent call first" in python_output(code, CUHASH_DEVICE=device)
+    assert python_output(code, CUHASH_DEVICE=device).count("most recent call first") == 2
 
 
 def test_a_refusal_that_was_never_read_is_not_blamed_on_a_later_call(make_map, monkeypatch):

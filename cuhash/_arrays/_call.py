@@ -33,6 +33,8 @@ class Call:
 
     stream: Stream
     capturing = False
+    holds_signals_at_once = True
+    _signals: HeldSignals | None = None
     _pushed = False
     _scratch: tuple[Memory, ...] = ()
     _temporaries: tuple[Memory, ...] = ()
@@ -78,7 +80,8 @@ class Call:
                 f"This thread is in the middle of a call on the {timeline.noun}. Have the signal's "
                 "handler set a flag, and act on that once the call has returned."
             )
-        self._signals = HeldSignals()
+        if self.holds_signals_at_once:
+            self.hold_signals()
         timeline.lock.acquire()
         timeline.holder = thread
         try:
@@ -114,6 +117,10 @@ class Call:
         finally:
             self._leave()
 
+    def hold_signals(self) -> None:
+        """Until the call ends, which they must not cut short."""
+        self._signals = HeldSignals()
+
     def _last_stream(self) -> Stream:
         last, captured = self.timeline.stream, self.timeline.capture_stream
         if captured is not None and not _is_closed(captured.owner) and captured.is_capturing():
@@ -146,7 +153,8 @@ class Call:
             self.device.deactivate()
         self.timeline.holder = None
         self.timeline.lock.release()
-        self._signals.release()
+        if self._signals:
+            self._signals.release()
 
     def publish(self, view: View) -> None:
         """Orders the readers of a result after this call, unless the caller took that on by naming

@@ -29,6 +29,10 @@ class ModuleSpec:
     title: str = field(default="", compare=False)
     matrix_lines: str = field(default="", compare=False)
 
+    def __hash__(self) -> int:
+        # Every call looks modules up, and hashing each field would take as long as a launch.
+        return hash(self.name)
+
     def defines_for(self, atomics: str) -> tuple[str, ...]:
         if not self.uses_atomics:
             return self.defines

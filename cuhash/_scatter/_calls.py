@@ -20,6 +20,13 @@ _COPYING = _forks.process_lock()
 _IN_PLACE = contextlib.nullcontext()
 
 
+class _ScatterCall(Call):
+    """One launch changes the target, and no other call shares the timeline. So signals need holding
+    only once that is queued, and the GPU does not wait for it."""
+
+    holds_signals_at_once = False
+
+
 class Options(NamedTuple):
     check: bool
     atomics: str
@@ -52,7 +59,7 @@ def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any
     in_place = _can_update_in_place(target, opened)
     timeline = Timeline(opened, "call", True, loader.converter)
     turn = _IN_PLACE if in_place else _COPYING
-    with turn, Call(timeline, stream, *updates.views, out_view) as call:
+    with turn, _ScatterCall(timeline, stream, *updates.views, out_view) as call:
         index_dtype = INT32 if INT32.holds_all_of(updates.indices.dtype) else INT64
         indices = _read(call, as_signed(updates.indices), index_dtype, target)
         if check and updates.indices.size:
@@ -62,7 +69,9 @@ def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any
             old = Result(call, out, out_view, *updates.views)
         elif has_result:
             old = Result.new(call, target, updates.shape, target.dtype)
-        if updates.count:
+        if not updates.count:
+            call.hold_signals()
+        else:
             address = target.address if in_place else call.read(target, target.dtype)
             cells = Cells.of(updates, address, target.strides if in_place else None)
             values = [_read_values(call, operand, target) for operand in updates.operands]
@@ -71,6 +80,7 @@ def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any
                 launcher.reduce(op, values[0])
             else:
                 launcher.fetch(op, values, old.address)
+            call.hold_signals()
             if not in_place:
                 call.write_back(target, address)
             if target.stream != call.stream.handle:
