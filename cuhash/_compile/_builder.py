@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +33,9 @@ class BuildReport(NamedTuple):
 def build_bundle(
     matrix: Matrix, plan: Plan, folder: Path, jobs: int | None, progress: Progress | None
 ) -> BuildReport:
+    # Here, since it brings in logging, which a process that builds nothing would wait for.
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
     builds = _builds(matrix, plan)
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):

@@ -1,17 +1,14 @@
-"""Turns a `device=` argument into a device. CUDA is imported only when a GPU may be meant."""
+"""Turns a `device=` argument into a device. Each is imported only when it may be meant."""
 
 import functools
-import itertools
 import re
 import sys
-import traceback
 import warnings
 from typing import Any
 
 from cuhash import _forks, _settings
 from cuhash._compile._resolver import Card
 from cuhash._errors import UnsupportedError
-from cuhash._runtime._cpu import CpuDevice
 from cuhash._runtime._interface import HOST, Device
 
 _lock = _forks.process_lock()
@@ -31,6 +28,8 @@ def device_at(ordinal: int) -> Device:
 
 def _open(ordinal: int) -> Device:
     if ordinal == HOST:
+        from cuhash._runtime._cpu import CpuDevice
+
         return CpuDevice()
     from cuhash._runtime._cuda import CudaDevice
 
@@ -80,14 +79,12 @@ def ordinal_of_address(address: int | None) -> int:
 
 @functools.cache
 def _warn_of_no_gpu() -> None:
-    callers = [
-        frame.f_globals.get("__package__") or ""
-        for frame, _ in traceback.walk_stack(sys._getframe())
-    ]
-    inside = itertools.takewhile(lambda package: package.partition(".")[0] == "cuhash", callers)
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cuhash."):
+        frame, level = frame.f_back, level + 1
     warnings.warn(
         'cuhash sees no GPU and will run on the CPU. Pass device="cpu" or set CUHASH_DEVICE=cpu to '
         "say that this is intended.",
         RuntimeWarning,
-        stacklevel=len(list(inside)) + 1,
+        stacklevel=level,
     )
