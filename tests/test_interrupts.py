@@ -134,7 +134,7 @@ for is_early in (True, False):
 signal.raise_signal(signal.SIGINT)
 """
     code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + code
-    assert python_output(code, CUHASH_DEVICE=device).count("most recent call first") == 2
+    assert python_output(code, CUHASH_DEVICE=device).count("Current thread") == 2
 
 
 def test_a_refusal_that_was_never_read_is_not_blamed_on_a_later_call(make_map, monkeypatch):
