@@ -6,6 +6,8 @@ import pytest
 from figures import tables
 
 ROUNDS = 7
+# Much of a short call is the host's time, which varies by more than two paths differ.
+ROUNDS_IF_SHORT = 101
 
 _rows = []
 
@@ -42,7 +44,7 @@ def seconds(benchmark):
     """
     import torch
 
-    def measure(run, setup=None, calls=1):
+    def measure(run, setup=None, calls=1, is_short=False):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         stream, times = torch.cuda.current_stream(), []
 
@@ -59,7 +61,8 @@ def seconds(benchmark):
             end.synchronize()
             times.append(start.elapsed_time(end) / 1e3 / calls)
 
-        benchmark.pedantic(timed, setup=prepare, rounds=ROUNDS, warmup_rounds=1)
+        rounds = ROUNDS_IF_SHORT if is_short else ROUNDS
+        benchmark.pedantic(timed, setup=prepare, rounds=rounds, warmup_rounds=1)
         return statistics.median(times[1:])
 
     return measure

@@ -58,3 +58,10 @@ def test_copy(seconds, report):
     taken = seconds(lambda: target.copy_(source), calls=5)
     assert torch.equal(source, target)
     report(SECTION, "Copy, bytes read plus written", "2048 MB", 2 * source.nbytes / taken / 1e9)
+
+
+def test_read(seconds, report):
+    source = torch.arange(2**28, device="cuda")
+    taken = seconds(source.max, calls=5)
+    assert source.max() == 2**28 - 1
+    report(SECTION, "Read, bytes", "2048 MB", source.nbytes / taken / 1e9)

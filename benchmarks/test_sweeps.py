@@ -1,16 +1,26 @@
-"""The map against size, load, hit rate and skew, on the path that it chooses and on each forced."""
+"""The map against size, load, hit rate, skew and repeats, on its own path and on each forced."""
 
 import functools
 
 import pytest
 from figures import HITS, LOAD, SIZE, SKEW
-from workloads import KEYS, distinct_keys, shuffled, torch
+from workloads import KEYS, distinct_keys, drawn_keys, shuffled, torch
 
 import cuhash
+from cuhash._arrays import Call
 
 SIZES = {"1k": 10**3, "10k": 10**4, "100k": 10**5, "1M": 10**6, "3M": 3 * 10**6, "10M": 10**7}
 SIZES |= {"30M": 3 * 10**7, "100M": 10**8, "1B": 10**9}
-SKEWS = ["distinct", "Zipf 0.8", "Zipf 1.0", "Zipf 1.2", "Zipf 1.5", "sorted", "one key"]
+SKEWS = [
+    "distinct",
+    "Zipf 0.8",
+    "Zipf 0.9",
+    "Zipf 1.0",
+    "Zipf 1.2",
+    "Zipf 1.5",
+    "sorted",
+    "one key",
+]
 
 # As the first decorator it varies fastest, so the three paths run one after another.
 PATHS = pytest.mark.parametrize("path", ["auto", "direct", "partitioned"], indirect=True)
@@ -41,17 +51,27 @@ def skewed(kind):
     return keys[ranks.long() - 1]
 
 
+def filled(m, keys):
+    m.insert(keys, ~keys)
+    return m
+
+
+@functools.lru_cache(maxsize=1)
+def map_of_all_keys():
+    keys, _ = keys_and_queries(KEYS, "int64")
+    return filled(cuhash.HashMap("int64", "int64", capacity=KEYS, seed=1), keys)
+
+
 def time_insert(seconds, m, keys):
     values = ~keys
-    taken = seconds(lambda: m.insert(keys, values), setup=m.clear)
+    taken = seconds(lambda: m.insert(keys, values), setup=m.clear, is_short=len(keys) <= 10**7)
     assert torch.equal(m.get(keys, 0), values)
     return len(keys) / taken / 1e9
 
 
-def time_get(seconds, m, keys, queries, is_present):
-    m.insert(keys, ~keys)
+def time_get(seconds, m, queries, is_present):
     out = torch.zeros_like(queries)
-    taken = seconds(lambda: m.get(queries, -1, out=out), calls=100 if len(keys) < 10**7 else 1)
+    taken = seconds(lambda: m.get(queries, -1, out=out), calls=100 if len(queries) < 10**7 else 1)
     assert torch.equal(out, torch.where(is_present, ~queries, -1))
     return len(queries) / taken / 1e9
 
@@ -69,7 +89,7 @@ def test_size(seconds, report, size, call, path):
     if call == "insert":
         rate = time_insert(seconds, m, keys)
     else:
-        rate = time_get(seconds, m, keys, queries, everywhere(True))
+        rate = time_get(seconds, filled(m, keys), queries, everywhere(True))
     report(SIZE, f"{size}, {call}", path, rate, call=call, x=size)
 
 
@@ -82,9 +102,11 @@ def test_load(seconds, report, load, call, path):
     if call == "insert":
         rate = time_insert(seconds, m, keys)
     elif call == "get present":
-        rate = time_get(seconds, m, keys, queries, everywhere(True))
+        rate = time_get(seconds, filled(m, keys), queries, everywhere(True))
     else:
-        rate = time_get(seconds, m, keys, distinct_keys(KEYS, "int64", KEYS), everywhere(False))
+        rate = time_get(
+            seconds, filled(m, keys), distinct_keys(KEYS, "int64", KEYS), everywhere(False)
+        )
     report(LOAD, f"{load}, {call}", path, rate, call=call, x=load)
 
 
@@ -95,7 +117,7 @@ def test_hit_rate(seconds, report, percent, path):
     is_present = queries % 100 < percent
     queries = torch.where(is_present, queries, distinct_keys(KEYS, "int64", KEYS))
     m = cuhash.HashMap("int64", "int64", capacity=KEYS)
-    rate = time_get(seconds, m, keys, queries, is_present)
+    rate = time_get(seconds, filled(m, keys), queries, is_present)
     report(HITS, f"{percent}%", path, rate, call="get", x=f"{percent}%")
 
 
@@ -104,17 +126,33 @@ def test_hit_rate(seconds, report, percent, path):
 @pytest.mark.parametrize("kind", SKEWS)
 def test_skew(seconds, report, kind, call, path):
     rows = skewed(kind)
-    # One seed, because the rate depends on how far from home the few hottest keys lie.
     m = cuhash.HashMap("int64", "int64", capacity=KEYS, seed=1)
     if call == "insert":
         rate = time_insert(seconds, m, rows)
     elif call == "get":
-        rate = time_get(seconds, m, keys_and_queries(KEYS, "int64")[0], rows, everywhere(True))
+        # The same slots on every path: a race decides which keys lie away from home, and a hot one
+        # there costs up to a quarter of the rate.
+        original = map_of_all_keys()
+        with Call(m._timeline, None) as copying:
+            m._table.slots.copy_from(copying, original._table.slots)
+        rate = time_get(seconds, m, rows, everywhere(True))
     else:
         rate = KEYS / seconds(lambda: m.accumulate(rows), setup=m.clear) / 1e9
         assert m.values(like=torch).sum() == KEYS
         assert m.get(rows[:1]) == (rows == rows[0]).sum()
     report(SKEW, f"{kind}, {call}", path, rate, call=call, x=kind)
+
+
+@pytest.mark.parametrize("path", ["auto", "direct", "partitioned", "binned"], indirect=True)
+@pytest.mark.parametrize("choices", [3000, 10**4, 3 * 10**4, 10**5, 3 * 10**5, 10**6, 3 * 10**6])
+def test_repeats(seconds, report, choices, path):
+    rows = drawn_keys(KEYS, choices)
+    m = cuhash.HashMap("int64", "int64", capacity=choices)
+    taken = seconds(lambda: m.accumulate(rows), setup=m.clear)
+    unique, counts = torch.unique(rows, return_counts=True)
+    assert torch.equal(m.get(unique), counts)
+    section = "Counting 100M int64 rows against distinct keys, G keys/s"
+    report(section, f"{choices:,}", path, KEYS / taken / 1e9)
 
 
 @pytest.mark.parametrize("capacity", [KEYS, 0])
@@ -159,3 +197,4 @@ def _forget_the_keys():
     yield
     keys_and_queries.cache_clear()
     skewed.cache_clear()
+    map_of_all_keys.cache_clear()

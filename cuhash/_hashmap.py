@@ -98,7 +98,7 @@ class HashMap(ErasableContainer, kind="HashMap"):
             def launch(stream: Any, source: int, rows: int, target: int) -> Any:
                 return self._table.slots.find(stream, source, rows, defaults, target, 0)
 
-            direct_rows = self._table.slots.settings.fewest_lookups
+            direct_rows = self._table.slots.fewest_lookups
             if launch_if_plain(
                 self._timeline, keys, key.dtype, out, self._value, direct_rows, launch
             ):

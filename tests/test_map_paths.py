@@ -1,5 +1,7 @@
 """What is particular to large batches: passes, chunks, scratch, skew, and the choice of path."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,6 +32,12 @@ def shape(request, device, monkeypatch):
         monkeypatch.setattr(get_device(device), "cache_bytes", 1 << 19)
     if request.param == "48 KB":
         monkeypatch.setattr(get_device(device), "shared_memory", 48 * 1024)
+
+
+@pytest.fixture
+def binned(device, atomics, force_path):
+    force_path("binned")
+    return functools.partial(cuhash.HashMap, device=device, atomics=atomics)
 
 
 @pytest.fixture
@@ -83,6 +91,55 @@ def check_every_call(m, keys):
 @pytest.mark.parametrize("skew", SKEWS)
 def test_skew(make_map, word, shape, skew):
     check_every_call(make_map(word, word, capacity=ROWS), SKEWS[skew].astype(word))
+
+
+@pytest.mark.parametrize("shape", ["one pass", "48 KB"], indirect=True)
+@pytest.mark.parametrize("skew", SKEWS)
+def test_skew_in_bins(binned, word, shape, launched, skew):
+    check_every_call(binned(word, word, capacity=ROWS), SKEWS[skew].astype(word))
+    assert {"map_partition_keys", "map_partition_rows", "map_tally"} <= launched.keys()
+    assert not [name for name in launched if "segments" in name]
+
+
+@pytest.mark.parametrize("skew", ["zipf", "half hot", "distinct"])
+def test_a_binned_write_stops_at_the_capacity_with_each_key_whole(binned, word, skew):
+    keys = np.tile(SKEWS[skew].astype(word), 2)
+    m = binned(word, word, capacity=20_000, grow=False)
+    with pytest.raises(cuhash.CapacityError):
+        m.accumulate(keys)
+    held = m.keys(like=np)
+    assert len(held) == 20_000
+    assert_holds(m, held, pd.Series(keys).value_counts()[held])
+
+
+def test_a_binned_write_grows_the_table_and_goes_in_chunks(binned, word, scratch):
+    check_every_call(binned(word, word, scratch_limit=600_000), SKEWS["zipf"].astype(word))
+    assert max(scratch) <= 600_000 < ROWS * np.dtype(word).itemsize
+
+
+@pytest.mark.parametrize(("capacity", "is_binned"), [(2000, False), (5000, True), (9000, False)])
+def test_bins_are_for_keys_that_fit_all_blocks_but_not_one(
+    device, eager, launched, monkeypatch, capacity, is_binned
+):
+    monkeypatch.setattr(get_device(device), "shared_memory", 48 * 1024)
+    monkeypatch.setattr(get_device(device), "processors", 4)
+    keys = distinct(capacity)
+    m = cuhash.HashMap("int64", "int64", capacity=capacity, device=device)
+    m.accumulate(np.tile(keys, 20))
+    assert ("map_write_segments_keys" not in launched) == is_binned
+    assert_holds(m, keys, 20)
+
+
+@pytest.mark.parametrize("share", [0.001, 0.1, 0.9])
+def test_rows_left_over_are_applied_once_however_thinly_they_lie(make_map, word, share):
+    random = np.random.default_rng(1)
+    is_marker = random.random(ROWS + 37) < share
+    keys = np.where(is_marker, 1, np.arange(ROWS + 37) + 2).astype(word)
+    values = random.integers(1, 1000, len(keys)).astype(word)
+    m = make_map(word, word, capacity=2 * ROWS)
+    m.accumulate(keys, values)
+    sums = pd.Series(values).groupby(keys).sum()
+    assert_holds(m, sums.index.to_numpy(), sums)
 
 
 def test_keys_that_all_land_in_one_partition(make_map, word, shape):

@@ -1,4 +1,4 @@
-"""Sends a batch down the direct or the partitioned path.
+"""Sends a batch down the direct, the partitioned or the binned path.
 
 No choice here waits for the GPU. The host decides from sizes what would be best for keys that are
 mostly distinct, and a sample on the device says whether they are. The kernels for both answers are
@@ -11,21 +11,18 @@ from itertools import pairwise
 
 from cuhash._arrays import Call
 from cuhash._runtime import Kernel
-from cuhash._table import _paths
-from cuhash._table._layout import BUCKET_BYTES, SEGMENT_BYTES
+from cuhash._table import _combining, _paths
+from cuhash._table._layout import SEGMENT_BUCKETS, SEGMENT_BYTES
 from cuhash._table._paths import Chooser, Route
 from cuhash._table._rows import WRITES, Rows, mask_bytes
 from cuhash._table._slots import ALWAYS, IF_SKEWED, UNLESS_SKEWED, Slots
 
 _REMEMBERED_ROUTES = 16
-_SAMPLES = 2048
 _SEGMENT_SHARED_BYTES = SEGMENT_BYTES + 16
 # By the bytes of a slot. With more, the bins being probed at once outgrow the cache.
 _LOOKUP_BLOCKS_PER_PROCESSOR = {8: 6, 16: 8}
 # Work enough to start every block that can run at once.
 _FILL_THE_CARD = 1 << 40
-# The arguments of map_write_combined that name leftovers, when there are none.
-_NO_LEFTOVERS = (0,) * 7
 
 
 def write(call: Call, slots: Slots, rows: Rows, limit: int, is_empty: bool, give_up: bool) -> None:
@@ -35,9 +32,7 @@ def write(call: Call, slots: Slots, rows: Rows, limit: int, is_empty: bool, give
     if rows.is_new or rows.only or not slots.settings.bulk_parts:
         can_combine = slots.settings.bulk_parts and not (rows.is_new or call.capturing)
         if can_combine and _paths.is_worth_combining(rows):
-            _write_combined(
-                call, slots, rows, limit, ALWAYS, give_up, (rows.only, *_NO_LEFTOVERS[1:])
-            )
+            _combining.write(call, slots, rows, limit, ALWAYS, give_up)
         else:
             slots.write(call, rows, limit)
         return
@@ -53,69 +48,60 @@ def write(call: Call, slots: Slots, rows: Rows, limit: int, is_empty: bool, give
             slots.write(call, rows, limit)
             return
         if rows.length > 2 * slots.layout.size_limit:  # keys must repeat, or the write is refused
-            _write_combined(call, slots, rows, limit, ALWAYS, give_up)
+            _combining.write(call, slots, rows, limit, ALWAYS, give_up)
             return
-    repeats = _paths.REPEATS_OVER_PARTITIONED if route else _paths.REPEATS_OVER_PLAIN
-    if _sample(call, slots, rows, repeats):
-        _write_combined(call, slots, rows, limit, IF_SKEWED, give_up)
+    if _combining.sample(call, slots, rows, _paths.repeats_for_combining(rows.how, bool(route))):
+        _combining.write(call, slots, rows, limit, IF_SKEWED, give_up)
     with call.scratch_scope():
         parts = _scratch(call, route)
         if not (route and parts):
             slots.write(call, rows, limit, UNLESS_SKEWED)
             return
         for start, chunk in _chunks(call, slots, route, parts, rows):
-            _write_partitioned(call, slots, chunk, route, parts, limit, is_empty and start == 0)
+            _write_routed(call, slots, chunk, route, parts, limit, is_empty and start == 0, give_up)
 
 
-def _write_partitioned(
-    call: Call, slots: Slots, rows: Rows, route: Route, parts: list[int], limit: int, is_empty: bool
+def _write_routed(
+    call: Call,
+    slots: Slots,
+    rows: Rows,
+    route: Route,
+    parts: list[int],
+    limit: int,
+    is_empty: bool,
+    give_up: bool,
 ) -> None:
     count = len(route.passes)
     leftovers, fills, records = parts[: count + 1], parts[count + 1 : -count], parts[-count:]
     value_array, value_step, value_scalar = rows.values
     name, extra = ("rows", (value_array, value_step)) if value_array else ("keys", (0, 0))
     source = (rows.keys, 0, rows.length, 1)
-    left = [leftovers[0]]
+    left: tuple[int, ...] = ()
+    call.held.append(slots.memory)
     for number, one in enumerate(route.passes):
+        table = (slots.memory.address, one.segments * SEGMENT_BUCKETS, slots.settings.seed)
         bins = (records[number], fills[number], one.capacity)
-        slots.launch(
-            call,
-            _kernel(slots, f"map_partition_{name}", one.shared_bytes),
-            _FILL_THE_CARD,
-            *(*source, *bins, one.shift, one.fan, one.tile_rows, leftovers[number], *extra),
+        shape = (one.shift, one.fan, one.tile_rows)
+        _kernel(slots, f"map_partition_{name}", one.shared_bytes).launch(
+            call.stream, _FILL_THE_CARD, (*table, *source, *bins, *shape, leftovers[number], *extra)
         )
         source = (*bins, one.bins)
-        left += [records[number], one.records, leftovers[number + 1]]
-    _launch_on_segments(
-        call,
-        slots,
-        f"map_write_segments_{name}",
-        *(*bins, WRITES.index(rows.how), limit, int(is_empty), leftovers[-1]),
-        value_array or value_scalar,
-    )
-    _write_combined(call, slots, rows, limit, UNLESS_SKEWED, False, (*left, 0, 0, 0)[:7])
-
-
-def _write_combined(
-    call: Call,
-    slots: Slots,
-    rows: Rows,
-    limit: int,
-    when: int,
-    give_up: bool,
-    leftovers: tuple[int, ...] = _NO_LEFTOVERS,
-) -> None:
-    # Twice a small table is room for every key that it can hold.
-    shared = min(call.device.shared_memory, 2 * SEGMENT_BYTES * slots.layout.segments)
-    module, work = slots.settings.part("map_combined"), rows.length // 4
-    options = (limit, when, shared // BUCKET_BYTES, int(give_up))
-    array, _, scalar = rows.values
-    if rows.how == "add" and rows.from_zero and not (array or leftovers[0] or rows.length >> 32):
-        kernel = module.kernel("map_tally", shared)
-        slots.launch(call, kernel, work, rows.keys, rows.length, scalar, *options)
+        left += (records[number], one.records, leftovers[number + 1])
+    if route.is_binned:
+        first_bin = rows._replace(keys=records[0], length=one.capacity)
+        _combining.write(
+            call, slots, first_bin, limit, UNLESS_SKEWED, give_up, (fills[0], one.bins)
+        )
     else:
-        kernel = module.kernel("map_write_combined", shared)
-        slots.launch_write(call, kernel, work, rows, *options, *leftovers)
+        _launch_on_segments(
+            call,
+            slots,
+            f"map_write_segments_{name}",
+            *(*bins, WRITES.index(rows.how), limit, int(is_empty), leftovers[-1]),
+            value_array or value_scalar,
+        )
+    unplaced = rows._replace(only=leftovers[0])
+    _combining.write(call, slots, unplaced, limit, UNLESS_SKEWED, False, leftovers=left)
 
 
 def find(call: Call, slots: Slots, rows: Rows, values: int, found: int) -> None:
@@ -123,13 +109,13 @@ def find(call: Call, slots: Slots, rows: Rows, values: int, found: int) -> None:
     call.held.append(slots.memory)
     direct = (call.stream, rows.keys, rows.length, rows.values, values, found)
     route = None
-    if rows.length >= slots.settings.fewest_lookups and not call.capturing:
+    if rows.length >= slots.fewest_lookups and not call.capturing:
         needs_found = bool(found or rows.values[0])
         route = _route(call, slots, Chooser.lookup, rows.length, bool(values), needs_found)
     if not route:
         slots.find(*direct)
         return
-    if _sample(call, slots, rows, _paths.REPEATS_FOR_LOOKUPS):
+    if _combining.sample(call, slots, rows, _paths.REPEATS_FOR_LOOKUPS):
         slots.find(*direct, IF_SKEWED)
     parts = _scratch(call, route)
     if not parts:
@@ -192,15 +178,6 @@ def _route(
     for part in slots.settings.bulk_parts if route else ():
         slots.settings.part(part)
     return route
-
-
-def _sample(call: Call, slots: Slots, rows: Rows, repeats: float) -> bool:
-    """False if partitioning is forced. Such a table never counts as skewed."""
-    if slots.settings.path == "partitioned":
-        return False
-    kernel = slots.settings.part("map_combined").kernel("map_sample", 16 * _SAMPLES + 16)
-    slots.launch(call, kernel, 0, rows.keys, rows.length, _SAMPLES, int(repeats * _SAMPLES))
-    return True
 
 
 def _kernel(slots: Slots, name: str, shared: int = 0) -> Kernel:

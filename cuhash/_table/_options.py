@@ -12,7 +12,7 @@ from cuhash._dtypes import DType
 from cuhash._keys import KeyType
 from cuhash._loading import Loader
 from cuhash._table._layout import Layout
-from cuhash._table._paths import PATHS, fewest_lookups
+from cuhash._table._paths import PATHS
 from cuhash._table._settings import Settings
 from cuhash._table._slots import Slots
 from cuhash._table._table import Table
@@ -60,7 +60,7 @@ def open_table(call: Call, loader: Loader, key: KeyType, value: DType, options: 
     )
     settings = Settings(
         *(loader, spec, loader(spec), parts, key.width, value.width, options.seed),
-        *(path, fewest_lookups(path, slot_bytes), limit, options.is_temporary),
+        *(path, limit, options.is_temporary),
     )
     layout = Layout(slot_bytes, options.max_load, options.grow, key.width * key.is_wide)
     slots = Slots(call, settings, layout.holding(options.capacity))

@@ -12,9 +12,10 @@ from cuhash._table._layout import SEGMENT_BYTES, Layout
 from cuhash._table._rows import Rows, mask_bytes
 from cuhash._table._settings import Settings
 
-PATHS = ("auto", "direct", "partitioned")
+ROUTED_PATHS = ("partitioned", "binned")
+PATHS = ("auto", "direct", *ROUTED_PATHS)
 _NEVER = 1 << 63
-_FORCED_FEWEST = {"direct": _NEVER, "partitioned": 1}
+_FORCED_FEWEST = {"direct": _NEVER, "partitioned": 1, "binned": 1}
 
 # From so many rows the direct path combines equal keys in shared memory. A reduction needs it
 # sooner, because its hot keys wait for each other, where an insert's only read. So few named rows
@@ -22,9 +23,10 @@ _FORCED_FEWEST = {"direct": _NEVER, "partitioned": 1}
 COMBINED_ROWS = 1 << 19
 _PATIENCE = 8
 
-# The share of a sample's rows that must repeat a key for combining to beat a plain write, for it to
-# beat a partitioned one, and for a direct lookup to beat a partitioned one.
-REPEATS_OVER_PLAIN, REPEATS_OVER_PARTITIONED, REPEATS_FOR_LOOKUPS = 0.02, 0.15, 0.06
+# The share of a sample's rows that must repeat a key for combining to beat any other insert, for it
+# to beat another write that is plain or routed, and for a direct lookup to beat a partitioned one.
+_REPEATS_FOR_INSERTS, _REPEATS_OVER_PLAIN, _REPEATS_OVER_ROUTED = 0.25, 0.03, 0.4
+REPEATS_FOR_LOOKUPS = 0.1
 
 SCRATCH_PER_BATCH_BYTE = 3
 
@@ -33,6 +35,9 @@ _FEWEST_INSERTS, _FEWEST_OTHER_WRITES = 3_600_000, 1_600_000
 _FEWEST_LOOKUPS = {8: 7_500_000, 16: 13_000_000}
 # A block takes a segment, so a table with fewer slots a multiprocessor leaves the card idle.
 _FEWEST_SLOTS_PER_PROCESSOR = 2500
+# A binned write keeps every key in shared memory, at up to this load, and then writes each to the
+# table at random, so it needs this many rows for each.
+_BINNED_LOAD, _BINNED_ROWS_PER_KEY = 0.6, 4
 # A partitioned call moves the whole table, so it needs a row for every so many bytes of that.
 _TABLE_BYTES_PER_ROW = 112
 # Lookups in a table of less than so many caches are quicker as they come.
@@ -56,8 +61,22 @@ def fewest_writes(path: str, how: str) -> int:
     return _FORCED_FEWEST.get(path, _FEWEST_INSERTS if how == "insert" else _FEWEST_OTHER_WRITES)
 
 
-def fewest_lookups(path: str, slot_bytes: int) -> int:
-    return _FORCED_FEWEST.get(path, _FEWEST_LOOKUPS[slot_bytes])
+def fewest_lookups(device: Device, path: str, layout: Layout) -> int:
+    """No smaller batch is partitioned."""
+    caches = layout.nbytes / device.cache_bytes
+    if path == "partitioned":
+        return 1
+    if path != "auto" or caches < _SMALLEST_LOOKUP_TABLE:
+        return _NEVER
+    fewest = _FEWEST_LOOKUPS[layout.slot_bytes] + layout.nbytes // _TABLE_BYTES_PER_ROW
+    # Only the probes that would miss the cache gain anything.
+    return int(fewest / (1 - 0.5 / caches))
+
+
+def repeats_for_combining(how: str, is_routed: bool) -> float:
+    if how == "insert":
+        return _REPEATS_FOR_INSERTS
+    return _REPEATS_OVER_ROUTED if is_routed else _REPEATS_OVER_PLAIN
 
 
 def is_worth_combining(rows: Rows) -> bool:
@@ -67,8 +86,10 @@ def is_worth_combining(rows: Rows) -> bool:
 
 @dataclass(frozen=True)
 class Pass:
-    """Splits each bin of the pass before it `fan` ways, into `bins` of 2**shift segments each."""
+    """Splits each bin of the pass before it `fan` ways, into `bins` of 2**shift segments each, as
+    if the table had `segments`."""
 
+    segments: int
     bins: int
     capacity: int
     shift: int
@@ -89,6 +110,8 @@ class Route:
     passes: tuple[Pass, ...]
     zeroed: tuple[int, ...]
     plain: tuple[int, ...]
+    # Whether its bins are one for each multiprocessor, and not the table's segments.
+    is_binned: bool = False
 
     @functools.cached_property
     def offsets(self) -> tuple[int, ...]:
@@ -106,13 +129,15 @@ class Chooser:
 
     def __init__(self, device: Device, settings: Settings, layout: Layout) -> None:
         self._device, self._settings, self._layout = device, settings, layout
-        self._is_forced = settings.path == "partitioned"
+        self._bins = min(device.processors, _MOST_BINS)
+        self._is_forced = settings.path in ROUTED_PATHS
 
     def write(
         self, rows: int, has_values: bool, value_step: int, is_empty: bool, spent: int
     ) -> Route | None:
         """`value_step` is 0 if the rows share a value. `spent` is the scratch already held."""
-        segments = self._layout.segments
+        is_binned = self._suits_bins(rows)
+        segments = self._bins if is_binned else self._layout.segments
         if segments > _MOST_BINS**2:
             return None
         # One pass if that can reach single segments, else two of about the same width.
@@ -122,22 +147,31 @@ class Chooser:
         tile = _ROW_TILE[slot_bytes] if has_values else _KEY_TILE
 
         def route(chunk: int) -> Route:
-            passes = [self._pass(chunk, record_bytes, tile, shift, 1.125 if shift else 1.5)]
-            if shift:
-                passes.append(self._pass(chunk, record_bytes, tile, 0, 1.5, fan=1 << shift))
+            cut = functools.partial(self._pass, segments, chunk, record_bytes, tile)
+            passes = [cut(shift, 1.125), cut(0, 1.5, fan=1 << shift)] if shift else [cut(0, 1.5)]
             leftovers = map(mask_bytes, [chunk, *(one.records for one in passes)])
             # The last bin of a first pass may end before its fan does.
             fills = (4 * (one.bins + one.fan) for one in passes)
             records = tuple(one.records * record_bytes for one in passes)
-            return Route(chunk, tuple(passes), (*leftovers, *fills), records)
+            return Route(chunk, tuple(passes), (*leftovers, *fills), records, is_binned)
 
-        # An empty table is not read.
-        fewest = self._layout.nbytes // (_TABLE_BYTES_PER_ROW * (2 if is_empty else 1))
-        fewest = max(fewest, _FEWEST_OTHER_WRITES)
-        if self._layout.slots < _FEWEST_SLOTS_PER_PROCESSOR * self._device.processors:
+        if is_binned:
+            fewest = _BINNED_ROWS_PER_KEY * self._layout.capacity
+        elif self._layout.slots < _FEWEST_SLOTS_PER_PROCESSOR * self._device.processors:
             fewest = _NEVER
+        else:  # an empty table is not read
+            fewest = self._layout.nbytes // (_TABLE_BYTES_PER_ROW * (2 if is_empty else 1))
         row_bytes = self._settings.key_bytes + self._settings.value_bytes * value_step
-        return self._within_budget(route, rows, row_bytes, fewest, spent)
+        return self._within_budget(route, rows, row_bytes, max(fewest, _FEWEST_OTHER_WRITES), spent)
+
+    def _suits_bins(self, rows: int) -> bool:
+        """Whether the table's keys are too many for one block's shared memory, and few enough for
+        that of all."""
+        if self._is_forced:
+            return self._settings.path == "binned"
+        keys, slots = self._layout.capacity, self._device.shared_memory // self._layout.slot_bytes
+        fits = slots < keys <= _BINNED_LOAD * slots * self._bins
+        return fits and rows >= _BINNED_ROWS_PER_KEY * keys
 
     def lookup(self, rows: int, has_values: bool, needs_found: bool) -> Route | None:
         segments, record_bytes = self._layout.segments, self._layout.slot_bytes // 2
@@ -147,31 +181,25 @@ class Chooser:
         tile = min(_KEY_TILE, self._device.shared_memory // 2 // (record_bytes + 1))
 
         def route(chunk: int) -> Route:
-            only = self._pass(chunk, record_bytes, tile, shift, 1.125, step=_LOOKUP_STEP)
+            only = self._pass(segments, chunk, record_bytes, tile, shift, 1.125, step=_LOOKUP_STEP)
             trail = (2 * chunk, 8 * only.fan * -(-chunk // only.tile_rows))
             plain = (only.records * record_bytes, only.records if needs_found else 0, *trail)
             return Route(chunk, (only,), (4 * only.bins + 4,), plain)
 
-        caches = self._layout.nbytes / self._device.cache_bytes
-        fewest = _NEVER
-        if caches >= _SMALLEST_LOOKUP_TABLE:
-            # Only the probes that would miss the cache gain anything.
-            fewest = self._settings.fewest_lookups + self._layout.nbytes // _TABLE_BYTES_PER_ROW
-            fewest = int(fewest / (1 - 0.5 / caches))
+        fewest = fewest_lookups(self._device, self._settings.path, self._layout)
         row_bytes = self._settings.key_bytes + (self._settings.value_bytes if has_values else 1)
         return self._within_budget(route, rows, row_bytes, fewest)
 
     def rehashes_by_segment(self, scratch_bytes: int) -> bool:
         """For a rehash into this layout. A table near the cache's size gains too little."""
-        is_large = (
-            self._settings.path == "auto" and self._layout.nbytes > 4 * self._device.cache_bytes
-        )
-        if self._layout.buckets >> 32:
+        if self._layout.buckets >> 32 or scratch_bytes > self._settings.scratch_limit:
             return False
-        return (is_large or self._is_forced) and scratch_bytes <= self._settings.scratch_limit
+        is_large = self._layout.nbytes > 4 * self._device.cache_bytes
+        return self._settings.path == "partitioned" or (self._settings.path == "auto" and is_large)
 
     def _pass(
         self,
+        segments: int,
         rows: int,
         record_bytes: int,
         tile: int,
@@ -180,7 +208,6 @@ class Chooser:
         fan: int = 0,
         step: int = _WRITE_STEP,
     ) -> Pass:
-        segments = self._layout.segments
         bins = -(-segments // (1 << shift))
         mean = rows * min(1 << shift, segments) / segments
         capacity = math.ceil((mean * slack + 1) / step) * step
@@ -188,7 +215,9 @@ class Chooser:
         # No longer than fits, or than keeps every multiprocessor busy.
         fitting = (self._device.shared_memory - tables) // record_bytes
         tile = min(tile, fitting, rows // self._device.processors + 1024) // 1024 * 1024
-        return Pass(bins, capacity, shift, fan or bins, tile, tile * record_bytes + tables)
+        return Pass(
+            segments, bins, capacity, shift, fan or bins, tile, tile * record_bytes + tables
+        )
 
     def _within_budget(
         self, route: Callable[[int], Route], rows: int, row_bytes: int, fewest: int, spent: int = 0

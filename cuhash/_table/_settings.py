@@ -18,7 +18,6 @@ class Settings:
     value_bytes: int
     seed: int
     path: str
-    fewest_lookups: int
     scratch_limit: int
     # The table ends with the call that made it.
     is_temporary: bool

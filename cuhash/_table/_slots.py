@@ -8,6 +8,7 @@ from cuhash import _estimator
 from cuhash._arrays import Call, Values
 from cuhash._runtime import Kernel, Memory, Stream
 from cuhash._table._layout import COUNTERS, Layout
+from cuhash._table._paths import fewest_lookups
 from cuhash._table._rows import WRITES, Rows, mask_bytes
 from cuhash._table._settings import Settings
 
@@ -30,6 +31,7 @@ class Slots:
         self.memory = (call.temporary if settings.is_temporary else call.allocate)(layout.nbytes)
         # Every kernel's first arguments.
         self.table = (self.memory.address, layout.buckets, settings.seed)
+        self.fewest_lookups = fewest_lookups(call.device, settings.path, layout)
         # The routes of recent batches, since working one out takes as long as several launches.
         self.routes: dict[tuple[object, ...], Any] = {}
         self._find = settings.module.kernel("map_find")

@@ -4,6 +4,8 @@
 // A warp first merges the lanes that share its first lane's key, which takes care of sorted input
 // and of a single key. Then each block keeps the first keys that it meets in shared memory, and
 // writes them to the table once, at the end. A hot key turns up early, so it is among them.
+// After a pass that sorts rows into a bin for each block, the blocks have no key in common, and so
+// together hold many more.
 #pragma once
 
 #include <kernels/shared_slots.cuh>
@@ -56,8 +58,7 @@ class Combiner {
     return homeless | (pending & looks_empty);
   }
 
-  // `unit` is what each tallied row adds. Another Combiner may follow with no barrier, since it
-  // gives each thread the same slots to clear.
+  // `unit` is what each tallied row adds.
   CUHASH_FN void flush(Writer& writer, Word unit) const {
     writer.finish();
     sync_block();

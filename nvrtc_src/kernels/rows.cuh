@@ -43,13 +43,18 @@ struct Source {
   Values<Value> values;
   bool is_records;
 
-  // Loads rows first, first + stride, ... where wanted(n) holds for the nth. Each form has its own
-  // loop, so that all the loads are in flight together.
+  // Loads rows first, first + stride, ... where wanted(n) holds for the nth.
   template <u32 group, class Wanted>
   CUHASH_FN void load(Row (&rows)[group], u64 first, u32 stride, Wanted wanted) const {
+    gather(rows, [=](u32 n) { return first + n * stride; }, wanted);
+  }
+
+  // The nth is row_of(n). Each form has its own loop, so that all the loads are in flight together.
+  template <u32 group, class RowOf, class Wanted>
+  CUHASH_FN void gather(Row (&rows)[group], RowOf row_of, Wanted wanted) const {
     const auto each = [&](auto read) {
       CUHASH_UNROLL
-      for (u32 n = 0; n < group; ++n) rows[n] = wanted(n) ? read(first + n * stride) : Row{};
+      for (u32 n = 0; n < group; ++n) rows[n] = wanted(n) ? read(row_of(n)) : Row{};
     };
     const Word scalar = View::value_word(values.constant());
     const Key* const plain = static_cast<const Key*>(keys);

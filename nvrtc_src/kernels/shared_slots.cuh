@@ -51,10 +51,18 @@ class SharedSlots {
     u32 crowded = 0, settled = 0, inserted = 0;
     CUHASH_UNROLL
     for (u32 n = 0; n < group; ++n) {
-      const Outcome outcome = pending >> n & 1 ? claim(attempts[n], rows[n].key) : Outcome::absent;
       crowded |= u32(attempts[n].is_full) << n;
-      settled |= u32(outcome != Outcome::absent) << n;
-      inserted |= u32(outcome == Outcome::inserted) << n;
+      settled |= u32(attempts[n].is_match) << n;
+    }
+    settled &= pending;
+    if (const u32 claiming = pending & ~settled & ~crowded; mask_of_lanes(claiming)) {
+      CUHASH_UNROLL
+      for (u32 n = 0; n < group; ++n) {
+        const Outcome outcome =
+            claiming >> n & 1 ? claim(attempts[n], rows[n].key) : Outcome::absent;
+        settled |= u32(outcome != Outcome::absent) << n;
+        inserted |= u32(outcome == Outcome::inserted) << n;
+      }
     }
     apply(rows, attempts, settled, inserted);
 
@@ -73,6 +81,7 @@ class SharedSlots {
       apply(row, attempt, outcome != Outcome::absent, outcome == Outcome::inserted);
       if (outcome == Outcome::absent) homeless |= bit;
     }
+    sync_warp();
     return homeless;
   }
 

@@ -39,7 +39,7 @@ CUHASH_FN void for_each_pack(const Key* keys, u64 count, Visit visit) {
     for_each_group<group>(loads, [&](u64 first) {
       u128 loaded[group];
       CUHASH_UNROLL
-      for (u32 n = 0; n < group; ++n) loaded[n] = load_settled(body + first + n * warp_size);
+      for (u32 n = 0; n < group; ++n) loaded[n] = load_once(body + first + n * warp_size);
       Pack pack;
       memcpy(&pack, loaded, sizeof(pack));
       visit(pack.keys);

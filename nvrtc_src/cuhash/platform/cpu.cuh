@@ -84,6 +84,8 @@ CUHASH_FN u64 multiply_high(u64 a, u64 b) { return u64(__uint128_t(a) * b >> 64)
 
 CUHASH_FN u128 load_settled(const u128* address) { return *address; }
 
+CUHASH_FN u128 load_once(const u128* address) { return *address; }
+
 CUHASH_FN u128 load_shared(const u128* address) { return *address; }
 
 CUHASH_FN u128 load_changing(const u128* address) {

@@ -110,6 +110,12 @@ CUHASH_FN u128 load_settled(const u128* address) {
   return {value.x, value.y};
 }
 
+// The same for bytes that are read only once, and so should push nothing else out of the caches.
+CUHASH_FN u128 load_once(const u128* address) {
+  const ulonglong2 value = __ldcs(reinterpret_cast<const ulonglong2*>(address));
+  return {value.x, value.y};
+}
+
 // Sixteen bytes of global memory that other threads may be writing. Each half is read whole.
 CUHASH_FN u128 load_changing(const u128* address) {
   u128 value;
