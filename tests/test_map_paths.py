@@ -60,6 +60,7 @@ def eager(device, monkeypatch):
         ("COMBINED_ROWS", 4000),
         ("_FEWEST_INSERTS", 10_000),
         ("_FEWEST_OTHER_WRITES", 10_000),
+        ("_FEWEST_BINNED", 10_000),
         ("_FEWEST_LOOKUPS", {8: 10_000, 16: 10_000}),
         ("_FEWEST_SLOTS_PER_PROCESSOR", 0),
     ]:
@@ -117,7 +118,7 @@ def test_a_binned_write_grows_the_table_and_goes_in_chunks(binned, word, scratch
     assert max(scratch) <= 600_000 < ROWS * np.dtype(word).itemsize
 
 
-@pytest.mark.parametrize(("capacity", "is_binned"), [(2000, False), (5000, True), (9000, False)])
+@pytest.mark.parametrize(("capacity", "is_binned"), [(2000, False), (5000, True), (12_000, False)])
 def test_bins_are_for_keys_that_fit_all_blocks_but_not_one(
     device, eager, launched, monkeypatch, capacity, is_binned
 ):
@@ -125,9 +126,9 @@ def test_bins_are_for_keys_that_fit_all_blocks_but_not_one(
     monkeypatch.setattr(get_device(device), "processors", 4)
     keys = distinct(capacity)
     m = cuhash.HashMap("int64", "int64", capacity=capacity, device=device)
-    m.accumulate(np.tile(keys, 20))
+    m.accumulate(np.tile(keys, 40))
     assert ("map_write_segments_keys" not in launched) == is_binned
-    assert_holds(m, keys, 20)
+    assert_holds(m, keys, 40)
 
 
 @pytest.mark.parametrize("share", [0.001, 0.1, 0.9])
@@ -263,6 +264,19 @@ def test_the_automatic_choice_is_exact_whatever_the_sample_says(
         "map_gather",
         "map_rehash_segments",
     } <= launched.keys()
+
+
+@pytest.mark.parametrize(("copies", "skew"), [(0, 0), (0.2, 1), (0.6, 2)])
+def test_an_insert_is_whole_at_each_skew_that_the_sample_tells_apart(
+    device, word, eager, copies, skew
+):
+    is_copy = np.random.default_rng(2).random(ROWS) < copies
+    keys = np.where(is_copy, 7, np.arange(ROWS) + 7).astype(word)
+    m = cuhash.HashMap(word, word, capacity=ROWS, device=device)
+    m.insert(keys, ~keys)
+    with Call(m._timeline, None) as call:
+        assert call.download(m._table.slots.memory.address + 128, 1, np.uint32) == [skew]
+    assert_holds(m, np.unique(keys), ~np.unique(keys))
 
 
 def test_small_batches_take_the_direct_path(device, launched):

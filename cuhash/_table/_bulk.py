@@ -1,9 +1,9 @@
 """Sends a batch down the direct, the partitioned or the binned path.
 
 No choice here waits for the GPU. The host decides from sizes what would be best for keys that are
-mostly distinct, and a sample on the device says whether they are. The kernels for both answers are
-launched, and those that are not wanted end at once. The direct one goes first, so that it runs
-while the host queues the rest.
+mostly distinct, and a sample on the device says whether they are. The kernels for every answer are
+launched, and those that are not wanted end at once. The one for hot keys is the shortest, so it
+goes first, and runs while the host queues the rest.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ from cuhash._table import _combining, _paths
 from cuhash._table._layout import SEGMENT_BUCKETS, SEGMENT_BYTES
 from cuhash._table._paths import Chooser, Route
 from cuhash._table._rows import WRITES, Rows, mask_bytes
-from cuhash._table._slots import ALWAYS, IF_SKEWED, UNLESS_SKEWED, Slots
+from cuhash._table._slots import ALWAYS, IF_FEW, IF_MANY, IF_SOME, Slots
 
 _REMEMBERED_ROUTES = 16
 _SEGMENT_SHARED_BYTES = SEGMENT_BYTES + 16
@@ -50,15 +50,19 @@ def write(call: Call, slots: Slots, rows: Rows, limit: int, is_empty: bool, give
         if rows.length > 2 * slots.layout.size_limit:  # keys must repeat, or the write is refused
             _combining.write(call, slots, rows, limit, ALWAYS, give_up)
             return
-    if _combining.sample(call, slots, rows, _paths.repeats_for_combining(rows.how, bool(route))):
-        _combining.write(call, slots, rows, limit, IF_SKEWED, give_up)
+    sample = _paths.write_sample(rows.how, route)
+    is_sampled = _combining.sample(call, slots, rows, sample)
+    if is_sampled:
+        _combining.write(call, slots, rows, limit, IF_MANY, give_up)
     with call.scratch_scope():
         parts = _scratch(call, route)
         if not (route and parts):
-            slots.write(call, rows, limit, UNLESS_SKEWED)
+            slots.write(call, rows, limit, IF_FEW | IF_SOME)
             return
         for start, chunk in _chunks(call, slots, route, parts, rows):
             _write_routed(call, slots, chunk, route, parts, limit, is_empty and start == 0, give_up)
+    if is_sampled and sample.some < sample.many:
+        slots.write(call, rows, limit, IF_SOME)
 
 
 def _write_routed(
@@ -89,9 +93,7 @@ def _write_routed(
         left += (records[number], one.records, leftovers[number + 1])
     if route.is_binned:
         first_bin = rows._replace(keys=records[0], length=one.capacity)
-        _combining.write(
-            call, slots, first_bin, limit, UNLESS_SKEWED, give_up, (fills[0], one.bins)
-        )
+        _combining.write(call, slots, first_bin, limit, IF_FEW, give_up, (fills[0], one.bins))
     else:
         _launch_on_segments(
             call,
@@ -101,7 +103,7 @@ def _write_routed(
             value_array or value_scalar,
         )
     unplaced = rows._replace(only=leftovers[0])
-    _combining.write(call, slots, unplaced, limit, UNLESS_SKEWED, False, leftovers=left)
+    _combining.write(call, slots, unplaced, limit, IF_FEW, False, leftovers=left)
 
 
 def find(call: Call, slots: Slots, rows: Rows, values: int, found: int) -> None:
@@ -115,11 +117,11 @@ def find(call: Call, slots: Slots, rows: Rows, values: int, found: int) -> None:
     if not route:
         slots.find(*direct)
         return
-    if _combining.sample(call, slots, rows, _paths.REPEATS_FOR_LOOKUPS):
-        slots.find(*direct, IF_SKEWED)
+    if _combining.sample(call, slots, rows, _paths.LOOKUP_SAMPLE):
+        slots.find(*direct, IF_SOME | IF_MANY)
     parts = _scratch(call, route)
     if not parts:
-        slots.find(*direct, UNLESS_SKEWED)
+        slots.find(*direct, IF_FEW)
         return
     for start, chunk in _chunks(call, slots, route, parts, rows):
         outputs = (values and values + start * slots.settings.value_bytes, found and found + start)

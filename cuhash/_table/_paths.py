@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cuhash._runtime import Device
 from cuhash._table._layout import SEGMENT_BYTES, Layout
@@ -23,10 +24,19 @@ _FORCED_FEWEST = {"direct": _NEVER, "partitioned": 1, "binned": 1}
 COMBINED_ROWS = 1 << 19
 _PATIENCE = 8
 
-# The share of a sample's rows that must repeat a key for combining to beat any other insert, for it
-# to beat another write that is plain or routed, and for a direct lookup to beat a partitioned one.
-_REPEATS_FOR_INSERTS, _REPEATS_OVER_PLAIN, _REPEATS_OVER_ROUTED = 0.25, 0.03, 0.4
-REPEATS_FOR_LOOKUPS = 0.1
+
+class Sample(NamedTuple):
+    """If over `some` of its rows repeat a key, the direct path beats a route. Over `many`,
+    combining does best. Fewer rows are taken if shared memory is short."""
+
+    some: float
+    many: float
+    # About as many as a block can combine, so that their repeats are what it would save.
+    rows: int = 16 * 1024
+
+
+# Short, because a lookup of hot keys is so quick that it would feel a long one.
+LOOKUP_SAMPLE = Sample(0.05, 0.05, rows=2048)
 
 SCRATCH_PER_BATCH_BYTE = 3
 
@@ -35,9 +45,10 @@ _FEWEST_INSERTS, _FEWEST_OTHER_WRITES = 3_600_000, 1_600_000
 _FEWEST_LOOKUPS = {8: 7_500_000, 16: 13_000_000}
 # A block takes a segment, so a table with fewer slots a multiprocessor leaves the card idle.
 _FEWEST_SLOTS_PER_PROCESSOR = 2500
-# A binned write keeps every key in shared memory, at up to this load, and then writes each to the
-# table at random, so it needs this many rows for each.
-_BINNED_LOAD, _BINNED_ROWS_PER_KEY = 0.6, 4
+# The load up to which shared memory combines keys well: that of one block, or in bins that of all.
+_COMBINING_LOAD = 0.75
+# A binned write ends by writing each key to the table at random, so it needs many rows for each.
+_FEWEST_BINNED, _BINNED_ROWS_PER_KEY = 8_000_000, 32
 # A partitioned call moves the whole table, so it needs a row for every so many bytes of that.
 _TABLE_BYTES_PER_ROW = 112
 # Lookups in a table of less than so many caches are quicker as they come.
@@ -73,10 +84,12 @@ def fewest_lookups(device: Device, path: str, layout: Layout) -> int:
     return int(fewest / (1 - 0.5 / caches))
 
 
-def repeats_for_combining(how: str, is_routed: bool) -> float:
-    if how == "insert":
-        return _REPEATS_FOR_INSERTS
-    return _REPEATS_OVER_ROUTED if is_routed else _REPEATS_OVER_PLAIN
+def write_sample(how: str, route: "Route | None") -> Sample:
+    if route and route.is_binned:
+        return Sample(0.4, 0.4)
+    if how == "insert":  # a repeat only reads, and finds its slot in the cache
+        return Sample(0.07, 0.35) if route else Sample(0.35, 0.35)
+    return Sample(0.28, 0.28) if route else Sample(0.03, 0.03)
 
 
 def is_worth_combining(rows: Rows) -> bool:
@@ -130,6 +143,7 @@ class Chooser:
     def __init__(self, device: Device, settings: Settings, layout: Layout) -> None:
         self._device, self._settings, self._layout = device, settings, layout
         self._bins = min(device.processors, _MOST_BINS)
+        self._fewest_binned = max(_FEWEST_BINNED, _BINNED_ROWS_PER_KEY * layout.capacity)
         self._is_forced = settings.path in ROUTED_PATHS
 
     def write(
@@ -156,7 +170,7 @@ class Chooser:
             return Route(chunk, tuple(passes), (*leftovers, *fills), records, is_binned)
 
         if is_binned:
-            fewest = _BINNED_ROWS_PER_KEY * self._layout.capacity
+            fewest = self._fewest_binned
         elif self._layout.slots < _FEWEST_SLOTS_PER_PROCESSOR * self._device.processors:
             fewest = _NEVER
         else:  # an empty table is not read
@@ -169,9 +183,9 @@ class Chooser:
         that of all."""
         if self._is_forced:
             return self._settings.path == "binned"
-        keys, slots = self._layout.capacity, self._device.shared_memory // self._layout.slot_bytes
-        fits = slots < keys <= _BINNED_LOAD * slots * self._bins
-        return fits and rows >= _BINNED_ROWS_PER_KEY * keys
+        in_block = _COMBINING_LOAD * self._device.shared_memory / self._layout.slot_bytes
+        fits = in_block < self._layout.capacity <= in_block * self._bins
+        return fits and rows >= self._fewest_binned
 
     def lookup(self, rows: int, has_values: bool, needs_found: bool) -> Route | None:
         segments, record_bytes = self._layout.segments, self._layout.slot_bytes // 2

@@ -14,8 +14,9 @@ from cuhash._table._settings import Settings
 
 UNLIMITED = -1
 
-# `When` in nvrtc_src/kernels/rows.cuh.
-ALWAYS, IF_SKEWED, UNLESS_SKEWED = range(3)
+# `When` in nvrtc_src/kernels/rows.cuh, by how many rows of the batch's sample repeat a key.
+IF_FEW, IF_SOME, IF_MANY = 1, 2, 4
+ALWAYS = IF_FEW | IF_SOME | IF_MANY
 
 # Sketch precisions: the largest that fits every card's shared memory, and one whose error is within
 # the spare slots at the highest load.

@@ -36,9 +36,9 @@ struct alignas(256) Counters {
   u64 refused;   // nonzero once a write has found no room
   u64 matches;   // what the last counting launch counted
   u64 cleaning;  // tells the second launch of a cleaning that the first one ran
-  // Whether a sample of the last large batch was full of repeats. Apart from the counts, which
-  // change while it is read.
-  alignas(128) u32 is_skewed;
+  // What map_sample found of the last large batch. Apart from the counts, which change while it is
+  // read.
+  alignas(128) u32 skew;
 };
 
 template <class Word>

@@ -80,11 +80,12 @@ CUHASH_FN void write_rows(Source source, u64 count, RowMask mask, const u32* fil
 
 }  // namespace
 
-// Calls the batch skewed if, of `samples` rows, more than `most_repeats` repeat an earlier one. One
-// block runs it, with 16 bytes of shared memory for each sample, and 16 more.
+// Sets the skew to 1 if, of `samples` rows, more than `some` repeat an earlier one, and to 2 if
+// more than `many` do. One block runs it, with 16 bytes of shared memory for each sample, and 16
+// more.
 CUHASH_KERNEL(1024)
 map_sample(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count, u64 samples,
-           u64 most_repeats) {
+           u64 some, u64 many) {
   constexpr u32 stride = block_threads<1024>, group = 8;
   const View map = view(counters, buckets, seed);
   u32* const seen = shared_words();
@@ -111,7 +112,7 @@ map_sample(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
   repeats = warp_reduce<Op::add>(repeats);
   if (lane() == 0) atomics::fetch<Op::add>(seen + cells, repeats);
   sync_block();
-  if (thread_in_block() == 0) counters->is_skewed = seen[cells] > most_repeats;
+  if (thread_in_block() == 0) counters->skew = (seen[cells] > some) + (seen[cells] > many);
 }
 
 // Applies the rows of the batch that the RowMask `left0` has, and then those that a partitioned

@@ -1,6 +1,6 @@
 // The partitioned path, in a module of its own so that small maps never compile it. The first three
 // parameters name the table, and cuhash/_table/_bulk.py has the order of the launches. All but the
-// rehash end at once if map_sample has found the batch skewed.
+// rehash end at once if map_sample has found any skew.
 #include <kernels/partitioning.cuh>
 #include <kernels/segments.cuh>
 
@@ -8,7 +8,7 @@ using namespace cuhash;
 
 // A memset would run even for a batch that is called off.
 CUHASH_KERNEL(1024) map_zero_scratch(Counters* counters, u64, u64, u128* scratch, u64 count) {
-  if (counters->is_skewed) return;
+  if (counters->skew) return;
   for_each_index(count, [&](u64 index, bool in_range) {
     if (in_range) scratch[index] = {};
   });
@@ -20,7 +20,7 @@ map_partition_keys(Counters* counters, u64 buckets, u64 seed, const void* keys,
                    const u32* input_fills, u64 input_capacity, u64 input_bins, void* records,
                    u32* fills, u64 capacity, u64 shift, u64 fan, u64 tile_rows, u32* leftovers,
                    u16* places, Trail::Run* runs) {
-  if (counters->is_skewed) return;
+  if (counters->skew) return;
   const Source source{keys, {}, input_fills != nullptr};
   partition<Word>(view(counters, buckets, seed).table,
                   {source, input_fills, u32(input_capacity), u32(input_bins)},
@@ -34,7 +34,7 @@ map_partition_rows(Counters* counters, u64 buckets, u64 seed, const void* keys,
                    u32* fills, u64 capacity, u64 shift, u64 fan, u64 tile_rows, u32* leftovers,
                    const Value* value_array, u64 value_step) {
   // The compiler drops the forms of Source that have no array.
-  if (counters->is_skewed || !value_array) return;
+  if (counters->skew || !value_array) return;
   const Source source{keys, {value_array, value_step, 0}, input_fills != nullptr};
   partition<Row>(view(counters, buckets, seed).table,
                  {source, input_fills, u32(input_capacity), u32(input_bins)},
@@ -47,7 +47,7 @@ CUHASH_KERNEL(segment_threads, segment_blocks - 1)
 map_write_segments_keys(Counters* counters, u64 buckets, u64 seed, void* records, u32* fills,
                         u64 capacity, u64 mode, u64 limit, u64 is_empty, u32* leftovers,
                         u64 value_scalar) {
-  if (counters->is_skewed) return;
+  if (counters->skew) return;
   write_segments<4>(view(counters, buckets, seed).table, {records, fills, u32(capacity)},
                     {nullptr, 0, value_scalar}, Write(mode), limit, is_empty, {leftovers});
 }
@@ -56,7 +56,7 @@ CUHASH_KERNEL(segment_threads, segment_blocks)
 map_write_segments_rows(Counters* counters, u64 buckets, u64 seed, void* records, u32* fills,
                         u64 capacity, u64 mode, u64 limit, u64 is_empty, u32* leftovers,
                         const Value* value_array) {
-  if (counters->is_skewed || !value_array) return;
+  if (counters->skew || !value_array) return;
   write_segments<2>(view(counters, buckets, seed).table, {records, fills, u32(capacity)},
                     {value_array, 0, 0}, Write(mode), limit, is_empty, {leftovers});
 }
@@ -67,7 +67,7 @@ map_write_segments_rows(Counters* counters, u64 buckets, u64 seed, void* records
 CUHASH_KERNEL(256, resident_threads / 256)
 map_find_records(Counters* counters, u64 buckets, u64 seed, Word* records, u32* fills, u64 capacity,
                  u64 bin_count, u64 default_scalar, u8* found) {
-  if (counters->is_skewed) return;
+  if (counters->skew) return;
   constexpr u32 group = sizeof(u128) / sizeof(Word), stretch = group * block_threads<256>;
   const View map = view(counters, buckets, seed);
   const Bins bins{records, fills, u32(capacity)};
@@ -108,7 +108,7 @@ map_gather(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
            u64 tile_rows, const u16* places, const Trail::Run* runs, const Word* records,
            const u8* records_found, const Value* default_array, u64 default_step,
            u64 default_scalar, Value* values, u8* found) {
-  if (counters->is_skewed) return;
+  if (counters->skew) return;
   constexpr u32 stride = block_threads<1024>, group = 4;
   const View map = view(counters, buckets, seed);
   const Answers answers{{default_array, default_step, default_scalar}, values, found};

@@ -19,12 +19,12 @@ CUHASH_FN View view(Counters* counters, u64 buckets, u64 seed) {
   return {{{counters, buckets}, seed}};
 }
 
-// The host launches both sides of a choice that map_sample makes, and one side ends at once.
-// cuhash/_table/_slots.py has the same numbers.
-enum class When : u64 { always, if_skewed, unless_skewed };
+// The host launches every side of a choice that map_sample makes, and all but one end at once. This
+// has a bit for each skew at which a launch is wanted. cuhash/_table/_slots.py names them.
+enum class When : u64 { always = 7 };
 
 CUHASH_FN bool is_due(When when, const Counters* counters) {
-  return when == When::always || (when == When::if_skewed) == (counters->is_skewed != 0);
+  return when == When::always || u64(when) >> counters->skew & 1;
 }
 
 // The row of the lowest bit in `pending`. Selects keep the array in registers.
