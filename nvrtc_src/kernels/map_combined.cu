@@ -8,73 +8,76 @@ using namespace cuhash;
 
 namespace {
 
-// Those that `mask` has of the rows from `first` to `end`, and this warp's place among the warps
-// that share them. A mask starts at row 0.
-struct Share {
-  Source source;
-  u64 first, end;
-  RowMask mask;
-  u32 warp, warps;
-};
+constexpr u32 group = 4, round_rows = group * warp_size;
 
 template <bool tallying>
-CUHASH_FN void write_share(Share share, Combiner<tallying>& combiner, Writer& writer,
-                           bool give_up) {
-  constexpr u32 group = 4, round = group * warp_size;
-  const bool every_row = share.mask.is_every_row();
-  const u32 stretch = every_row ? round : MarkedRows::stretch;
-  bool has_given_up = false;
-  for (u64 first = share.first + u64(share.warp) * stretch; first < share.end && !has_given_up;
-       first += u64(share.warps) * stretch) {
-    const MarkedRows marked = every_row ? MarkedRows() : MarkedRows(share.mask, first, share.end);
-    const u32 count = every_row ? u32(smaller<u64>(share.end - first, round)) : marked.count();
-    if (count == 0) writer.idle();
-    for (u32 done = 0; done < count; done += round) {
-      u32 pending = (1u << group) - 1;
-      Row rows[group];
-      if (every_row && count == round) {
-        share.source.load(rows, first + lane(), warp_size, [](u32) { return true; });
-      } else {
-        u32 offsets[group];
-        CUHASH_UNROLL
-        for (u32 n = 0; n < group; ++n) {
-          const u32 rank = done + n * warp_size + lane();
-          offsets[n] = every_row ? rank : marked.offset_of(rank);
-          if (rank >= count) pending ^= 1u << n;
-        }
-        share.source.gather(
-            rows, [&](u32 n) { return first + offsets[n]; },
-            [&](u32 n) { return pending >> n & 1; });
-      }
-      pending = combiner.absorb(rows, pending);
-      if (!mask_of_lanes(pending)) {
-        writer.idle();
-        continue;
-      }
-      // Each lane takes its next pending row, so that a few misses cost the warp one round.
-      do {
-        writer.write(first_pending(rows, pending), pending != 0);
-        pending &= pending - 1;
-      } while (mask_of_lanes(pending));
-      has_given_up = give_up && writer.was_refused();
-    }
+struct Sink {
+  Combiner<tallying>& combiner;
+  Writer& writer;
+  bool may_give_up, has_given_up = false;
+
+  CUHASH_FN void take(Row (&rows)[group], u32 pending) {
+    pending = combiner.absorb(rows, pending);
+    if (!mask_of_lanes(pending)) return writer.idle();
+    // Each lane takes its next pending row, so that a few misses cost the warp one round.
+    do {
+      writer.write(first_pending(rows, pending), pending != 0);
+      pending &= pending - 1;
+    } while (mask_of_lanes(pending));
+    has_given_up = may_give_up && writer.was_refused();
   }
+};
+
+// The bits of this lane's rows in a round, if `count` rows remain.
+CUHASH_FN u32 pending_of(u32 count) {
+  u32 pending = 0;
+  CUHASH_UNROLL
+  for (u32 n = 0; n < group; ++n) pending |= u32(n * warp_size + lane() < count) << n;
+  return pending;
 }
 
 // The grid shares a batch, and a block has a bin to itself.
 template <bool tallying>
-CUHASH_FN void write_rows(Source source, u64 count, RowMask mask, const u32* fills, u64 bins,
-                          Combiner<tallying>& combiner, Writer& writer, bool give_up) {
+CUHASH_FN void write_all(Source source, u64 count, const u32* fills, u64 bins,
+                         Sink<tallying>& sink) {
   const u32 shares = fills ? u32(bins) : blocks_in_grid();
+  const u32 warp = fills ? thread_in_block() / warp_size : warp_in_grid();
+  const u32 warps = fills ? threads_per_block() / warp_size : warps_in_grid();
   for (u32 bin = block_in_grid(); bin < shares; bin += blocks_in_grid()) {
-    Share share{source, 0, count, mask, warp_in_grid(), warps_in_grid()};
-    if (fills) {
-      share.first = bin * count;
-      share.end = share.first + smaller<u64>(fills[bin], count);
-      share.warp = thread_in_block() / warp_size;
-      share.warps = threads_per_block() / warp_size;
+    const u64 start = fills ? bin * count : 0;
+    const u64 end = fills ? start + smaller<u64>(fills[bin], count) : count;
+    for (u64 first = start + u64(warp) * round_rows; first < end && !sink.has_given_up;
+         first += u64(warps) * round_rows) {
+      u32 pending = (1u << group) - 1;
+      Row rows[group];
+      if (first + round_rows <= end) {
+        source.load(rows, first + lane(), warp_size, [](u32) { return true; });
+      } else {
+        pending = pending_of(u32(end - first));
+        source.load(rows, first + lane(), warp_size, [&](u32 n) { return pending >> n & 1; });
+      }
+      sink.take(rows, pending);
     }
-    write_share(share, combiner, writer, give_up);
+  }
+}
+
+// Apart from write_all, which would be a quarter slower for the registers that a mask takes.
+CUHASH_FN void write_marked(Source source, u64 count, RowMask mask, Sink<false>& sink) {
+  for (u64 first = u64(warp_in_grid()) * MarkedRows::stretch; first < count && !sink.has_given_up;
+       first += u64(warps_in_grid()) * MarkedRows::stretch) {
+    const MarkedRows marked(mask, first, count);
+    const u32 marks = marked.count();
+    if (marks == 0) sink.writer.idle();
+    for (u32 done = 0; done < marks; done += round_rows) {
+      const u32 pending = pending_of(marks - done);
+      u32 offsets[group];
+      CUHASH_UNROLL
+      for (u32 n = 0; n < group; ++n) offsets[n] = marked.offset_of(done + n * warp_size + lane());
+      Row rows[group];
+      source.gather(
+          rows, [&](u32 n) { return first + offsets[n]; }, [&](u32 n) { return pending >> n & 1; });
+      sink.take(rows, pending);
+    }
   }
 }
 
@@ -86,7 +89,7 @@ CUHASH_FN void write_rows(Source source, u64 count, RowMask mask, const u32* fil
 CUHASH_KERNEL(1024)
 map_sample(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count, u64 samples,
            u64 some, u64 many) {
-  constexpr u32 stride = block_threads<1024>, group = 8;
+  constexpr u32 stride = block_threads<1024>, loads = 8;
   const View map = view(counters, buckets, seed);
   u32* const seen = shared_words();
   const u32 cells = 4 * u32(samples);
@@ -95,15 +98,15 @@ map_sample(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
   // In neighbouring pairs, so that the runs of sorted input show.
   const u64 spacing = count / (samples / 2);
   u32 repeats = 0;
-  for (u32 first = thread_in_block(); first < samples; first += group * stride) {
-    Word words[group];
+  for (u32 first = thread_in_block(); first < samples; first += loads * stride) {
+    Word words[loads];
     CUHASH_UNROLL
-    for (u32 n = 0; n < group; ++n) {
+    for (u32 n = 0; n < loads; ++n) {
       const u32 sample = first + n * stride;
       words[n] = sample < samples ? View::key_word(keys[sample / 2 * spacing + sample % 2]) : 0;
     }
     CUHASH_UNROLL
-    for (u32 n = 0; n < group && first + n * stride < samples; ++n) {
+    for (u32 n = 0; n < loads && first + n * stride < samples; ++n) {
       const u64 hash = map.table.hash(words[n]);
       const u32 print = u32(hash) | 1;
       repeats += atomics::exchange(seen + (u64(u32(hash >> 32)) * cells >> 32), print) == print;
@@ -115,8 +118,8 @@ map_sample(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
   if (thread_in_block() == 0) counters->skew = (seen[cells] > some) + (seen[cells] > many);
 }
 
-// Applies the rows of the batch that the RowMask `left0` has, and then those that a partitioned
-// write left over of the records of each pass.
+// Applies every row, or those that the RowMask `left0` has and then those that a partitioned or
+// binned write left over of the records of each pass.
 CUHASH_KERNEL(1024)
 map_write_combined(Counters* counters, u64 buckets, u64 seed, const void* keys, u64 count,
                    const Value* value_array, u64 value_step, u64 value_scalar, u64 mode, u64 limit,
@@ -131,13 +134,17 @@ map_write_combined(Counters* counters, u64 buckets, u64 seed, const void* keys, 
   if (passes == 0) return;
   const Values<Value> values{value_array, value_step, value_scalar};
   Combiner<false> combiner(u32(shared_buckets), writer.how(), Word(seed));
-  for (u32 left = passes; left != 0; left &= left - 1) {
-    const auto pick = [&](auto batch, auto first, auto second) {
-      return left & 1 ? batch : left & 2 ? first : second;
-    };
-    const Source source{pick(keys, records1, records2), values, fills || !(left & 1)};
-    write_rows(source, pick(count, count1, count2), {pick(left0, left1, left2)}, fills, bins,
-               combiner, writer, give_up);
+  Sink<false> sink{combiner, writer, give_up != 0};
+  if (!left0) {
+    write_all({keys, values, fills != nullptr}, count, fills, bins, sink);
+  } else {
+    for (u32 left = passes; left != 0; left &= left - 1) {
+      const auto pick = [&](auto batch, auto first, auto second) {
+        return left & 1 ? batch : left & 2 ? first : second;
+      };
+      const Source source{pick(keys, records1, records2), values, !(left & 1)};
+      write_marked(source, pick(count, count1, count2), {pick(left0, left1, left2)}, sink);
+    }
   }
   combiner.flush(writer, 0);
 }
@@ -151,6 +158,7 @@ map_tally(Counters* counters, u64 buckets, u64 seed, const void* keys, u64 count
   const Source source{keys, {nullptr, 0, value_scalar}, fills != nullptr};
   Writer writer(view(counters, buckets, seed), Write::add, false, limit);
   Combiner<true> combiner(u32(shared_buckets), Write::add, Word(seed));
-  write_rows(source, count, {nullptr}, fills, bins, combiner, writer, give_up);
+  Sink<true> sink{combiner, writer, give_up != 0};
+  write_all(source, count, fills, bins, sink);
   combiner.flush(writer, View::value_word(source.values.constant()));
 }

@@ -5,8 +5,8 @@
 
 namespace cuhash {
 
-// A word that is zero only if there are none, then a bit for each row, and a few words to spare. It
-// starts as zeros. With no memory it stands for every row.
+// A word that is zero only if there are none, then a bit for each row, and at least a word more,
+// which MarkedRows reads. It starts as zeros. With no memory it stands for every row.
 struct RowMask {
   u32* words;
 
@@ -36,8 +36,6 @@ struct RowMask {
 class MarkedRows {
  public:
   static constexpr u32 lane_rows = 64, stretch = lane_rows * warp_size;
-
-  MarkedRows() = default;
 
   // `first` is a multiple of the stretch, and the batch has `rows`.
   CUHASH_FN MarkedRows(RowMask mask, u64 first, u64 rows) {
