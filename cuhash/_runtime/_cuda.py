@@ -1,5 +1,6 @@
 """A CUDA device, on its primary context, which is the one that every array library uses."""
 
+import functools
 import math
 import os
 import threading
@@ -258,7 +259,7 @@ class _CudaKernel(Kernel):
             self._threads, shared_bytes
         )
         self._most_blocks: int = max(resident, 1) * device.processors
-        self._configs: dict[int, Any] = {}
+        self._config_for = functools.lru_cache(lambda work: self._config(self._blocks(work)))
 
     def _blocks(self, work: int) -> int:
         return min(work // self._threads + 1, self._most_blocks)
@@ -267,17 +268,13 @@ class _CudaKernel(Kernel):
         return self._blocks(work) * self._threads // _WARP_SIZE
 
     def launch(self, stream: Any, work: int, arguments: tuple[int, ...]) -> None:
-        blocks = self._blocks(work)
-        config = self._configs.get(blocks)
-        if config is None:
-            config = self._configs[blocks] = core.LaunchConfig(
-                grid=blocks, block=self._threads, shmem_size=self._shared_bytes
-            )
-        _launch(stream, config, self._kernel, arguments)
+        _launch(stream, self._config_for(work), self._kernel, arguments)
 
     def launch_blocks(self, stream: Any, blocks: int, arguments: tuple[int, ...]) -> None:
-        config = core.LaunchConfig(grid=blocks, block=self._threads, shmem_size=self._shared_bytes)
-        _launch(stream, config, self._kernel, arguments)
+        _launch(stream, self._config(blocks), self._kernel, arguments)
+
+    def _config(self, blocks: int) -> Any:
+        return core.LaunchConfig(grid=blocks, block=self._threads, shmem_size=self._shared_bytes)
 
 
 def _launch(stream: Any, config: Any, kernel: Any, arguments: tuple[int, ...]) -> None:
