@@ -118,15 +118,19 @@ def test_a_binned_write_grows_the_table_and_goes_in_chunks(binned, word, scratch
     assert max(scratch) <= 600_000 < ROWS * np.dtype(word).itemsize
 
 
-@pytest.mark.parametrize(("capacity", "is_binned"), [(2000, False), (5000, True), (12_000, False)])
-def test_bins_are_for_keys_that_fit_all_blocks_but_not_one(
-    device, eager, launched, monkeypatch, capacity, is_binned
+@pytest.mark.parametrize(
+    ("capacity", "scratch_limit", "is_binned"),
+    [(2000, None, False), (5000, None, True), (5000, 1 << 20, False), (12_000, None, False)],
+)
+def test_bins_are_for_long_chunks_of_keys_that_fit_all_blocks_but_not_one(
+    device, eager, launched, monkeypatch, capacity, scratch_limit, is_binned
 ):
     monkeypatch.setattr(get_device(device), "shared_memory", 48 * 1024)
     monkeypatch.setattr(get_device(device), "processors", 4)
     keys = distinct(capacity)
-    m = cuhash.HashMap("int64", "int64", capacity=capacity, device=device)
+    m = cuhash.HashMap("i8", "i8", capacity=capacity, scratch_limit=scratch_limit, device=device)
     m.accumulate(np.tile(keys, 40))
+    assert "map_partition_keys" in launched
     assert ("map_write_segments_keys" not in launched) == is_binned
     assert_holds(m, keys, 40)
 

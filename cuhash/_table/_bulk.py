@@ -83,6 +83,7 @@ def _write_routed(
     left: tuple[int, ...] = ()
     call.held.append(slots.memory)
     for number, one in enumerate(route.passes):
+        # A pass reads no slot, so bins can be the segments of a table that does not exist.
         table = (slots.memory.address, one.segments * SEGMENT_BUCKETS, slots.settings.seed)
         bins = (records[number], fills[number], one.capacity)
         shape = (one.shift, one.fan, one.tile_rows)
@@ -90,7 +91,8 @@ def _write_routed(
             call.stream, _FILL_THE_CARD, (*table, *source, *bins, *shape, leftovers[number], *extra)
         )
         source = (*bins, one.bins)
-        left += (records[number], one.records, leftovers[number + 1])
+        if leftovers[number + 1]:
+            left += (records[number], one.records, leftovers[number + 1])
     if route.is_binned:
         first_bin = rows._replace(keys=records[0], length=one.capacity)
         _combining.write(call, slots, first_bin, limit, IF_FEW, give_up, (fills[0], one.bins))
@@ -103,7 +105,7 @@ def _write_routed(
             value_array or value_scalar,
         )
     unplaced = rows._replace(only=leftovers[0])
-    _combining.write(call, slots, unplaced, limit, IF_FEW, False, leftovers=left)
+    _combining.write(call, slots, unplaced, limit, IF_FEW, give_up, leftovers=left)
 
 
 def find(call: Call, slots: Slots, rows: Rows, values: int, found: int) -> None:

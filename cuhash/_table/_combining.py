@@ -18,7 +18,7 @@ def sample(call: Call, slots: Slots, rows: Rows, plan: Sample) -> bool:
     """False if a route is forced. Such a table always counts as having few repeats."""
     if slots.settings.path in ROUTED_PATHS:
         return False
-    shared = min(_SAMPLE_BYTES * (plan.rows + 1), call.device.shared_memory)
+    shared = min(_SAMPLE_BYTES * (plan.most_rows + 1), call.device.shared_memory)
     samples = min(shared // _SAMPLE_BYTES - 1, rows.length) // 2 * 2
     repeats = (int(plan.some * samples), int(plan.many * samples))
     kernel = slots.settings.part("map_combined").kernel("map_sample", shared)

@@ -27,16 +27,17 @@ _PATIENCE = 8
 
 class Sample(NamedTuple):
     """If over `some` of its rows repeat a key, the direct path beats a route. Over `many`,
-    combining does best. Fewer rows are taken if shared memory is short."""
+    combining does best."""
 
     some: float
     many: float
-    # About as many as a block can combine, so that their repeats are what it would save.
-    rows: int = 16 * 1024
+    # Else as many as shared memory holds. That is about what a block can combine, so their repeats
+    # are what it would save.
+    most_rows: int = _NEVER
 
 
 # Short, because a lookup of hot keys is so quick that it would feel a long one.
-LOOKUP_SAMPLE = Sample(0.05, 0.05, rows=2048)
+LOOKUP_SAMPLE = Sample(0.05, 0.05, most_rows=2048)
 
 SCRATCH_PER_BATCH_BYTE = 3
 
@@ -68,7 +69,7 @@ _SMALLEST_FORCED_CHUNK = 4096
 
 
 def fewest_writes(path: str, how: str) -> int:
-    """No smaller batch is partitioned."""
+    """No smaller batch takes a route."""
     return _FORCED_FEWEST.get(path, _FEWEST_INSERTS if how == "insert" else _FEWEST_OTHER_WRITES)
 
 
@@ -143,14 +144,29 @@ class Chooser:
     def __init__(self, device: Device, settings: Settings, layout: Layout) -> None:
         self._device, self._settings, self._layout = device, settings, layout
         self._bins = min(device.processors, _MOST_BINS)
-        self._fewest_binned = max(_FEWEST_BINNED, _BINNED_ROWS_PER_KEY * layout.capacity)
         self._is_forced = settings.path in ROUTED_PATHS
 
     def write(
         self, rows: int, has_values: bool, value_step: int, is_empty: bool, spent: int
     ) -> Route | None:
         """`value_step` is 0 if the rows share a value. `spent` is the scratch already held."""
-        is_binned = self._suits_bins(rows)
+        batch = (rows, has_values, value_step, is_empty, spent)
+        if self._is_forced:
+            return self._write(*batch, is_binned=self._settings.path == "binned")
+        # Bins are for keys that are too many for one block's shared memory, and fit that of all.
+        in_block = _COMBINING_LOAD * self._device.shared_memory / self._layout.slot_bytes
+        suits_bins = in_block < self._layout.capacity <= in_block * self._bins
+        return (suits_bins and self._write(*batch, True)) or self._write(*batch, False)
+
+    def _write(
+        self,
+        rows: int,
+        has_values: bool,
+        value_step: int,
+        is_empty: bool,
+        spent: int,
+        is_binned: bool,
+    ) -> Route | None:
         segments = self._bins if is_binned else self._layout.segments
         if segments > _MOST_BINS**2:
             return None
@@ -163,29 +179,22 @@ class Chooser:
         def route(chunk: int) -> Route:
             cut = functools.partial(self._pass, segments, chunk, record_bytes, tile)
             passes = [cut(shift, 1.125), cut(0, 1.5, fan=1 << shift)] if shift else [cut(0, 1.5)]
-            leftovers = map(mask_bytes, [chunk, *(one.records for one in passes)])
+            # No record is left over from a bin that is combined.
+            masks = [0] if is_binned else [mask_bytes(one.records) for one in passes]
+            leftovers = (mask_bytes(chunk), *masks)
             # The last bin of a first pass may end before its fan does.
             fills = (4 * (one.bins + one.fan) for one in passes)
             records = tuple(one.records * record_bytes for one in passes)
             return Route(chunk, tuple(passes), (*leftovers, *fills), records, is_binned)
 
         if is_binned:
-            fewest = self._fewest_binned
+            fewest = max(_FEWEST_BINNED, _BINNED_ROWS_PER_KEY * self._layout.capacity)
         elif self._layout.slots < _FEWEST_SLOTS_PER_PROCESSOR * self._device.processors:
             fewest = _NEVER
         else:  # an empty table is not read
             fewest = self._layout.nbytes // (_TABLE_BYTES_PER_ROW * (2 if is_empty else 1))
         row_bytes = self._settings.key_bytes + self._settings.value_bytes * value_step
         return self._within_budget(route, rows, row_bytes, max(fewest, _FEWEST_OTHER_WRITES), spent)
-
-    def _suits_bins(self, rows: int) -> bool:
-        """Whether the table's keys are too many for one block's shared memory, and few enough for
-        that of all."""
-        if self._is_forced:
-            return self._settings.path == "binned"
-        in_block = _COMBINING_LOAD * self._device.shared_memory / self._layout.slot_bytes
-        fits = in_block < self._layout.capacity <= in_block * self._bins
-        return fits and rows >= self._fewest_binned
 
     def lookup(self, rows: int, has_values: bool, needs_found: bool) -> Route | None:
         segments, record_bytes = self._layout.segments, self._layout.slot_bytes // 2
