@@ -87,7 +87,7 @@ def is_right(op, target, indices, values):
 @pytest.mark.parametrize(("op", "dtype", "cells", "by"), CASES)
 def test_scatter(seconds, report, op, dtype, cells, by):
     arrays = inputs(op, dtype, CELLS[cells])
-    taken = seconds(call_of(by, op, *arrays), setup=arrays[0].zero_)
+    taken = seconds(call_of(by, op, *arrays), setup=arrays[0].zero_, is_short=cells in USUAL)
     assert is_right(op, *arrays)
     times = TARGETS.get((op, dtype, cells))
     target = times and f"{times} x torch"
@@ -101,7 +101,7 @@ def test_rows(seconds, report, dtype, by):
     _, indices, values = inputs("add", dtype, rows)
     indices, values = indices[: COUNT // columns], values.view(-1, columns)
     target = values.new_zeros(rows, columns)
-    taken = seconds(call_of(by, "add", target, indices, values), setup=target.zero_)
+    taken = seconds(call_of(by, "add", target, indices, values), setup=target.zero_, is_short=True)
     assert target.equal(torch.zeros_like(target).index_add_(0, indices, values))
     report(SECTION, f"add, {dtype}, 1M rows of 128", by, COUNT / taken / 1e9)
 

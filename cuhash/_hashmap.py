@@ -6,12 +6,14 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from cuhash import _arguments, _dtypes, _refs
-from cuhash._arrays import Call, Keys, Result, as_keys, as_output, as_values, launch_if_plain
+from cuhash._arrays import Call, Keys, Result, as_keys, as_output, as_values
 from cuhash._dtypes import BOOL
 from cuhash._erasable import ErasableContainer
 from cuhash._keyed import TableArguments
 from cuhash._keys import named_key
-from cuhash._table import Rows
+from cuhash._table import Rows, get_if_plain
+
+_NUMBERS = (int, float)
 
 
 class FindResult(NamedTuple):
@@ -91,17 +93,10 @@ class HashMap(ErasableContainer, kind="HashMap"):
 
     def get(self, keys: Any, default: Any = 0, *, out: Any = None, stream: Any = None) -> Any:
         """Each key's value, or `default`, which is a scalar or has the keys' shape."""
-        key = self._key
-        if out is not None and stream is None and type(default) in (int, float) and not key.axes:
-            defaults: Any = (0, 0, as_values(default, self._value, (), "default"))
-
-            def launch(stream: Any, source: int, rows: int, target: int) -> Any:
-                return self._table.slots.find(stream, source, rows, defaults, target, 0)
-
-            direct_rows = self._table.slots.fewest_lookups
-            if launch_if_plain(
-                self._timeline, keys, key.dtype, out, self._value, direct_rows, launch
-            ):
+        key, value = self._key, self._value
+        if out is not None and stream is None and type(default) in _NUMBERS and not key.axes:
+            bits: Any = as_values(default, value, (), "default")
+            if get_if_plain(self._timeline, self._table, keys, key.dtype, bits, out, value):
                 return out
         return self._get(keys, default, out, stream)
 

@@ -17,7 +17,6 @@ from cuhash._arrays._operands import (
     keys_in,
 )
 from cuhash._arrays._results import Result
-from cuhash._arrays._shortcut import launch_if_plain
 from cuhash._arrays._timeline import Timeline
 from cuhash._arrays._view import Shape, View
 
@@ -40,7 +39,6 @@ __all__ = [
     "as_output",
     "as_values",
     "as_like",
-    "launch_if_plain",
     "LIBRARY_OF_TYPE",
     "library_of",
 ]

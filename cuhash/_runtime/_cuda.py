@@ -268,7 +268,10 @@ class _CudaKernel(Kernel):
         return self._blocks(work) * self._threads // _WARP_SIZE
 
     def launch(self, stream: Any, work: int, arguments: tuple[int, ...]) -> None:
-        _launch(stream, self._config_for(work), self._kernel, arguments)
+        try:  # as _launch() does, since a small call would feel one more
+            core.launch(stream.core, self._config_for(work), self._kernel, *arguments)
+        except Exception as error:
+            raise translated(error) from None
 
     def launch_blocks(self, stream: Any, blocks: int, arguments: tuple[int, ...]) -> None:
         _launch(stream, self._config(blocks), self._kernel, arguments)

@@ -7,6 +7,7 @@ from cuhash._table._layout import DEFAULT_MAX_LOAD
 from cuhash._table._numbering import Numbering
 from cuhash._table._options import Options, checked_load, open_table
 from cuhash._table._rows import Rows, starts_from_zero
+from cuhash._table._shortcut import get_if_plain
 from cuhash._table._table import Table
 from cuhash._table._temporary import is_small, temporary_table
 
@@ -18,6 +19,7 @@ __all__ = [
     "Rows",
     "Table",
     "checked_load",
+    "get_if_plain",
     "is_small",
     "open_table",
     "starts_from_zero",

@@ -110,8 +110,7 @@ def _write_routed(
 
 def find(call: Call, slots: Slots, rows: Rows, values: int, found: int) -> None:
     """`rows.values` are the defaults."""
-    call.held.append(slots.memory)
-    direct = (call.stream, rows.keys, rows.length, rows.values, values, found)
+    direct = (call, rows, values, found)
     route = None
     if rows.length >= slots.fewest_lookups and not call.capturing:
         needs_found = bool(found or rows.values[0])

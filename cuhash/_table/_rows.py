@@ -9,15 +9,13 @@ from cuhash._table._settings import Settings
 # The order of `Write` in nvrtc_src/cuhash/typed_table.cuh.
 WRITES = ("add", "min", "max", "and", "or", "xor", "insert", "assign")
 
-ZEROS = (0, 0, 0)
-
 
 class Rows(NamedTuple):
     """`from_zero` says that `how` is right on a value of zero bits."""
 
     keys: int
     length: int
-    values: Values = ZEROS
+    values: Values = (0, 0, 0)
     how: str = "insert"
     from_zero: bool = True
     # A RowMask of the rows to write, of which there are at most `named`. Every other row's

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from cuhash import _estimator
-from cuhash._arrays import Call, Values
-from cuhash._runtime import Kernel, Memory, Stream
+from cuhash._arrays import Call
+from cuhash._runtime import Kernel
 from cuhash._table._layout import COUNTERS, Layout
 from cuhash._table._paths import fewest_lookups
 from cuhash._table._rows import WRITES, Rows, mask_bytes
@@ -35,7 +35,7 @@ class Slots:
         self.fewest_lookups = fewest_lookups(call.device, settings.path, layout)
         # The routes of recent batches, since working one out takes as long as several launches.
         self.routes: dict[tuple[object, ...], Any] = {}
-        self._find = settings.module.kernel("map_find")
+        self.finder = settings.module.kernel("map_find")
 
     def launch(self, call: Call, kernel: Kernel, work: int, *arguments: int) -> None:
         call.held.append(self.memory)
@@ -79,21 +79,10 @@ class Slots:
         kernel = self.settings.module.kernel("map_write")
         self.launch_write(call, kernel, rows.length, rows, limit, when, rows.only, rows.is_new)
 
-    def find(
-        self,
-        stream: Stream,
-        keys: int,
-        length: int,
-        defaults: Values,
-        values: int,
-        found: int,
-        when: int = ALWAYS,
-    ) -> Memory:
-        """Returns the memory that the caller must hold."""
-        self._find.launch(
-            stream, length, (*self.table, keys, length, *defaults, values, found, when)
-        )
-        return self.memory
+    def find(self, call: Call, rows: Rows, values: int, found: int, when: int = ALWAYS) -> None:
+        """`rows.values` are the defaults. get_if_plain() makes the same launch."""
+        batch = (rows.keys, rows.length, *rows.values)
+        self.launch(call, self.finder, rows.length, *batch, values, found, when)
 
     def mark_absent(self, call: Call, rows: Rows) -> int:
         """Returns a RowMask of those of the rows whose key the table lacks."""

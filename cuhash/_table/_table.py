@@ -16,7 +16,7 @@ from cuhash import _estimator
 from cuhash._arrays import Call
 from cuhash._errors import CapacityError, OutOfMemoryError
 from cuhash._table import _bulk, _paths
-from cuhash._table._rows import ZEROS, Rows
+from cuhash._table._rows import Rows
 from cuhash._table._slots import FINE_SURVEY, QUICK_SURVEY, UNLIMITED, Slots
 
 # How far from the truth a survey is taken to be, in standard deviations.
@@ -71,7 +71,7 @@ class Table:
     def count(self, call: Call, rows: Rows) -> int:
         call.wait_for_unseen_work()
         self.slots.reset_counter(call, "matches")
-        self.slots.find(call.stream, rows.keys, rows.length, ZEROS, 0, 0)
+        self.slots.find(call, Rows(rows.keys, rows.length), 0, 0)
         return self.read_matches(call)
 
     def read_matches(self, call: Call) -> int:
