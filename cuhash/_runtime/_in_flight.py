@@ -37,6 +37,12 @@ class _Batch:
         self.nbytes = 0
         self.is_open = True
 
+    def hold(self, held: list[Any], stream: Any) -> None:
+        # Keeping the list itself would set off the garbage collector every few calls.
+        self.held += held
+        if (returned := driver.cuEventRecord(self.handle, stream.raw))[0]:
+            check(returned)
+
 
 class InFlight:
     def __init__(
@@ -57,6 +63,18 @@ class InFlight:
 
     def add(self, stream: Any, held: list[Any], sizes: dict[int, int]) -> Any:
         """Returns an event that follows the work now queued on `stream`, or None if it is done."""
+        try:
+            batch = self._queues[stream][-1]
+        except LookupError:
+            return self._add_with_lock(stream, held, sizes)
+        if batch.is_open and sizes.items() <= batch.sizes.items():
+            batch.hold(held, stream)
+            # collect() closes a batch before it asks whether that has ended, so it will see this.
+            if batch.is_open:
+                return batch.event
+        return self._add_with_lock(stream, held, sizes)
+
+    def _add_with_lock(self, stream: Any, held: list[Any], sizes: dict[int, int]) -> Any:
         oldest = None
         with self._lock:
             if self._is_changing:
@@ -69,13 +87,11 @@ class InFlight:
                     oldest = self._open_batch(stream)
                     queue = self._queues[stream]
                 batch = queue[-1]
-                # Keeping the list itself would set off the garbage collector every few calls.
-                batch.held += held
                 if not sizes.items() <= batch.sizes.items():
                     batch.sizes |= sizes
                     batch.nbytes += sum(sizes.values())
                     batch.is_open = batch.nbytes < _BATCH_BYTES
-                check(driver.cuEventRecord(batch.handle, stream.raw))
+                batch.hold(held, stream)
             finally:
                 self._is_changing = False
         if oldest is not None:
