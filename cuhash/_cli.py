@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 import shlex
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -36,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     try:
         options.run(options)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        return 128 + signal.SIGPIPE
     except (Error, ValueError, OSError) as error:
         print(f"cuhash: {error}", file=sys.stderr)
         return 2

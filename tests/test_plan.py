@@ -1,11 +1,13 @@
 """The planner, from Python and from the command line."""
 
 import json
+import os
 import shutil
 import subprocess
+import sys
 
 import pytest
-from support import GPUS, python_output
+from support import GPUS, ROOT, python_output
 
 import cuhash
 from cuhash._cli import main
@@ -126,6 +128,15 @@ def test_a_mistake_exits_2(capsys, arguments, message):
     printed = capsys.readouterr()
     assert printed.out == ""
     assert message in printed.err
+
+
+def test_a_reader_that_stops_early_is_no_mistake():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as unread:
+        command = [sys.executable, "-u", "-m", "cuhash", "plan", "--format", "json"]
+        finished = subprocess.run(command, stdout=unread, stderr=subprocess.PIPE, cwd=ROOT)
+    assert (finished.returncode, finished.stderr) == (141, b"")
 
 
 def test_native(monkeypatch):
