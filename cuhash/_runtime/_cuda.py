@@ -259,6 +259,8 @@ class _CudaKernel(Kernel):
             self._threads, shared_bytes
         )
         self._most_blocks: int = max(resident, 1) * device.processors
+        # A batch size that repeats costs one lookup, and a new one seldom needs a new LaunchConfig.
+        self._config = functools.lru_cache(self._new_config)
         self._config_for = functools.lru_cache(lambda work: self._config(self._blocks(work)))
 
     def _blocks(self, work: int) -> int:
@@ -276,7 +278,7 @@ class _CudaKernel(Kernel):
     def launch_blocks(self, stream: Any, blocks: int, arguments: tuple[int, ...]) -> None:
         _launch(stream, self._config(blocks), self._kernel, arguments)
 
-    def _config(self, blocks: int) -> Any:
+    def _new_config(self, blocks: int) -> Any:
         return core.LaunchConfig(grid=blocks, block=self._threads, shmem_size=self._shared_bytes)
 
 
