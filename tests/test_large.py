@@ -29,6 +29,14 @@ def keys(torch):
     return keys
 
 
+def assert_each_once(torch, listed, count):
+    seen = torch.zeros(count, dtype=torch.bool, device="cuda")
+    for chunk in listed.split(2**27):
+        seen[chunk] = True
+    assert len(listed) == count
+    assert seen.all()
+
+
 def test_more_than_2_to_the_31_slots(torch, atomics):
     count = 1_200_000_000
     keys = torch.arange(count, dtype=torch.int32, device="cuda")
@@ -37,11 +45,7 @@ def test_more_than_2_to_the_31_slots(torch, atomics):
         assert len(m) == m.count(keys) == count
         listed_keys, listed_values = m.items(like=keys)
     assert torch.equal(listed_keys, listed_values)
-    seen = torch.zeros(count, dtype=torch.bool, device="cuda")
-    for chunk in listed_keys.split(2**27):
-        seen[chunk] = True
-    assert len(listed_keys) == count
-    assert seen.all()
+    assert_each_once(torch, listed_keys, count)
 
 
 def test_a_batch_of_more_than_2_to_the_31_keys(keys, atomics):
@@ -107,11 +111,7 @@ def test_the_other_containers_past_32_bits(torch, kind, atomics):
             put(container, chunk)
         assert len(container) == count
         listed = keys_of(container, like=keys)
-    seen = torch.zeros(count, dtype=torch.bool, device="cuda")
-    for chunk in listed.split(2**27):
-        seen[chunk] = True
-    assert len(listed) == count
-    assert seen.all()
+    assert_each_once(torch, listed, count)
 
 
 def test_that_batch_in_a_set_and_an_index(keys, atomics):
