@@ -87,6 +87,28 @@ def test_only_what_changed_is_rebuilt(project):
     assert build(project.rename(project.parent / "moved"), arch="9.0") == 0
 
 
+@pytest.mark.parametrize(
+    "directive",
+    [
+        '/* ours */ #include "value.cuh"',
+        '/* two\nlines */ #include "value.cuh"',
+        '# /* a */ include /* b */ "value.cuh"',
+        '#inc\\\nlude \\\r\n "value.cuh"',
+        "#include <wrapper.cuh>",
+    ],
+)
+def test_a_header_is_followed_however_it_is_included(project, directive):
+    (project / "wrapper.cuh").write_text("#include_next <wrapper.cuh>")
+    (project / "my headers" / "wrapper.cuh").write_text('#include "value.cuh"')
+    kernel = 'extern "C" __global__ void scale(int* x) { *x = VALUE; }'
+    (project / "scale.cu").write_text(f"{directive}\n{kernel}")
+    for value in ("7709", "7710"):
+        (project / "my headers" / "value.cuh").write_text(f"#define VALUE {value}")
+        build(project)
+        assert value in scale_ptx(project)
+    assert build(project) == 0
+
+
 def test_a_header_named_by_a_macro_is_never_taken_as_unchanged(project):
     (project / "other.cu").write_text('#define name "near.cuh"\n#include name')
     assert (build(project), build(project)) == (4, 2)

@@ -6,11 +6,14 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
-# Conditions are not evaluated, so this finds every header that might be read.
+_CONTINUATION = re.compile(rb"\\\r?\n")
+# Conditions are not evaluated, so this finds every header that might be read. A directive may follow
+# a comment, and have others between its words.
 _INCLUDE = re.compile(
-    rb"(?:^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include\b|__has_include[ \t]*\()"
-    rb'[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(\S))',
-    re.MULTILINE,
+    rb"(?:(?:^(?:\xef\xbb\xbf)?|\*/)[ \t\f]*+#%(gap)binclude(_next)?\b"
+    rb"|__has_include(_next)?%(gap)b\()"
+    rb'%(gap)b(?:"([^"\n]+)"|<([^>\n]+)>|(\S))' % {b"gap": rb"(?:[ \t]|/\*.*?\*/)*+"},
+    re.MULTILINE | re.DOTALL,
 )
 
 
@@ -26,14 +29,17 @@ def digest_with_headers(source: Path, source_text: str, directories: Sequence[Pa
         file = pending.pop()
         text = source_text.encode() if file is source else file.read_bytes()
         digest.update(hashlib.sha256(text).digest())
-        for quoted, angled, macro in _INCLUDE.findall(text):
+        for *nexts, quoted, angled, macro in _INCLUDE.findall(_CONTINUATION.sub(b"", text)):
             if macro:  # only the preprocessor knows which file that is, so always rebuild
                 return secrets.token_hex()
             name = (quoted or angled).decode(errors="surrogateescape")
             places = [file.parent, *directories] if quoted else directories
-            header = next((place / name for place in places if (place / name).is_file()), None)
-            digest.update(b"+" if header else b"-")
-            if header and header.resolve() not in seen:
-                seen.add(header.resolve())
-                pending.append(header)
+            found = [place / name for place in places if (place / name).is_file()]
+            # Which one #include_next reads depends on how its own file was found.
+            headers = found if any(nexts) else found[:1]
+            digest.update(b"+" * len(headers) or b"-")
+            for header in headers:
+                if header.resolve() not in seen:
+                    seen.add(header.resolve())
+                    pending.append(header)
     return digest.hexdigest()
