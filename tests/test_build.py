@@ -14,12 +14,14 @@ from support import capability_in_elf, needs_nvrtc_for, run_python
 import cuhash
 from cuhash._cli import main
 from cuhash._compile._manifest import read_manifest
+from cuhash._compile._nvrtc import GpuBuild
 
 KERNEL = """
 #include "near.cuh"
 #include <far.cuh>
 extern "C" __global__ void scale(float* x) { x[0] = x[1] / x[2] * NEAR * FAR; }
 """
+STORES_VALUE = 'extern "C" __global__ void scale(int* x) { *x = VALUE; }'
 
 
 @pytest.fixture
@@ -100,8 +102,7 @@ def test_only_what_changed_is_rebuilt(project):
 def test_a_header_is_followed_however_it_is_included(project, directive):
     (project / "wrapper.cuh").write_text("#include_next <wrapper.cuh>")
     (project / "my headers" / "wrapper.cuh").write_text('#include "value.cuh"')
-    kernel = 'extern "C" __global__ void scale(int* x) { *x = VALUE; }'
-    (project / "scale.cu").write_text(f"{directive}\n{kernel}")
+    (project / "scale.cu").write_text(f"{directive}\n{STORES_VALUE}")
     for value in ("7709", "7710"):
         (project / "my headers" / "value.cuh").write_text(f"#define VALUE {value}")
         build(project)
@@ -112,6 +113,22 @@ def test_a_header_is_followed_however_it_is_included(project, directive):
 def test_a_header_named_by_a_macro_is_never_taken_as_unchanged(project):
     (project / "other.cu").write_text('#define name "near.cuh"\n#include name')
     assert (build(project), build(project)) == (4, 2)
+
+
+def test_a_header_saved_during_a_build_does_not_outlive_its_undoing(project, monkeypatch):
+    header, run = project / "near.cuh", GpuBuild.run
+    (project / "scale.cu").write_text(f'#include "near.cuh"\n{STORES_VALUE}')
+
+    def save_and_run(build):
+        if build.spec.name == "scale":
+            header.write_text("#define VALUE 7811")
+        return run(build)
+
+    for compiler, expected in [(save_and_run, "7811"), (run, "7810")]:
+        header.write_text("#define VALUE 7810")
+        monkeypatch.setattr(GpuBuild, "run", compiler)
+        cuhash.build(project / "out", project / "matrix.toml", arch="compute_80")
+        assert expected in scale_ptx(project)
 
 
 def test_a_header_that_appears_is_a_change_and_a_comment_is_not(project):

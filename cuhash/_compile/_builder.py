@@ -106,9 +106,9 @@ def _obtain(
     image = _cache.read(_settings.cache_dir(), identity)
     is_new = image is None
     if image is None:
-        image = build.run()
-        # So that a build that fails further on, or is interrupted, does not start over.
-        _cache.write(_settings.cache_dir(), identity, image)
+        # Cached, so that a build that fails further on, or is stopped, does not start over.
+        image, is_identified = _cache.fill(_settings.cache_dir(), identity, build)
+        inputs = inputs if is_identified else ""
     checksum = hashlib.sha256(image).hexdigest()
     name, version = build.spec.name, build.nvrtc.version
     return Entry(name, build.target, build.atomics, version, checksum, inputs), image, is_new

@@ -7,9 +7,15 @@ Each entry here also starts with a checksum, so that a damaged one is rebuilt an
 import hashlib
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+class Build(Protocol):
+    def identity(self) -> str: ...
+
+    def run(self) -> bytes: ...
 
 
 def _open(directory: Path) -> Any:
@@ -41,3 +47,13 @@ def write(directory: Path, identity: str, image: bytes) -> None:
             RuntimeWarning,
             stacklevel=2,
         )
+
+
+def fill(directory: Path, identity: str, build: Build) -> tuple[bytes, bool]:
+    """Runs the build, and says whether `identity` still describes it. If not, a file was saved in
+    the meantime and the compiler may have read either version, so the image is not kept."""
+    image = build.run()
+    is_identified = build.identity() == identity
+    if is_identified:
+        write(directory, identity, image)
+    return image, is_identified

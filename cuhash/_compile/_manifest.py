@@ -38,7 +38,7 @@ class Entry:
     atomics: str
     nvrtc: Version
     sha256: str
-    # A digest of everything that it was built from.
+    # A digest of everything that it was built from, or empty if that is not known.
     inputs: str
 
     @property

@@ -90,8 +90,7 @@ def _cached_or_built(build: GpuBuild | HostBuild, target: Target | None, miss: E
         return Found(image, target, build.atomics, "cache")
     if not _settings.jit_allowed():
         raise type(miss)(f"{miss} CUHASH_JIT=0 forbids compiling it now.")
-    image = build.run()
-    _cache.write(cache_dir, identity, image)
+    image, _ = _cache.fill(cache_dir, identity, build)
     return Found(image, target, build.atomics, "jit")
 
 
