@@ -38,6 +38,8 @@ NVCC = {
     "-gencode arch=compute_80,code=sm_86": "sm_86",
     "-gencode=arch=compute_86,code=[sm_86,compute_86]": "sm_86 compute_86",
     r"-gencode arch=compute_86,code=\"sm_86,compute_86\"": "sm_86 compute_86",
+    "-gencode code=sm_52,arch=compute_52": "sm_52",
+    "-gencode=code=[sm_100,compute_100f],arch=compute_100f": "sm_100f compute_100f",
     "--generate-code=arch=compute_90a,code=sm_90a": "sm_90a",
     "-gencode;arch=compute_52,code=sm_52;-gencode;arch=compute_70,code=sm_70": "sm_52 sm_70",
     "-gencode arch=compute_52,code=sm_52,-gencode arch=compute_70,code=sm_70": "sm_52 sm_70",
@@ -57,6 +59,10 @@ AS_TYPED = {
 @pytest.mark.parametrize(("text", "expected"), (TORCH | CMAKE | NVCC | AS_TYPED).items())
 def test_a_list(text, expected):
     assert " ".join(map(str, parse_targets(text))) == expected
+
+
+def test_a_commands_output_is_text_and_not_a_list_of_numbers():
+    assert parse_targets(b"5.2\n") == parse_targets("5.2")
 
 
 def test_a_python_list_and_native():

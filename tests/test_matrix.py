@@ -126,6 +126,7 @@ OWN = '[[modules]]\nsource = "k.cu"\n'
         ),
         (OWN + 'key = "int64"', "modules[1].key: unknown key"),
         (OWN + 'name = "../up"', "modules[1].name: '../up'"),
+        ('[[modules]]\nsource = "kernels/*.cu"', "modules[1].source: is a pattern"),
         (OWN + OWN, "modules: two are called k"),
         (OWN + 'tiers = ["volta"]', "Did you mean volta_plus?"),
         (OWN + 'fast_math = "maybe"', "modules[1].fast_math"),

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _CONTINUATION = re.compile(rb"\\\r?\n")
-# Conditions are not evaluated, so this finds every header that might be read. A directive may follow
-# a comment, and have others between its words.
+# Conditions are not evaluated, so this finds every header that might be read. A directive may
+# follow a comment, and have others between its words.
 _INCLUDE = re.compile(
     rb"(?:(?:^(?:\xef\xbb\xbf)?|\*/)[ \t\f]*+#%(gap)binclude(_next)?\b"
     rb"|__has_include(_next)?%(gap)b\()"

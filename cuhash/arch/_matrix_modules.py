@@ -100,6 +100,8 @@ def _dtype(fields: Fields, key: str) -> DType:
 def _read_source(fields: Fields, tiers: tuple[str, ...]) -> SourceModule:
     folder = fields.file.parent
     source = folder / fields.text("source")
+    if "*" in source.name and not source.is_file():
+        raise fields.error("source", "is a pattern. Give each file a [[modules]] of its own.")
     name = fields.text("name") if "name" in fields else source.stem
     if not _NAME.fullmatch(name):
         raise fields.error("name", f"{name!r} will not do. Set one of letters, digits, _ and -.")

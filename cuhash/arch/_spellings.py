@@ -48,6 +48,9 @@ _GENCODE = re.compile(
     rf"|{_ARCH}{_VIRTUAL}\s+(?:-code|--gpu-code)[=\s]+{_CODES}",
     re.IGNORECASE | re.ASCII,
 )
+_CODE_FIRST = re.compile(
+    rf"(?<=[=;\s])(code={_CODES}),\s*(arch={_VIRTUAL})(?!\w|,\s*code=)", re.IGNORECASE | re.ASCII
+)
 _ARCH_FLAG = re.compile(rf"(?<![\w-]){_ARCH}", re.IGNORECASE)
 _ENTRY = re.compile(
     r"(?P<prefix>sm_?|compute_?)?(?P<major>[1-9][0-9]?)(?P<dot>\.)?(?P<minor>[0-9])"
@@ -65,13 +68,14 @@ def parse_targets(arch: str | Iterable[object], native: Native = _no_native) -> 
     Entries may be separated by semicolons, commas or spaces, in any letter case. One that is not
     understood raises ValueError; none is dropped.
     """
+    arch = arch.decode(errors="replace") if isinstance(arch, bytes) else arch
     is_list = isinstance(arch, Iterable) and not isinstance(arch, str)
     # So many entries are too long whatever they hold.
     text = ";".join(map(str, itertools.islice(arch, _LONGEST_LIST + 2))) if is_list else str(arch)
     if len(text) > _LONGEST_LIST:
         raise ValueError(f"an architecture list may have at most {_LONGEST_LIST:,} characters")
     text = " ".join(re.sub(r"""\\?["']""", "", text).split())
-    text = _GENCODE.sub(_codes_of, text)
+    text = _GENCODE.sub(_codes_of, _CODE_FIRST.sub(r"\3,\1", text))
     text = _ARCH_FLAG.sub("-arch=", re.sub(r" ?\+ ?", "+", text))
     entries = re.findall(r"[^ ;,\[\]]+", text)
     if not entries:
