@@ -23,6 +23,15 @@ BOTH = (
 )
 
 
+def test_the_example_leaves_out_no_card_from_its_oldest_on():
+    plan = cuhash.plan(EXAMPLE / "arch_matrix.toml")
+    cards = sorted({target.capability for target in cuhash.arch.parse_targets("all 13.0")})
+    loaded = {card: plan.select(card).target for card in cards}
+    assert [card for card in cards if loaded[card] is None] == [50]
+    # Or it would lack the kernel that is only for Volta and later.
+    assert all(loaded[card].capability >= 70 for card in cards if card >= 70)
+
+
 @needs_nvrtc_for("sm_52")
 @pytest.mark.exhaustive
 def test_the_example_builds_each_kernel_for_its_tiers(tmp_path):
