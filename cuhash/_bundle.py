@@ -28,6 +28,11 @@ class Bundle:
     def path(self) -> Path:
         return self._manifest.folder
 
+    @property
+    def modules(self) -> tuple[str, ...]:
+        """The name of each module in it, whatever card that is for."""
+        return tuple(dict.fromkeys(entry.module for entry in self._manifest.entries))
+
     def has(
         self, module: str, *, atomics: str = "auto", device: Any = None, capability: Any = None
     ) -> bool:

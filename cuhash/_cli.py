@@ -133,26 +133,41 @@ def _facts() -> Iterator[tuple[str, str]]:
         targets = ", ".join(map(str, sorted({entry.target for entry in bundle.entries})))
         age = "" if bundle.sources == sources_digest() else " (built from other sources)"
         yield "bundle", f"{bundle.folder}: {targets}{age}"
+        total, damaged = len(bundle.entries), bundle.damaged_files()
+        fault = damaged and (
+            f"{len(damaged)} of {total} are missing or damaged, such as {damaged[0]}. Run `cuhash "
+            "build` again."
+        )
+        yield "images", fault or f"all {total} are intact"
 
 
 def _plan(options: argparse.Namespace) -> None:
-    plan = _planning.plan(options.matrix, arch=_arch(options), tier=options.tier)
-    selection = None
-    if options.device is not None:
-        card = parse_capability(options.device, _planning.native_capabilities)
-        selection = plan.select(card)
+    whole = _planning.plan(options.matrix, arch=_arch(options))
+    plan = _planning.in_tier(whole, options.tier)
+    selection = None if options.device is None else _selection(plan, whole, options.device)
+    selected = [f"Selected: {selection.target or 'none'} ({selection.reason})"] if selection else []
     if options.format == "json":
         print(json.dumps(_as_json(plan, selection), indent=2))
     elif options.format == "table":
         Console(markup=False, highlight=False).print(_as_table(plan))
-        for problem in plan.problems():
-            print(f"{problem}.")
-        if selection:
-            print(f"Selected: {selection.target or 'none'} ({selection.reason}).")
+        for remark in plan.problems() + plan.cautions() + selected:
+            print(f"{remark}.")
     else:
         print(plan.for_cmake() if options.format == "cmake" else plan.for_torch())
-        for problem in plan.problems() if plan.targets else ["no target is in that tier"]:
-            print(f"cuhash: note: {problem}.", file=sys.stderr)
+        _note((plan.problems() if plan.targets else ["no target is in that tier"]) + selected)
+
+
+def _selection(plan: Plan, whole: Plan, device: str) -> Selection:
+    card = parse_capability(device, _planning.native_capabilities)
+    selection, unfiltered = plan.select(card), whole.select(card).target
+    if unfiltered and not selection.target:
+        return Selection(None, f"{dotted(card)} would load {unfiltered}, which --tier leaves out")
+    return selection
+
+
+def _note(remarks: Sequence[str]) -> None:
+    for remark in remarks:
+        print(f"cuhash: note: {remark}.", file=sys.stderr)
 
 
 def _arch(options: argparse.Namespace) -> str | None:
@@ -186,6 +201,7 @@ def _build(options: argparse.Namespace) -> None:
             jobs=options.jobs,
             progress=lambda done, total: bar.update(task, completed=done, total=total),
         )
+    _note(report.cautions)
     for module in report.unbuilt:
         print(f"{module} was not built: no target is in its tiers.")
     print(f"{report.path}: {report.compiled} compiled, {report.reused} reused.")

@@ -29,7 +29,10 @@ def plan(
 
     `tier` keeps only that tier's targets. It needs no GPU, except for `arch="native"`.
     """
-    whole = _plan(load_matrix(matrix), arch)
+    return in_tier(_plan(load_matrix(matrix), arch), tier)
+
+
+def in_tier(whole: Plan, tier: str | None) -> Plan:
     if tier is None:
         return whole
     tier = _arguments.choice(

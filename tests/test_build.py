@@ -15,6 +15,7 @@ import cuhash
 from cuhash._cli import main
 from cuhash._compile._manifest import read_manifest
 from cuhash._compile._nvrtc import GpuBuild
+from cuhash._compile._toolchains import installed_nvrtcs
 
 KERNEL = """
 #include "near.cuh"
@@ -156,6 +157,34 @@ def test_defines_and_fast_math_reach_the_compiler_as_written(project):
     write_matrix(project, defines + "fast_math = true")
     assert build(project) == 2
     assert "div.approx.ftz.f32" in scale_ptx(project)
+
+
+def test_info_checks_every_image_of_the_bundle(project, monkeypatch, capsys):
+    def about_images():
+        assert main(["info"]) == 0
+        (line,) = (
+            line for line in capsys.readouterr().out.split("\n") if line.startswith("images")
+        )
+        return line
+
+    build(project)
+    monkeypatch.setenv("CUHASH_BUNDLE", str(project / "out"))
+    assert cuhash.Bundle(project / "out").modules == ("other", "scale")
+    assert "all 4 are intact" in about_images()
+    cut, lost = sorted((project / "out").glob("scale.*"), reverse=True)
+    cut.write_bytes(cut.read_bytes()[:10])
+    lost.unlink()
+    assert f"2 of 4 are missing or damaged, such as {cut.name}" in about_images()
+
+
+def test_a_build_says_which_driver_its_ptx_needs(project, monkeypatch, capsys):
+    newest = max(installed_nvrtcs())
+    if newest < (13, 0):
+        pytest.skip("needs NVRTC 13")
+    monkeypatch.setattr("cuhash._planning.installed_nvrtcs", lambda: [newest])
+    options = ["--matrix", str(project / "matrix.toml"), "--out", str(project / "out")]
+    assert main(["build", *options]) == 0
+    assert f"needs a driver for CUDA 13.{newest[1]} or later" in capsys.readouterr().err
 
 
 def test_a_failed_build_leaves_things_as_they_were(project):

@@ -51,6 +51,19 @@ def test_a_target_with_no_compiler_stays_in_the_plan(plan, pretend_nvrtcs):
     assert "sm_70: needs NVRTC 12: install the extra cuhash[legacy]" in plan("--arch", "7.0")
 
 
+@pytest.mark.parametrize(
+    ("nvrtcs", "is_cautioned"), [(("13.5",), True), (("13.5", "12.9"), False), (("12.8",), False)]
+)
+def test_ptx_that_needs_a_newer_driver_than_it_might(plan, pretend_nvrtcs, nvrtcs, is_cautioned):
+    pretend_nvrtcs(*nvrtcs)
+    # Only NVRTC 13 knows 11.0, so there is nothing to advise.
+    lines = [line for line in plan("--arch", "8.0+PTX 11.0+PTX").splitlines() if "driver" in line]
+    opening = "compute_80: PTX from NVRTC 13.5 needs a driver for CUDA 13.5 or later."
+    assert [line.startswith(opening) and "[legacy]" in line for line in lines] == [
+        True
+    ] * is_cautioned
+
+
 def test_cuda_12_bindings_mean_cubins_that_a_cuda_12_driver_loads(pretend_nvrtcs, monkeypatch):
     pretend_nvrtcs("13.0", "12.9")
     monkeypatch.setattr("cuhash._planning.bindings_major", lambda: 12)
@@ -76,6 +89,18 @@ def test_what_a_card_would_load(arch, card, selected):
 
 def test_the_table_says_what_to_add(plan):
     assert 'add "sm_75"' in plan("--arch", "8.6", "--device", "7.5")
+
+
+def test_a_target_that_the_tier_hides_is_not_called_missing(plan):
+    printed = plan("--arch", "5.2 8.0", "--tier", "volta_plus", "--device", "5.2")
+    assert "Selected: none (5.2 would load sm_52, which --tier leaves out)" in printed
+
+
+def test_the_device_is_answered_beside_a_list_for_another_tool(capsys):
+    assert main(["plan", "--arch", "8.0", "--device", "8.6", "--format", "cmake"]) == 0
+    printed = capsys.readouterr()
+    assert printed.out == "80-real\n"
+    assert "Selected: sm_80" in printed.err
 
 
 @pytest.mark.parametrize(

@@ -22,12 +22,14 @@ Progress = Callable[[int, int], object]
 
 
 class BuildReport(NamedTuple):
-    """How many images were compiled and how many reused, and the modules that no target wanted."""
+    """How many images were compiled and how many reused, the modules that no target wanted, and
+    the plan's cautions."""
 
     path: Path
     compiled: int
     reused: int
     unbuilt: tuple[str, ...]
+    cautions: tuple[str, ...]
 
 
 def build_bundle(
@@ -57,7 +59,8 @@ def build_bundle(
     built = {build.spec.name for build in builds}
     names = (specs_of(module)[0].name for module in matrix.modules)
     unbuilt = [name for name in names if name not in built]
-    return BuildReport(folder, compiled, len(results) - compiled, tuple(unbuilt))
+    reused = len(results) - compiled
+    return BuildReport(folder, compiled, reused, tuple(unbuilt), tuple(plan.cautions()))
 
 
 def _builds(matrix: Matrix, plan: Plan) -> list[GpuBuild]:

@@ -65,6 +65,16 @@ class Manifest:
             raise FormatError(f"{path} is damaged: its checksum differs. Run `cuhash build` again.")
         return image
 
+    def damaged_files(self) -> list[str]:
+        """Those that are missing, unreadable or altered."""
+        damaged = []
+        for entry in self.entries:
+            try:
+                self.read_image(entry)
+            except FormatError:
+                damaged.append(entry.file)
+        return damaged
+
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST

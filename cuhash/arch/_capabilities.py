@@ -23,6 +23,8 @@ FIRST_NVRTC: dict[int, Version] = {
     107: (13, 5),
 }
 FIRST_NVRTC_WITH_FAMILIES = (12, 9)
+# The one that the extra cuhash[legacy] installs.
+LEGACY_NVRTC = (12, 9)
 DROPPED_BY_NVRTC_13 = frozenset({50, 52, 53, 60, 61, 62, 70, 72, 101})
 
 # The operations of <cuhash/atomics.cuh>. Python has all but the last.

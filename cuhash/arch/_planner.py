@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from cuhash.arch._capabilities import FIRST_NVRTC, Version, dotted
-from cuhash.arch._compilers import choose_nvrtc, why_no_nvrtc
+from cuhash.arch._capabilities import FIRST_NVRTC, LEGACY_NVRTC, Version, dotted
+from cuhash.arch._compilers import builds, choose_nvrtc, why_no_nvrtc
 from cuhash.arch._matrix import Tier
 from cuhash.arch._spellings import parse_capability
 from cuhash.arch._targets import Target, best_first
@@ -60,6 +60,19 @@ class Plan:
             if planned.reason:
                 stranded.setdefault(planned.reason, []).append(planned.target)
         return [f"{_names(targets)}: {reason}" for reason, targets in stranded.items()]
+
+    def cautions(self) -> list[str]:
+        """A line for each compiler whose PTX needs a newer driver than NVRTC 12's would."""
+        demanding: dict[str, list[Target]] = {}
+        for planned in self.targets:
+            is_from_13 = planned.nvrtc and not planned.nvrtc.startswith(f"{LEGACY_NVRTC[0]}.")
+            if planned.target.is_ptx and is_from_13 and builds(LEGACY_NVRTC, planned.target):
+                demanding.setdefault(str(planned.nvrtc), []).append(planned.target)
+        return [
+            f"{_names(targets)}: PTX from NVRTC {nvrtc} needs a driver for CUDA {nvrtc} or later. "
+            f"Build with the extra cuhash[legacy] installed, and {dotted(LEGACY_NVRTC)} is enough"
+            for nvrtc, targets in demanding.items()
+        ]
 
     def for_cmake(self) -> str:
         """A value for CMAKE_CUDA_ARCHITECTURES."""
