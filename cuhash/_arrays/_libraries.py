@@ -20,7 +20,8 @@ _DLPACK_ON_GPU = (2, 13)  # CUDA, and CUDA managed
 
 class _NumPy(Library):
     def view(self, array: Any) -> View:
-        if isinstance(array, np.ma.MaskedArray):
+        # NumPy imports np.ma when it is first named, which a first call would wait 13 ms for.
+        if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
             raise TypeError("a masked array is ambiguous: pass its .compressed() or .filled()")
         dtype = _dtypes.OF_ARRAY[array.dtype]
         writable = array.flags.writeable and array.dtype.isnative

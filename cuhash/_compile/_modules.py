@@ -191,5 +191,6 @@ def sources_digest() -> str:
     """Identifies cuhash's kernels and headers, wherever they are installed."""
     digest = hashlib.sha256()
     for file in sorted([*SOURCES.rglob("*.cu"), *SOURCES.rglob("*.cuh")]):
-        digest.update(repr((file.relative_to(SOURCES).as_posix(), file.read_bytes())).encode())
+        name = str(file).removeprefix(f"{SOURCES}/")  # relative_to() takes longer than the read
+        digest.update(repr((name, file.read_bytes())).encode())
     return digest.hexdigest()

@@ -1,6 +1,5 @@
 """Typed access to one table of a matrix. Every complaint names the file, the key and the cure."""
 
-import difflib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -81,5 +80,7 @@ class Fields:
 
 
 def _suggest(word: str, known: Collection[str]) -> str:
+    import difflib  # only a mistake needs it
+
     close = difflib.get_close_matches(_normal(word)[:100], list(known), 1)
     return (f"Did you mean {close[0]}? " if close else "") + f"Use one of {', '.join(known)}."
