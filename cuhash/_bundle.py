@@ -41,7 +41,7 @@ class Bundle:
         if capability is None:
             card = get_device(device).card
         else:
-            card = Card(parse_capability(capability), _ANY_DRIVER)
+            card = Card(parse_capability(capability), _ANY_DRIVER, is_present=False)
         return card is not None and any(
             driver_loads(card.driver, entry.nvrtc, entry.target)
             for entry in fitting_entries(self._manifest, card, module, wanted_atomics(atomics))

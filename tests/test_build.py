@@ -177,6 +177,14 @@ def test_info_checks_every_image_of_the_bundle(project, monkeypatch, capsys):
     assert f"2 of 4 are missing or damaged, such as {cut.name}" in about_images()
 
 
+@pytest.mark.parametrize("forced", ["compute_52", "sm_90"])
+def test_a_forced_target_does_not_answer_for_other_cards(project, monkeypatch, forced):
+    build(project)
+    monkeypatch.setenv("CUHASH_TARGET", forced)
+    bundle = cuhash.Bundle(project / "out")
+    assert [bundle.has("scale", capability=card) for card in ("7.5", "8.6")] == [False, True]
+
+
 def test_a_build_says_which_driver_its_ptx_needs(project, monkeypatch, capsys):
     newest = max(installed_nvrtcs())
     if newest < (13, 0):

@@ -56,6 +56,7 @@ def test_the_matrix_chooses_the_strategy(device, tmp_path, monkeypatch):
     matrix = tmp_path / "matrix.toml"
     matrix.write_text('[tiers.volta_plus]\nmin = "7.0"\natomics = ["atomic_ref"]')
     monkeypatch.setenv("CUHASH_MATRIX", str(matrix))
+    monkeypatch.delenv("CUHASH_TARGET", raising=False)
     assert cuhash.HyperLogLog(device=device).atomics == "atomic_ref"
     with pytest.raises(cuhash.UnsupportedError, match=r"'cas'.*matrix\.toml"):
         cuhash.HyperLogLog(device=device, atomics="cas")
