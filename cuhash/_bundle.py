@@ -7,13 +7,11 @@ from typing import Any
 
 from cuhash import _settings
 from cuhash._compile._manifest import MANIFEST, Manifest, read_manifest
-from cuhash._compile._resolver import Card, fitting_entries, from_bundle, wanted_atomics
+from cuhash._compile._resolver import fitting_entries, from_bundle, wanted_atomics
 from cuhash._errors import UnsupportedError
 from cuhash._runtime import get_device
 from cuhash.arch._compilers import driver_loads
 from cuhash.arch._spellings import parse_capability
-
-_ANY_DRIVER = (99, 0)
 
 
 class Bundle:
@@ -38,10 +36,14 @@ class Bundle:
     ) -> bool:
         """Whether it has that module for the current card, or for one of a `capability` such as
         "5.2". On the CPU device it has none."""
-        if capability is None:
-            card = get_device(device).card
-        else:
-            card = Card(parse_capability(capability), _ANY_DRIVER, is_present=False)
+        if capability is not None:  # this machine's driver and CUHASH_TARGET have no say in that
+            asked, strategy = parse_capability(capability), wanted_atomics(atomics)
+            return any(
+                entry.target.runs_on(asked)
+                for entry in self._manifest.entries
+                if entry.module == module and strategy in ("auto", entry.atomics)
+            )
+        card = get_device(device).card
         return card is not None and any(
             driver_loads(card.driver, entry.nvrtc, entry.target)
             for entry in fitting_entries(self._manifest, card, module, wanted_atomics(atomics))

@@ -25,8 +25,6 @@ class Card(NamedTuple):
     # The newest CUDA that its driver knows.
     driver: Version
     name: str = "the card"
-    # False for one that is only asked about, to which CUHASH_TARGET does not apply.
-    is_present: bool = True
 
     def __str__(self) -> str:
         return f"{self.name} (compute capability {dotted(self.capability)})"
@@ -111,7 +109,7 @@ def _strategy(spec: ModuleSpec, atomics: str, tier: Tier, where: str, matrix: Ma
 
 def forced_target(card: Card) -> Target | None:
     spelling = _settings.text("CUHASH_TARGET")
-    if spelling is None or not card.is_present:
+    if spelling is None:
         return None
     try:
         target, *others = parse_targets(spelling, lambda: [card.capability])
