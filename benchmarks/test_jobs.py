@@ -1,12 +1,11 @@
 """The whole-job functions beside torch and pandas, with allocation included."""
 
 import statistics
-import time
 
 import numpy as np
 import pytest
 from cuda.bindings import driver
-from workloads import KEYS, distinct_keys, drawn_keys, torch
+from workloads import KEYS, distinct_keys, drawn_keys, median_seconds, torch
 
 import cuhash
 from cuhash._runtime import get_device
@@ -26,18 +25,6 @@ def peak_bytes(run):
     torch.cuda.synchronize()
     own = int(driver.cuMemPoolGetAttribute(pool, _HIGH_WATER)[1])
     return torch.cuda.max_memory_allocated() - before + own
-
-
-def median_seconds(run):
-    """By the host's clock, which serves a call that ends by waiting."""
-    times = []
-    for _ in range(4):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        run()
-        torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 """The keys that all benchmarks share."""
 
+import statistics
+import time
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -32,6 +35,18 @@ def drawn_keys(count, choices):
     """`count` int64 keys, each drawn from `choices` values."""
     rows = torch.randint(choices, (count,), device="cuda", generator=_generator())
     return distinct_keys(choices, "int64")[rows]
+
+
+def median_seconds(run, runs=3):
+    """By the host's clock, which serves a call that ends by waiting."""
+    times = []
+    for _ in range(runs + 1):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        run()
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:])
 
 
 def _generator():

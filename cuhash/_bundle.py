@@ -2,13 +2,15 @@
 
 import functools
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
 from cuhash import _settings
+from cuhash._compile._entry_points import has_c_kernel
 from cuhash._compile._manifest import MANIFEST, Manifest, read_manifest
 from cuhash._compile._resolver import fitting_entries, from_bundle, wanted_atomics
-from cuhash._errors import UnsupportedError
+from cuhash._errors import FormatError, UnsupportedError
 from cuhash._runtime import get_device
 from cuhash.arch._compilers import driver_loads
 from cuhash.arch._spellings import parse_capability
@@ -29,25 +31,27 @@ class Bundle:
     @property
     def modules(self) -> tuple[str, ...]:
         """The name of each module in it, whatever card that is for."""
-        return tuple(dict.fromkeys(entry.module for entry in self._manifest.entries))
+        return self._manifest.modules
 
     def has(
         self, module: str, *, atomics: str = "auto", device: Any = None, capability: Any = None
     ) -> bool:
-        """Whether it has that module for the current card, or for one of a `capability` such as
-        "5.2". On the CPU device it has none."""
+        """Whether kernel() finds that module whole, with a kernel in it, on the current card or on
+        one of a `capability` such as "5.2". On the CPU device it has none. A damaged image is
+        warned of."""
+        manifest, strategy = self._manifest, wanted_atomics(atomics)
         if capability is not None:  # this machine's driver and CUHASH_TARGET have no say in that
-            asked, strategy = parse_capability(capability), wanted_atomics(atomics)
-            return any(
-                entry.target.runs_on(asked)
-                for entry in self._manifest.entries
-                if entry.module == module and strategy in ("auto", entry.atomics)
-            )
-        card = get_device(device).card
-        return card is not None and any(
-            driver_loads(card.driver, entry.nvrtc, entry.target)
-            for entry in fitting_entries(self._manifest, card, module, wanted_atomics(atomics))
-        )
+            entries = manifest.best_first(module, strategy, parse_capability(capability))
+        elif card := get_device(device).card:
+            fitting = fitting_entries(manifest, card, module, strategy)
+            entries = [one for one in fitting if driver_loads(card.driver, one.nvrtc, one.target)]
+        else:
+            return False
+        try:
+            return bool(entries) and has_c_kernel(manifest.read_image(entries[0]))
+        except FormatError as damage:
+            warnings.warn(str(damage), RuntimeWarning, stacklevel=2)
+            return False
 
     def kernel(self, module: str, name: str, *, atomics: str = "auto", device: Any = None) -> Any:
         """That module's `extern "C"` kernel for the current card, as a `cuda.core.Kernel`."""

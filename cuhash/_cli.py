@@ -8,6 +8,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rich.console import Console
@@ -18,10 +19,16 @@ from cuhash import _planning, _settings, _support
 from cuhash._bundle import manifest_of
 from cuhash._compile._host import find_compiler
 from cuhash._compile._modules import sources_digest
+from cuhash._compile._packages import cuda_package_versions, require_cuda_packages
 from cuhash._compile._resolver import CPU_TIER, jit_target, wanted_atomics
 from cuhash._compile._toolchains import installed_nvrtcs
 from cuhash._errors import CompileError, Error, UnsupportedError
-from cuhash._runtime import HOST, cards, ordinal_of
+from cuhash._runtime import (
+    HOST,
+    cards,
+    check_driver,
+    ordinal_of,
+)
 from cuhash._version import __version__
 from cuhash.arch import Plan, Selection
 from cuhash.arch._capabilities import dotted
@@ -82,6 +89,7 @@ def _shield_nvcc_flags(arguments: Sequence[str]) -> list[str]:
 
 
 def _info(_: argparse.Namespace) -> None:
+    require_cuda_packages()
     for label, value in list(_facts()):
         print(f"{label:<14}{value}")
     # A card that no code can be built for has had its reason printed.
@@ -103,12 +111,14 @@ def _facts() -> Iterator[tuple[str, str]]:
     matrix, bundle = load_matrix(), manifest_of(None)
     gpus = cards()
     yield "cuhash", __version__
+    yield "packages", cuda_package_versions()
     yield "driver", f"CUDA {dotted(gpus[0].driver)}" if gpus else "not in use"
     if not gpus:
         yield "GPU", "none is visible, so containers run on the CPU"
         yield from about(matrix.tiers[CPU_TIER])
     for card in gpus:
         yield "GPU", str(card)
+        check_driver(card)
         try:
             target, nvrtc = jit_target(card, matrix)
         except UnsupportedError as error:
@@ -154,6 +164,8 @@ def _plan(options: argparse.Namespace) -> None:
             print(f"{remark}.")
     else:
         print(plan.for_cmake() if options.format == "cmake" else plan.for_torch())
+        omitted = plan.omitted_for_torch() if options.format == "torch" else []
+        _note([f"{target} is left out, since PyTorch refuses it" for target in omitted])
         _note((plan.problems() if plan.targets else ["no target is in that tier"]) + selected)
 
 
@@ -161,7 +173,8 @@ def _selection(plan: Plan, whole: Plan, device: str) -> Selection:
     card = parse_capability(device, _planning.native_capabilities)
     selection, unfiltered = plan.select(card), whole.select(card).target
     if unfiltered and not selection.target:
-        return Selection(None, f"{dotted(card)} would load {unfiltered}, which --tier leaves out")
+        reason = f"{dotted(card)} would load {unfiltered}, which --tier leaves out"
+        return replace(selection, reason=reason)
     return selection
 
 
@@ -175,10 +188,12 @@ def _arch(options: argparse.Namespace) -> str | None:
 
 
 def _as_json(plan: Plan, selection: Selection | None) -> dict[str, Any]:
+    modules = selection.modules if selection else {}
     return {
         "targets": [vars(planned) | {"target": str(planned.target)} for planned in plan.targets],
         "selected": str(selection.target) if selection and selection.target else None,
         "why": selection.reason if selection else None,
+        "modules": {name: target and str(target) for name, target in modules.items()},
     }
 
 

@@ -21,6 +21,9 @@ class Kind(IntEnum):
     BRAIN_FLOAT = 3
 
 
+_BOOLEAN_KIND = 4
+
+
 class DType:
     """One row of the table. There is one instance of each, so they compare by identity."""
 
@@ -31,6 +34,8 @@ class DType:
         self.c_type = c_type
         self.kind = kind
         self.code = kind * 256 + self.width
+        # In a cast, a bool is true whatever byte other than zero it holds.
+        self.cast_code = (_BOOLEAN_KIND * 256 + 1) if scalar is np.bool_ else self.code
         self.is_float = kind >= Kind.IEEE_FLOAT
         # Binary digits of magnitude that it holds exactly.
         self.digits = digits
@@ -74,6 +79,7 @@ UINT8 = DType(np.uint8, "u8", Kind.UNSIGNED, 8)
 FLOAT32 = DType(np.float32, "f32", Kind.IEEE_FLOAT, 24)
 FLOAT64 = DType(np.float64, "f64", Kind.IEEE_FLOAT, 53)
 
+# Of a container's keys. A function's may be of any dtype here.
 KEY_DTYPES = (
     DType(np.int8, "i8", Kind.SIGNED, 7),
     DType(np.int16, "i16", Kind.SIGNED, 15),

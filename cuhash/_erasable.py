@@ -34,8 +34,8 @@ class ErasableContainer(KeyedContainer):
             keys = self._new_keys(call, like, length) if has_keys else None
             values = Result.new(call, like, (length,), self._slot_value) if has_values else None
             if length:
-                addresses = [result.address if result else 0 for result in (keys, values)]
-                self._table.slots.list_entries(call, *addresses)
+                keys_at, values_at = (result.address if result else 0 for result in (keys, values))
+                self._table.slots.list_entries(call, keys_at, values_at, length)
             return [result and result.deliver() for result in (keys, values)]
 
     def _write(
@@ -50,7 +50,7 @@ class ErasableContainer(KeyedContainer):
     ) -> Any:
         keep = checked_keep(keep, return_new, out)
         keys = as_keys(keys, self._key)
-        values = as_values(values, self._slot_value, keys.shape, "values")
+        values = as_values(values, self._slot_value, keys, "values")
         out_view = as_output(out, BOOL, keys.shape)
         from_zero = how in ("insert", "assign") or starts_from_zero(how, self._slot_value)
         with Call(self._timeline, stream, keys.view, values, out_view) as call:

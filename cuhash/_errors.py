@@ -31,3 +31,11 @@ class FormatError(Error):
 
 class OutOfMemoryError(Error, MemoryError):
     """The device has too little free memory."""
+
+
+def broken_container() -> Error:
+    return Error(
+        "A kernel gave up, because the container's counters do not agree with its contents. That "
+        "follows when a replayed graph or your own kernel runs at the same time as another call on "
+        "it, such as clear(). Order them, and clear() it or load it again."
+    )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from cuhash import _arguments, _dtypes, _refs
-from cuhash._arrays import Call, Keys, Result, as_keys, as_output, as_values
+from cuhash._arrays import Call, Keys, Result, as_keys, as_outputs, as_values
 from cuhash._dtypes import BOOL
 from cuhash._erasable import ErasableContainer
 from cuhash._keyed import TableArguments
@@ -51,9 +51,9 @@ class HashMap(ErasableContainer, kind="HashMap"):
         self,
         keys: Any,
         values: Any,
-        *,
         keep: str = "any",
         return_new: bool = False,
+        *,
         out: Any = None,
         stream: Any = None,
     ) -> Any:
@@ -64,7 +64,7 @@ class HashMap(ErasableContainer, kind="HashMap"):
         """
         return self._write(keys, values, "insert", stream, keep, return_new, out)
 
-    def assign(self, keys: Any, values: Any, *, keep: str = "any", stream: Any = None) -> None:
+    def assign(self, keys: Any, values: Any, keep: str = "any", *, stream: Any = None) -> None:
         """Like insert(), but a key that is present takes the new value."""
         self._write(keys, values, "assign", stream, keep)
 
@@ -83,8 +83,7 @@ class HashMap(ErasableContainer, kind="HashMap"):
         """Each key's value, or 0, and whether it was found. `out` is a pair of arrays."""
         out = out_pair(out)
         keys = as_keys(keys, self._key)
-        values_view = as_output(out[0], self._value, keys.shape)
-        found_view = as_output(out[1], BOOL, keys.shape)
+        values_view, found_view = as_outputs(out, (self._value, BOOL), keys.shape)
         with Call(self._timeline, stream, keys.view, values_view, found_view) as call:
             values = Result.for_keys(call, out[0], values_view, self._value, keys)
             found = Result.for_keys(call, out[1], found_view, BOOL, keys)
@@ -95,7 +94,7 @@ class HashMap(ErasableContainer, kind="HashMap"):
         """Each key's value, or `default`, which is a scalar or has the keys' shape."""
         key, value = self._key, self._value
         if out is not None and stream is None and type(default) in _NUMBERS and not key.axes:
-            bits: Any = as_values(default, value, (), "default")
+            bits: Any = as_values(default, value, None, "default")
             if get_if_plain(self._timeline, self._table, keys, key.dtype, bits, out, value):
                 return out
         return self._get(keys, default, out, stream)

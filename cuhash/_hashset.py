@@ -18,9 +18,9 @@ class HashSet(ErasableContainer, kind="HashSet"):
     def insert(
         self,
         keys: Any,
-        *,
         keep: str = "any",
         return_new: bool = False,
+        *,
         out: Any = None,
         stream: Any = None,
     ) -> Any:

@@ -43,15 +43,18 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         stream: Any = None,
     ) -> None:
         self._key = named_key(dtype, "dtype")
-        self._precision = _arguments.integer("precision", precision, *PRECISIONS)
+        precision = _arguments.integer("precision", precision, *PRECISIONS)
         self._scheme = _arguments.choice("scheme", scheme, SCHEMES)
-        self._size = 1 << self._precision
         spec = sketch_module(self._key, self._scheme)
         super().__init__(spec, atomics, device, bundle, capturable=True)
         with Call(self._timeline, stream) as call:
-            # The registers, and their floor: see nvrtc_src/kernels/hyperloglog.cu.
-            self._memory = call.allocate((self._size + 1) * UINT32.width)
-            call.stream.zero(self._memory.address, self._memory.nbytes)
+            self._start_empty(call, precision)
+
+    def _start_empty(self, call: Call, precision: int) -> None:
+        self._precision, self._size = precision, 1 << precision
+        # The registers, and their floor: see nvrtc_src/kernels/hyperloglog.cu.
+        self._memory = call.allocate((self._size + 1) * UINT32.width)
+        call.stream.zero(self._memory.address, self._memory.nbytes)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -122,8 +125,13 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         return self._ref(_refs.signature("HyperLogLogRef", self._key))
 
     def merge(self, other: "HyperLogLog", *, stream: Any = None) -> None:
-        """Adds everything that `other` has seen. It may be on another device."""
+        """Adds everything that `other` has seen. It may be on another device, or finer."""
         self._check_mergeable(other)
+        if other._precision < self._precision:
+            raise ValueError(
+                f"the sketches differ in precision, {self._precision} and {other._precision}, and "
+                "the coarser lacks what the finer needs: merge them the other way, or use a | b"
+            )
         # A snapshot, so that no call holds two containers' locks.
         snapshot = other._snapshot(stream) if other.device == self.device else other.registers()
         self._raise_to(snapshot, stream)
@@ -131,8 +139,9 @@ class HyperLogLog(Container, kind="HyperLogLog"):
     def _raise_to(self, registers: Any, stream: Any) -> None:
         theirs = as_input(registers, UINT32, "registers")
         with Call(self._timeline, stream, theirs) as call:
-            arguments = (self._registers(call), call.read(theirs, UINT32), self._size)
-            self._module.kernel("sketch_merge").launch(call.stream, self._size, arguments)
+            finer = (theirs.size // self._size).bit_length() - 1
+            arguments = (self._registers(call), self._precision, call.read(theirs, UINT32), finer)
+            self._module.kernel("sketch_merge").launch(call.stream, theirs.size, arguments)
 
     def _check_mergeable(self, other: Any) -> None:
         if not isinstance(other, HyperLogLog):
@@ -152,7 +161,7 @@ class HyperLogLog(Container, kind="HyperLogLog"):
             key = key.replace(
                 self._key.dtype.name, "floats" if self._key.dtype.is_float else "integers"
             )
-        return {"scheme": self._scheme, "dtype": key, "precision": self._precision}
+        return {"scheme": self._scheme, "dtype": key}
 
     def _highest_rank(self) -> int:
         if self._scheme == "datasketches":
@@ -209,7 +218,13 @@ class HyperLogLog(Container, kind="HyperLogLog"):
     def __or__(self, other: "HyperLogLog") -> "HyperLogLog":
         if not isinstance(other, HyperLogLog):
             return NotImplemented
+        self._check_mergeable(other)
         union = self.copy()
+        if other._precision < self._precision:
+            with Call(union._timeline, None) as call:
+                call.held.append(union._memory)
+                union._start_empty(call, other._precision)
+            union.merge(self)
         union.merge(other)
         return union
 

@@ -137,9 +137,10 @@ class KeyedContainer(Container):
             return self._length(call)
 
     def __contains__(self, key: Any) -> bool:
-        if as_keys(key, self._key).shape:
+        keys = as_keys(key, self._key)
+        if keys.shape:
             raise TypeError("`in` takes one key: for an array of them, call contains()")
-        return bool(self.contains(key))
+        return bool(self.contains(keys.view))
 
     def __iter__(self) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} cannot be iterated: it lists its keys as arrays")
@@ -167,7 +168,7 @@ class KeyedContainer(Container):
 
     def _get(self, keys: Any, default: Any, out: Any, stream: Any) -> Any:
         keys, dtype = as_keys(keys, self._key), self._slot_value
-        default = as_values(default, dtype, keys.shape, "default")
+        default = as_values(default, dtype, keys, "default")
         out_view = as_output(out, dtype, keys.shape)
         with Call(self._timeline, stream, keys.view, default, out_view) as call:
             values = Result.for_keys(call, out, out_view, dtype, keys, default)

@@ -20,7 +20,7 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
     _other_dtype = "id_dtype"
 
     def __init__(
-        self, key_dtype: Any, *, id_dtype: Any = "int64", **options: Unpack[TableArguments]
+        self, key_dtype: Any, id_dtype: Any = "int64", **options: Unpack[TableArguments]
     ) -> None:
         key = named_key(key_dtype, "key_dtype")
         super().__init__(key, _dtypes.named(id_dtype, "id_dtype", (INT32, INT64)), **options)

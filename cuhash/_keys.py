@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cuhash import _arguments, _dtypes
-from cuhash._dtypes import INT32, INT64, DType
+from cuhash._dtypes import BOOL, FLOAT32, INT32, INT64, UINT8, DType
 
 MOST_COLUMNS = 8
 
@@ -35,6 +35,13 @@ class KeyType:
 @functools.cache
 def key_type(dtype: DType, axes: tuple[int, ...]) -> KeyType:
     return KeyType(dtype, axes)
+
+
+def container_key(key: KeyType) -> KeyType:
+    """The narrowest that a container can have for a function's keys."""
+    if key.dtype in _dtypes.KEY_DTYPES:
+        return key
+    return key_type(UINT8 if key.dtype is BOOL else FLOAT32, key.axes)
 
 
 def named_key(spelling: Any, role: str) -> KeyType:

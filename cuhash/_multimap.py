@@ -55,7 +55,7 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
     def insert(self, keys: Any, values: Any, *, stream: Any = None) -> None:
         """Adds every pair."""
         keys = as_keys(keys, self._key)
-        values = as_values(values, self._value, keys.shape, "values")
+        values = as_values(values, self._value, keys, "values")
         with Call(self._timeline, stream, keys.view, values) as call:
             if not keys.length:
                 return

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from cuhash import _arguments
 from cuhash._compile._builder import BuildReport, Progress, build_bundle
+from cuhash._compile._coverage import specs_of
 from cuhash._compile._toolchains import bindings_major, installed_nvrtcs
 from cuhash._resources import SOURCES
 from cuhash._runtime import cards
@@ -38,7 +40,7 @@ def in_tier(whole: Plan, tier: str | None) -> Plan:
     tier = _arguments.choice(
         "tier", tier.replace("-", "_") if isinstance(tier, str) else tier, TIER_NAMES
     )
-    return Plan(tuple(planned for planned in whole.targets if planned.tier == tier))
+    return replace(whole, targets=tuple(one for one in whole.targets if one.tier == tier))
 
 
 def build(
@@ -63,8 +65,13 @@ def build(
 
 
 def _plan(matrix: Matrix, arch: _Arch | None) -> Plan:
-    return make_plan(
-        matrix.targets(native_capabilities, arch), installed_nvrtcs(), bindings_major()
+    tiers = matrix.targets(native_capabilities, arch)
+    module_tiers: dict[str, tuple[str, ...]] = {}
+    for module in matrix.modules:  # two containers may share their first module
+        name = specs_of(module)[0].name
+        module_tiers[name] = tuple(dict.fromkeys(module_tiers.get(name, ()) + module.tiers))
+    return replace(
+        make_plan(tiers, installed_nvrtcs(), bindings_major()), module_tiers=module_tiers
     )
 
 

@@ -53,6 +53,9 @@ a_multimap = holding(cuhash.MultiMap, "int64", "int64")
 
 SCENES = {
     "accumulate": Scene(a_map, lambda m, _: m.accumulate(KEYS, VALUES, "max")),
+    "float sum": Scene(
+        holding(cuhash.HashMap, "int64", "float64"), lambda m, _: m.accumulate(KEYS, 0.5)
+    ),
     "assign last": Scene(a_map, lambda m, _: m.assign(KEYS, VALUES, keep="last")),
     "erase": Scene(a_full_map, lambda m, _: m.erase(KEYS[:6000])),
     "reserve": Scene(a_full_map, lambda m, _: m.reserve(50_000)),

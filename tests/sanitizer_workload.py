@@ -87,7 +87,12 @@ def tables_at_their_limit(key):
 def tables_on_every_path():
     for path in ("direct", "partitioned", "binned", "auto"):
         os.environ["CUHASH_PATH"] = path
-        for key, value in (("int32", "int32"), ("int64", "int64"), ("int16", "float16")):
+        for key, value in (
+            ("int32", "int32"),
+            ("int64", "int64"),
+            ("int16", "float16"),
+            ("int64", "float64"),
+        ):
             for keys in (SKEWED, DISTINCT) if path == "auto" else (SKEWED,):
                 a_growing_map(key, value, keys)
         for key in ("int32", "int64", ("int32", 3)):
@@ -110,6 +115,11 @@ def functions_and_multimaps():
             pairs.insert(half, 1)
         assert pairs.copy().items(like=np)[1].sum() == ROWS
     assert cuhash.unique_inverse(SKEWED.astype("int32") % 9, **WHERE).inverse_indices.max() == 8
+    assert cuhash.isin(SKEWED, np.array([5, 0.5]), **WHERE).sum() == counts.max()
+    # A table so large that a float sum's remainders are hashed.
+    sums = cuhash.HashMap("int64", "float64", capacity=10 * ROWS, **WHERE)
+    sums.accumulate(SKEWED, 0.1)
+    assert abs(sums[5] - 0.1 * counts.max()) < 1e-12
     # Only a captured insert launches it.
     with Call(pairs._timeline, None) as call:
         named = _numbering.Rows(0, ROWS, only=call.zeroed_scratch(_numbering.mask_bytes(ROWS)))
@@ -122,7 +132,8 @@ def sketches():
         for precision in (8, 16, 18):
             sketch = cuhash.HyperLogLog("int32", precision, scheme=scheme, **WHERE)
             sketch.add(keys)
-            assert abs((sketch | sketch).count() / ROWS - 1) < 0.3
+            coarse = cuhash.HyperLogLog("int32", 8, scheme=scheme, **WHERE)
+            assert abs((sketch | coarse).count() / ROWS - 1) < 0.3
 
 
 def scatters():
@@ -136,6 +147,12 @@ def scatters():
             assert (cells[:50] == 1).all()
             cuhash.atomics.compare_exchange(cells, chosen, 1, 2, **WHERE)
             assert (cuhash.atomics.exchange(cells, [49, len(cells) - 1], 3, **WHERE)[0] == 2).all()
+    # Only an unchecked sum on a GPU goes without remainders.
+    Launcher.prepare = lambda *_, **__: None
+    for dtype in ("float16", "float64"):
+        cells = np.zeros((ROWS, 2), dtype)
+        cuhash.atomics.add(cells, chosen, 1, **WHERE)
+        assert (cells[:50] == 100).all()
 
 
 def routing():

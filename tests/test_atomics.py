@@ -63,6 +63,8 @@ def test_rows_in_any_layout(scatter, dtype):
 def test_halves_are_added_in_pairs(scatter, dtype, is_scalar, monkeypatch):
     launched, launch = [], Launcher._launch
     monkeypatch.setattr(Launcher, "_has_pair_instruction", lambda _: True)
+    # As in an unchecked call on a GPU, there are no remainders.
+    monkeypatch.setattr(Launcher, "prepare", lambda *_, **__: None)
     monkeypatch.setattr(Launcher, "_launch", lambda *a: (launched.append(a[1]), launch(*a)))
     target = operands("add", 900 * 70, dtype, 1).reshape(900, 70)
     indices = np.arange(1000) ** 2 % 900

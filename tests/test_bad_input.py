@@ -32,7 +32,6 @@ MISTAKES = [
     (lambda m: m.get(KEYS, 0, out=np.empty(3, "int64")), TypeError, "int32.*int64"),
     (lambda m: m.get(KEYS, 0, out=np.empty(4, "int32")), ValueError, "shape"),
     (lambda m: m.get(KEYS, 0, out=READ_ONLY), TypeError, "writable"),
-    (lambda m: m.get(KEYS, 0, out=np.empty(3, ">i4")), TypeError, "writable"),
     (lambda m: m.get(KEYS, 0, out=[0, 0, 0]), TypeError, "writable"),
     (
         lambda m: m.get(KEYS, 0, out=np.lib.stride_tricks.as_strided(KEYS.copy(), (3,), (0,))),

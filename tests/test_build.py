@@ -333,3 +333,39 @@ def test_processes_may_build_one_bundle_at_once(project):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(build_for, ["8.0", "8.6", "8.0", "9.0"])) == [0] * 4
     assert len(images_in(project / "out")) == len(snapshot(project / "out")) - 1 == 2
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"cut")])
+def test_has_is_false_for_a_damaged_image_and_says_why(project, damage):
+    build(project)
+    (cubin,) = (project / "out").glob("scale.*.cubin")
+    damage(cubin)
+    bundle = cuhash.Bundle(project / "out")
+    with pytest.warns(RuntimeWarning, match=cubin.name):
+        assert not bundle.has("scale", capability="8.0")
+    assert bundle.has("scale", capability="9.0")
+    assert bundle.has("other", capability="8.0")
+
+
+def test_a_module_whose_kernels_are_all_mangled_is_refused(project):
+    (project / "other.cu").write_text("__global__ void k() {}")
+    with pytest.raises(cuhash.MatrixError, match=r'other\.cu has no extern "C" kernel'):
+        build(project)
+    assert not (project / "out").exists()
+
+
+def test_a_module_with_no_kernel_is_said_to_be_empty(project):
+    (project / "other.cu").write_text('extern "C" __device__ __noinline__ int f() { return 1; }')
+    report = cuhash.build(project / "out", project / "matrix.toml")
+    assert 'other.cu has no extern "C" kernel' in report.cautions[-1]
+    bundle = cuhash.Bundle(project / "out")
+    assert not any(bundle.has("other", capability=card) for card in (80, 90))
+
+
+def test_a_module_has_nothing_for_a_card_whose_kernel_is_left_out(project):
+    (project / "other.cu").write_text(
+        '#if __CUDA_ARCH__ > 800\nextern "C" __global__ void k() {}\n#endif'
+    )
+    build(project, arch="8.0 9.0 12.0")
+    bundle = cuhash.Bundle(project / "out")
+    assert [bundle.has("other", capability=card) for card in (80, 90, 120)] == [False, True, True]

@@ -16,6 +16,10 @@ def use_a_map(key, keys):
     m.accumulate(keys)
 
 
+def use_a_map_of_floats(key, keys):
+    cuhash.HashMap(key, "float32").accumulate(keys)
+
+
 def use_a_set(key, keys):
     cuhash.HashSet(key).insert(keys, keep="first", return_new=True)
 
@@ -52,6 +56,7 @@ def use_the_functions(key, keys):
     ("lines", "use"),
     [
         ('container = "HashMap", value = "int64"', use_a_map),
+        ('container = "HashMap", value = "float32"', use_a_map_of_floats),
         ('container = "HashSet"', use_a_set),
         ('container = "KeyIndex"', use_an_index),
         ('container = "MultiMap", value = "int64"', use_a_multimap),

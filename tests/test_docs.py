@@ -1,5 +1,6 @@
 """The docs' Python and commands run, their C++ compiles, and their links lead somewhere."""
 
+import inspect
 import re
 import shlex
 import shutil
@@ -7,6 +8,7 @@ import shutil
 import pytest
 from support import ROOT, build_for, needs_nvrtc_for, on_loopback, run_python
 
+import cuhash
 from cuhash._compile._modules import ModuleSpec
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -82,3 +84,27 @@ def test_links_and_make_targets_exist(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def documented_calls():
+    """Each call that a page spells out with a default, and the functions of that name."""
+    owners = [cuhash, cuhash.atomics, *(getattr(cuhash, name) for name in cuhash.__all__)]
+    for page in PAGES:
+        for name, arguments in re.findall(
+            r"\| `(\w+)\((\w+(?:, \w+)*, \w+=[^`]*)\)`", page.read_text()
+        ):
+            if page.name in ("api.md", "jobs.md"):
+                functions = [getattr(owner, name) for owner in owners if hasattr(owner, name)]
+                yield pytest.param(functions, arguments, id=f"{name}({arguments})")
+
+
+@pytest.mark.parametrize(("functions", "arguments"), list(documented_calls()))
+def test_arguments_can_be_passed_in_the_order_shown(functions, arguments):
+    def by_position(function):
+        parameters = inspect.signature(function).parameters.values()
+        return [
+            p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.name != "self"
+        ]
+
+    shown = [argument.partition("=")[0] for argument in arguments.split(", ")]
+    assert shown in [by_position(function)[: len(shown)] for function in functions]

@@ -1,5 +1,7 @@
 """Calls captured in a CUDA graph."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from support import ROOT, contents, drawn, in_order, needs_gpu
@@ -136,3 +138,64 @@ def test_a_launch_with_no_array_joins_its_containers_capture(torch):
     for _ in range(3):
         graph.replay()
     assert contents(m) == {0: 0, 5: 3}
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_a_call_that_waits_is_refused_though_nothing_ties_it_to_the_capture(
+    torch, library, request
+):
+    xp = request.getfixturevalue(library)
+    fixed, growing = cuhash.HashMap("int64", "int64", capacity=9, **FIXED), cuhash.KeyIndex("int64")
+    pairs, sketch = cuhash.MultiMap("int64", "int64", capacity=9, **FIXED), cuhash.HyperLogLog()
+    fixed.insert([1], 2)
+    listed, counter = fixed.keys(), torch.zeros(1, device="cuda")
+    calls = [
+        *(container.__len__ for container in (fixed, growing, pairs)),
+        *(fixed.check, fixed.items, fixed.copy, fixed.close, fixed.ref, sketch.count),
+        *(lambda: fixed.get([1]), lambda: 1 in fixed, lambda: fixed.reserve(10**6), listed.tolist),
+        lambda: cuhash.unique_values([1]),
+        lambda: cuhash.atomics.add(np.zeros(1), [0], 1),
+        lambda: cuhash.HashSet("int64"),
+    ]
+    graph = torch.cuda.CUDAGraph()
+    stream = torch.cuda.Stream()
+    with torch.cuda.graph(graph, stream=stream):
+        counter += 1
+        # In CuPy's turn only its own current stream is the one being captured.
+        with contextlib.ExitStack() as scopes:
+            if library == "cupy":
+                scopes.enter_context(torch.cuda.stream(torch.cuda.default_stream()))
+                scopes.enter_context(xp.cuda.Stream.from_external(stream))
+            for call in calls:
+                with pytest.raises(ValueError, match="captured"):
+                    call()
+        counter += 1
+    graph.replay()
+    assert (counter.item(), contents(fixed)) == (2, {1: 2})
+
+
+def test_a_clear_that_comes_first_is_captured(torch):
+    m, keys = cuhash.HashMap("int64", "int64", capacity=9, **FIXED), torch.arange(2).cuda()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        m.clear()
+        m.accumulate(keys)
+    for _ in range(3):
+        graph.replay()
+    assert contents(m) == {0: 1, 1: 1}
+
+
+@pytest.mark.parametrize("is_on_a_side_stream", [False, True])
+def test_a_clear_between_replays_follows_the_current_stream(torch, is_on_a_side_stream):
+    m = cuhash.HashMap("int64", "int64", capacity=10**6, **FIXED)
+    keys, graph = torch.arange(10**6).cuda(), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):  # the warm-up that torch's manual advises
+        m.accumulate(keys)
+    with torch.cuda.graph(graph):
+        m.accumulate(keys)
+    with torch.cuda.stream(torch.cuda.Stream() if is_on_a_side_stream else None):
+        torch.cuda._sleep(100_000_000)
+        for _ in range(200):
+            m.clear()
+            graph.replay()
+        assert (len(m), m.get(keys).unique().tolist()) == (10**6, [1])

@@ -176,3 +176,23 @@ def test_the_estimate_for_counts_too_large_to_add(count):
     draws = np.random.default_rng(0).exponential(size=size)
     registers = np.clip(np.ceil(np.log2(count / size / draws)), 0, 51).astype(np.uint8)
     assert _estimator.estimate(registers) == pytest.approx(count, rel=0.03)
+
+
+@pytest.mark.parametrize("scheme", ["xxh64", "datasketches"])
+@pytest.mark.parametrize(("fine", "coarse"), [(13, 11), (18, 4), (5, 4)])
+def test_sketches_of_two_precisions_merge_at_the_coarser(make_sketch, scheme, fine, coarse):
+    def sketch_of(keys, precision):
+        sketch = make_sketch("int64", precision, scheme=scheme)
+        sketch.add(keys)
+        return sketch
+
+    for keys in (KEYS, KEYS[:40]):
+        a, b = sketch_of(keys[5:], fine), sketch_of(keys[:5], coarse)
+        unions = [a | b, b | a]
+        with pytest.raises(ValueError, match=f"{fine} and {coarse}"):
+            a.merge(b)
+        b.merge(a)
+        for union in (*unions, b):
+            assert union.precision == coarse
+            np.testing.assert_array_equal(union.registers(), sketch_of(keys, coarse).registers())
+        np.testing.assert_array_equal(a.registers(), sketch_of(keys[5:], fine).registers())

@@ -154,3 +154,27 @@ def test_a_compile_error_carries_the_log(tmp_path):
     with pytest.raises(cuhash.CompileError, match="broken") as caught:
         build_for(ModuleSpec("broken", source), "cas", "sm_90")
     assert "no_such_name" in caught.value.log
+
+
+@pytest.mark.parametrize(
+    "target", ["sm_75", "sm_86", "sm_90", "sm_103", "sm_107", "sm_110", "sm_120"]
+)
+def test_resident_threads_is_the_most_that_the_assembler_allows(target, tmp_path):
+    """It ignores a launch bound that asks for more, which the cubin shows by its registers."""
+
+    def code_for(blocks):
+        (tmp_path / "k.cu").write_text(
+            "#include <cuhash/platform.cuh>\n"
+            f"CUHASH_KERNEL(256, {blocks}) k(double* x) {{\n"
+            "  double held[60];\n"
+            "  for (int n = 0; n < 60; ++n) held[n] = ((volatile double*)x)[n];\n"
+            "  for (int n = 60; n-- > 0;) ((volatile double*)x)[n + 1] = held[n];\n"
+            "}"
+        )
+        return len(
+            build_for(ModuleSpec("k", tmp_path / "k.cu", include=(tmp_path,)), "cas", target)
+        )
+
+    most = "cuhash::resident_threads / 256"
+    # The registers that it must spill make the code longer.
+    assert code_for(most) > code_for(f"{most} + 1")

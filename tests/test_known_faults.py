@@ -197,7 +197,7 @@ def test_an_array_of_another_gpu_is_refused_before_anything_runs(use, gpu_torch,
     """With one GPU, as far as it can be shown."""
     keys = gpu_torch.arange(100, device="cuda")
     monkeypatch.setattr(keys, "get_device", lambda: 1)
-    monkeypatch.setattr("cuhash._arrays._libraries._Torch.current_handle", lambda *_: 1)
+    monkeypatch.setattr("cuhash._arrays._torch.TorchLibrary.current_handle", lambda *_: 1)
     with pytest.raises(ValueError, match=r"cuda:1.*cuda:0"):
         use(keys, device="cuda:0")
 

@@ -97,3 +97,13 @@ def test_a_command_line_mistake_has_no_traceback(tmp_path):
 def test_the_warning_of_no_gpu_names_the_callers_line():
     code = "import cuhash\ncuhash.unique_values([1])"
     assert "<string>:2: RuntimeWarning" in run_python("-c", code, CUDA_VISIBLE_DEVICES="").stderr
+
+
+def test_a_set_of_packages_that_does_not_import_is_named(tmp_path):
+    breaking = "import sys; sys.modules['cuda.core'] = None; import cuhash; "
+    info = run_python("-c", breaking + "from cuhash._cli import main; sys.exit(main(['info']))")
+    assert (info.returncode, info.stdout) == (2, "")
+    building = f"cuhash.build({str(tmp_path / 'out')!r}, arch='8.0')"
+    build = run_python("-c", breaking + building, CUHASH_CACHE_DIR=tmp_path)
+    for finished in (info, build):
+        assert "cuda.core does not import with cuda-core 1." in finished.stderr.splitlines()[-1]

@@ -1,16 +1,20 @@
 """isin and join, against pandas and NumPy."""
 
+import contextlib
+import itertools
+
 import hypothesis.strategies as st
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from numpy.testing import assert_array_equal
-from support import distinct, drawn, factorized, in_order
+from support import INTEGERS, VALUE_DTYPES, distinct, drawn, factorized, in_order, numpy_dtype
 
 import cuhash
 
 ROW = ("int32", 3)
+B = 2**60
 
 
 def merged(left, right, how):
@@ -71,8 +75,69 @@ def test_the_sides_may_differ_in_dtype(device):
     assert isin([2**63, 1], np.array([1], "uint64")) == [False, True]
     assert isin(signed, []) == [False, False]
     assert isin([[1, 2], [3, 1]], 1) == [[True, False], [False, True]]
-    with pytest.raises(TypeError, match="x is int64 and test is float64"):
-        isin(np.arange(2), np.zeros(2))
+    assert isin(np.array([B + 1, B + 2]), np.array([B + 2], "uint64")) == [False, True]
+    assert isin(np.array([4, 5, 6]), [4.5, 6.0]) == [False, False, True]
+    assert in_order(*cuhash.join(np.array([4, 5, 6]), np.array([6, 4.5]), device=device)) == [
+        (2, 0)
+    ]
+
+
+EDGES = [
+    *(
+        sign * (2**power + step)
+        for sign in (1, -1)
+        for power in (7, 24, 53, 63, 64)
+        for step in (-2, -1, 0, 1)
+    ),
+    *(0, -0.0, 1, 2, 3, -1, 0.5, -0.5, 2**70, 10**400, np.inf, -np.inf, np.nan),
+]
+
+
+def edges_in(dtype):
+    """Those that it holds exactly."""
+    held = []
+    for edge in EDGES:
+        with contextlib.suppress(OverflowError, ValueError), np.errstate(all="ignore"):
+            if dtype in INTEGERS:
+                cast = np.array([int(edge)], dtype)
+            else:
+                cast = np.array([float(edge)]).astype(numpy_dtype(dtype))
+            if cast.tolist() == [edge] or edge != edge:
+                held.append(cast)
+    return np.concatenate(held)
+
+
+def assert_matches_by_value(left, right, device, **options):
+    """Python compares an int and a float exactly."""
+    one, two = (np.array(side, object).reshape(len(side), -1).tolist() for side in (left, right))
+    pairs = [
+        (i, j)
+        for (i, row), (j, other) in itertools.product(enumerate(one), enumerate(two))
+        if all(a == b or (a != a and b != b) for a, b in zip(row, other, strict=True))
+    ]
+    assert in_order(*cuhash.join(left, right, device=device, **options)) == pairs
+    found = cuhash.isin(left, right, device=device, **options)
+    assert set(np.flatnonzero(found)) == {i for i, _ in pairs}
+
+
+@pytest.mark.parametrize("left", ["int8", "int64", "uint64", "bfloat16", "float32", "float64"])
+def test_any_two_dtypes_compare_by_exact_value(device, left):
+    for right in VALUE_DTYPES:
+        assert_matches_by_value(edges_in(left), edges_in(right), device)
+
+
+def test_so_do_rows(device):
+    left, right = (np.stack([edges_in(d), edges_in(d) * 0], 1) for d in ("int64", "uint64"))
+    assert_matches_by_value(left, right, device, axis=0)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint64", "float32", "float64"])
+def test_and_a_list_that_no_dtype_holds(device, dtype):
+    array = edges_in(dtype)
+    for listed in (EDGES, [edge for edge in EDGES if edge not in (1, 2)], [2**63, -1]):
+        assert_matches_by_value(array, listed, device)
+        assert_matches_by_value(listed, array, device)
+        assert_matches_by_value(listed, EDGES, device)
 
 
 def test_isin_takes_out(device):

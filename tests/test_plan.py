@@ -113,6 +113,7 @@ def test_the_device_is_answered_beside_a_list_for_another_tool(capsys):
         (["--arch", "-gencode arch=compute_86,code=sm_86", "--arch", "7.5"], "75-real;86-real"),
         (["--arch", "9.0", "--tier", "Pre-Pascal"], ""),
         (["--arch", "86;90a-real", "--format", "torch"], "8.6+PTX;9.0a"),
+        (["--arch", "8.7 8.8 10.1 11.0+PTX Rubin", "--format", "torch"], "8.7;10.7+PTX;11.0+PTX"),
     ],
 )
 def test_lists_for_other_tools(plan, arguments, printed):
@@ -145,6 +146,7 @@ def test_cmake_takes_the_list_as_it_is(tmp_path):
         (["--tier", "ampere"], "volta_plus"),
         (["--device", "ampere"], "several"),
         (["--arch", "10.0f", "--format", "torch"], "sm_100f"),
+        (["--arch", "8.8", "--format", "torch"], "sm_88"),
         (["--matrix", "absent.toml"], "absent.toml"),
     ],
 )
@@ -177,3 +179,34 @@ def test_native(monkeypatch):
 def test_planning_loads_neither_cuda_nor_a_compiler():
     code = "import cuhash; cuhash.plan(); maps = open('/proc/self/maps').read()\n"
     assert python_output(code + "print('libnvrtc' in maps, 'libcuda' in maps)") == "False False"
+
+
+def test_torch_takes_the_default_list(torch, capsys, monkeypatch):
+    from torch.utils.cpp_extension import _get_cuda_arch_flags
+
+    assert main(["plan", "--format", "torch"]) == 0
+    printed = capsys.readouterr()
+    assert "sm_88 is left out" in printed.err
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", printed.out.strip())
+    ours = {str(planned.target) for planned in cuhash.plan().targets}
+    assert set(map(str, cuhash.arch.parse_targets(_get_cuda_arch_flags()))) == ours - {"sm_88"}
+
+
+@pytest.mark.parametrize(
+    ("card", "selected", "old", "new"),
+    [
+        ("5.2", "sm_52", "sm_52", None),
+        ("6.1", "compute_52", "compute_52", None),
+        ("9.0", "sm_90", "compute_52", "sm_90"),
+    ],
+)
+def test_a_module_that_is_limited_to_some_tiers(plan, tmp_path, card, selected, old, new):
+    (tmp_path / "m.toml").write_text(
+        'targets = "5.2+PTX 6.1 9.0"\nmodules = [{ source = "old.cu", tiers = "pre_pascal" }, '
+        '{ source = "new.cu", tiers = "volta_plus" }]'
+    )
+    arguments = ("--matrix", str(tmp_path / "m.toml"), "--device", card)
+    printed = json.loads(plan(*arguments, "--format", "json"))
+    assert (printed["selected"], printed["modules"]) == (selected, {"old": old, "new": new})
+    limit = "old is limited to pre_pascal, and loads compute_52" if new else "new is limited"
+    assert limit in plan(*arguments)

@@ -90,7 +90,7 @@ def test_torch_in_torch_out(torch, device):
 @pytest.mark.parametrize(
     ("x", "options", "error", "words"),
     [
-        (np.zeros(2, "float16"), {}, TypeError, "x must be one of .* not float16"),
+        (np.zeros(2, "complex64"), {}, TypeError, "must be one of .* not complex64"),
         (["a"], {}, TypeError, "str"),
         (pd.Series([2**60, None], dtype="Int64"), {}, TypeError, "lose digits"),
         (pd.DataFrame({"a": [2**60], "b": [0.5]}), {"axis": 0}, TypeError, "lose digits"),

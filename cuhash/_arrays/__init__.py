@@ -9,20 +9,24 @@ from cuhash._arrays._operands import (
     as_input,
     as_keys,
     as_like,
+    as_objects,
     as_output,
+    as_outputs,
     as_values,
     as_writable,
     device_of,
     is_array,
     keys_in,
+    refuse_unordered,
 )
 from cuhash._arrays._results import Result
 from cuhash._arrays._timeline import Timeline
-from cuhash._arrays._view import Shape, View
+from cuhash._arrays._view import Effect, Shape, View
 
 __all__ = [
     "Array",
     "Call",
+    "Effect",
     "Keys",
     "Result",
     "Shape",
@@ -36,7 +40,10 @@ __all__ = [
     "is_array",
     "keys_in",
     "as_writable",
+    "as_objects",
     "as_output",
+    "as_outputs",
+    "refuse_unordered",
     "as_values",
     "as_like",
     "LIBRARY_OF_TYPE",

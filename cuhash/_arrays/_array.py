@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cuhash._arrays._capture import CANNOT_BE_CAPTURED, capturing_stream
 from cuhash._arrays._view import Library, Shape, View
 from cuhash._dtypes import DType, Kind
 from cuhash._runtime import HOST, LEGACY_STREAM, Device, Memory, Stream
@@ -53,6 +54,8 @@ class Array:
         """A copy on the host. Waits until the array has been written."""
         copy = np.empty(self._shape, self.dtype)
         with self._device.active():
+            if capturing_stream(self._device):
+                raise ValueError(CANNOT_BE_CAPTURED)
             self._stream_after_writes(LEGACY_STREAM).download(copy, self._memory.address)
         return copy
 
@@ -146,7 +149,8 @@ class Array:
 
     def _stream_after_writes(self, handle: int) -> Stream:
         stream = self._device.stream(handle)
-        if self._ready is not None:
+        # A capture begins after a wait for the GPU, and cannot depend on work outside it.
+        if self._ready is not None and (handle == LEGACY_STREAM or not stream.is_capturing()):
             stream.wait_for_event(self._ready)
         return stream
 
@@ -160,7 +164,7 @@ def _label_as_bfloat16(capsule: Any) -> None:
 
 
 class OwnLibrary(Library):
-    def view(self, array: Array) -> View:
+    def view(self, array: Array, role: str = "a result") -> View:
         address, ordinal = array._memory.address, array._device.ordinal
         view = View(self, array, address, array._shape, None, array._dtype, ordinal)
         view.event = array._ready

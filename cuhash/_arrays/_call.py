@@ -10,8 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from cuhash._arrays._array import Array
+from cuhash._arrays._capture import CANNOT_BE_CAPTURED, capturing_stream
 from cuhash._arrays._timeline import Timeline
-from cuhash._arrays._view import View
+from cuhash._arrays._view import Library, View
 from cuhash._dtypes import DType
 from cuhash._errors import Error, OutOfMemoryError
 from cuhash._runtime import HOST, LEGACY_STREAM, Memory, Stream
@@ -36,6 +37,7 @@ class Call:
     holds_signals_at_once = True
     _signals: HeldSignals | None = None
     _pushed = False
+    _library: Library | None = None
     _scratch: tuple[Memory, ...] = ()
     _temporaries: tuple[Memory, ...] = ()
     # Results that something other than the call's stream will read.
@@ -65,7 +67,7 @@ class Call:
                     f"{device.name}: move the array there first"
                 )
             if handle is None and view.library.has_current_stream:
-                handle, stream = view.stream, view.stream_owner
+                handle, stream, self._library = view.stream, view.stream_owner, view.library
             elif view.stream is None or view.stream != handle:
                 others += (view,)
         self._handle, self._owner = handle, stream
@@ -89,7 +91,10 @@ class Call:
                 raise ValueError(f"the {timeline.noun} {timeline.why_closed}")
             self._pushed = device.activate()
             handle = self._handle
-            stream = self._last_stream() if handle is None else device.stream(handle, self._owner)
+            if handle is None:
+                stream = self._default_stream()
+            else:
+                stream, timeline.library = device.stream(handle, self._owner), self._library
             self.stream = stream
             if stream.handle != LEGACY_STREAM and stream.is_capturing():
                 self._join_capture()
@@ -121,10 +126,14 @@ class Call:
         """Until the call ends, which they must not cut short."""
         self._signals = HeldSignals()
 
-    def _last_stream(self) -> Stream:
+    def _default_stream(self) -> Stream:
         last, captured = self.timeline.stream, self.timeline.capture_stream
         if captured is not None and not _is_closed(captured.owner) and captured.is_capturing():
             return captured
+        if capturing := capturing_stream(self.device):
+            return capturing
+        if self.timeline.library:
+            return self.timeline.library.current_stream(self.device)
         if last is None or _is_closed(last.owner):
             return self.device.stream(LEGACY_STREAM)
         return self.device.stream(last.handle, last.owner)
@@ -132,9 +141,10 @@ class Call:
     def _join_capture(self) -> None:
         if not self.timeline.capturable:
             raise ValueError(
-                f"a graph would outlive this {self.timeline.noun}'s memory when it grows: make it "
-                "with grow=False"
+                f"this call cannot be captured, because a graph would outlive the "
+                f"{self.timeline.noun}'s memory when it grows: make it with grow=False"
             )
+        self._before_capture = self.timeline.has_unseen_work, self.timeline.capture_stream
         self.capturing = self.timeline.has_unseen_work = True
         self.timeline.capture_stream = self.stream
 
@@ -164,11 +174,9 @@ class Call:
 
     def refuse_capture(self) -> None:
         if self.capturing:
-            raise ValueError(
-                "this call cannot be captured in a graph, because it would allocate or wait. "
-                "Capture only calls on GPU arrays, with out= and check=False where the call takes "
-                "them"
-            )
+            # A call is refused before it writes, so no replay of it changes the container.
+            self.timeline.has_unseen_work, self.timeline.capture_stream = self._before_capture
+            raise ValueError(CANNOT_BE_CAPTURED)
 
     def allocate(self, nbytes: int, is_optional: bool = False) -> Memory:
         self.refuse_capture()
@@ -234,10 +242,11 @@ class Call:
         """The address of the array on the device, contiguous and in `dtype`."""
         if (view.packed_on == self.device.ordinal and view.dtype is dtype) or not view.size:
             return view.address
-        if view.ordinal != self.device.ordinal:
+        is_addressable = view.is_addressable_from(self.device)
+        if not is_addressable:
             self.wait_for_unseen_work()
         packed = self.scratch(view.size * dtype.width)
-        if view.ordinal == self.device.ordinal:
+        if is_addressable:
             self.convert(view, packed, dtype, to_view=False)
         else:
             self.stream.upload(packed, np.ascontiguousarray(view.as_numpy(), dtype.numpy))
@@ -250,9 +259,9 @@ class Call:
 
     def write_back(self, view: View, packed: int) -> None:
         """The reverse of read(), with no cast."""
-        if view.ordinal == self.device.ordinal:
+        if view.is_addressable_from(self.device):
             self.convert(view, packed, view.dtype, to_view=True)
-        elif view.strides is None:
+        elif view.strides is None and not view.is_byte_swapped:
             self.stream.download(view.as_numpy(), packed)
         else:
             copy = self.download(packed, view.size, view.dtype.numpy)
@@ -268,8 +277,8 @@ class Call:
             [step * stride for step in range(extent)] for extent, stride in axes[_KERNEL_AXES:]
         ]
         for index, offsets in enumerate(itertools.product(*reversed(outer))):
-            strided = (view.address + sum(offsets), view.dtype.code)
-            plain = (packed + index * count * dtype.width, dtype.code)
+            strided = (view.address + sum(offsets), view.dtype.cast_code)
+            plain = (packed + index * count * dtype.width, dtype.cast_code)
             layout = itertools.chain.from_iterable(inner)
             kernel.launch(self.stream, count, (*strided, *plain, count, int(to_view), *layout))
 

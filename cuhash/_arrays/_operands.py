@@ -1,12 +1,22 @@
 """Checks a call's array arguments, before anything is locked or changed."""
 
+import functools
+import itertools
+from collections.abc import MappingView, Sequence, Set
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuhash._arrays import _python_values
-from cuhash._arrays._libraries import LIBRARY_OF_TYPE, NUMPY, example_from, library_of
+from cuhash._arrays import _frames, _python_values
+from cuhash._arrays._libraries import (
+    LIBRARY_OF_TYPE,
+    NUMPY,
+    example_from,
+    library_of,
+    refuse_mask,
+)
+from cuhash._arrays._refusals import reading
 from cuhash._arrays._view import Shape, View
 from cuhash._dtypes import DType
 from cuhash._keys import KeyType
@@ -39,19 +49,65 @@ def keys_in(view: View, key: KeyType) -> Keys:
 
 
 def as_array(array: Any, dtype: DType | None, role: str) -> View:
-    """An array keeps its own dtype. Python numbers take this one, or else one of 64 bits."""
+    """An array keeps its own dtype. Python numbers take this one, or else one of 64 bits.
+
+    A View comes back as it is, so that an argument need be read only once, as a stream must.
+    """
     library = LIBRARY_OF_TYPE.get(type(array)) or library_of(array)
-    return library.view(array) if library else NUMPY.view(_to_numpy(array, dtype, role))
+    if library:
+        return library.view(array, role)
+    if type(array) is View:
+        return array
+    if _converts_itself(array):
+        numbers, units = _converted(array, role)
+        view = NUMPY.view(numbers, role)
+        view.units = units
+        return view
+    view = NUMPY.view(_python_values.numbers_to_numpy(as_objects(array, role), dtype, role))
+    view.is_unordered = isinstance(array, Set) and not isinstance(array, MappingView)
+    return view
+
+
+def as_objects(values: Any, role: str) -> _python_values.Objects:
+    """For what is no array."""
+    return _python_values.as_objects(values, role, functools.partial(_nested_array, role))
 
 
 def is_array(array: Any) -> bool:
-    """False for Python numbers and sequences of them."""
-    return library_of(array) is not None or _converts_itself(array)
+    """False for Python numbers and collections of them."""
+    return type(array) is View or library_of(array) is not None or _converts_itself(array)
 
 
 def _converts_itself(values: Any) -> bool:
-    has_method = hasattr(values, "__array__") and not isinstance(values, np.generic)
-    return has_method or isinstance(values, _BUFFERS)
+    if type(values) in (list, tuple) or isinstance(values, np.generic):
+        return False
+    is_foreign = hasattr(values, "__array__") or isinstance(values, _BUFFERS)
+    return is_foreign or _frames.has_arrow_interface(values)
+
+
+def _converted(source: Any, role: str) -> tuple[np.ndarray[Any, Any], _frames.Units]:
+    if _frames.is_frame_or_column(source):
+        return _frames.to_numpy(source, role)
+    with reading(source, role):
+        # Not asarray(), which would drop a mask.
+        numbers = np.asanyarray(memoryview(source) if isinstance(source, _BUFFERS) else source)
+        _frames.refuse_lost_digits(source, numbers, role)
+    return numbers, ()
+
+
+def _nested_array(role: str, item: Any) -> np.ndarray[Any, Any] | None:
+    """An array in a list, on the host. It is refused wherever it would be by itself."""
+    if isinstance(item, np.ndarray) and item.dtype.kind not in "mM":
+        refuse_mask(item, role)
+        return item
+    if not is_array(item):
+        return None
+    view = as_array(item, None, role)
+    if view.ordinal == HOST:
+        return view.as_numpy()
+    if view.library.has_current_stream:
+        raise TypeError(f"{role} is a sequence of GPU arrays: stack them into one")
+    return _converted(item, role)[0]
 
 
 def as_input(array: Any, dtype: DType, role: str) -> View:
@@ -64,31 +120,22 @@ def as_input(array: Any, dtype: DType, role: str) -> View:
     return view
 
 
-def _to_numpy(values: Any, dtype: DType | None, role: str) -> np.ndarray[Any, Any]:
-    if _converts_itself(values):
-        array = np.asarray(memoryview(values) if isinstance(values, _BUFFERS) else values)
-        if array.dtype.kind == "f" and _has_64_bit_integers(values):
-            raise TypeError(
-                f"{role} has 64-bit integers beside floats or missing values, and would lose "
-                "digits as float64: drop or fill what is missing, or cast it yourself"
-            )
-        return array
-    return _python_values.to_numpy(values, dtype, role)
+def refuse_unordered(rows: View | None, paired: View, role: str) -> None:
+    """For two arguments whose rows go together by position."""
+    if paired.is_unordered or (rows and rows.is_unordered and paired.shape):
+        raise TypeError(f"a set has no order by which to pair {role} with rows: pass lists")
 
 
-def _has_64_bit_integers(table: Any) -> bool:
-    """By what a pandas column or frame declares."""
-    dtypes = [table.dtype] if hasattr(table, "dtype") else getattr(table, "dtypes", ())
-    return any(getattr(dtype, "kind", "") in ("i", "u") and dtype.itemsize == 8 for dtype in dtypes)
-
-
-def as_values(values: Any, dtype: DType, shape: Shape, role: str, each: str = "key") -> View | int:
+def as_values(
+    values: Any, dtype: DType, keys: Keys | None, role: str, each: str = "key"
+) -> View | int:
     """One value for each key, or one for them all. A number comes back as its bits."""
     if type(values) is int and values in dtype.plain_integers:
         return values
     if isinstance(values, _python_values.NUMBERS):
         return _python_values.scalar_bits(values, dtype, role)
-    view = as_input(values, dtype, role)
+    view, shape = as_input(values, dtype, role), keys.shape if keys else ()
+    refuse_unordered(keys.view if keys else None, view, role)
     if view.shape not in (shape, ()):
         raise ValueError(
             f"{role} has shape {tuple(view.shape)}, and needs {tuple(shape)}: pass one value for "
@@ -108,16 +155,25 @@ def as_output(out: Any, dtype: DType, shape: Shape) -> View | None:
     return view
 
 
+def as_outputs(outs: Sequence[Any], dtypes: Sequence[DType], shape: Shape) -> list[View | None]:
+    views = [as_output(out, dtype, shape) for out, dtype in zip(outs, dtypes, strict=False)]
+    for one, other in itertools.combinations(filter(None, views), 2):
+        if one.overlaps(other):
+            raise ValueError("the arrays of out overlap: pass a separate one for each result")
+    return views
+
+
 def as_writable(array: Any, role: str) -> View:
     library = LIBRARY_OF_TYPE.get(type(array)) or library_of(array)
-    view = library.view(array) if library else None
+    view = library.view(array, role) if library else None
     if view is not None and view.strides is not None and view.size and _may_overlap_itself(view):
         raise ValueError(f"the elements of {role} overlap: pass an array with a place for each")
     if view is None or not view.writable:
-        kind = "read-only, or not in this machine's byte order" if view else "no array"
+        kind = "read-only" if view else "no array"
         raise TypeError(
             f"{role} must be a writable array, and this {type(array).__name__} is {kind}"
         )
+    view.library.check_write(array)
     return view
 
 
@@ -139,7 +195,7 @@ def as_like(like: Any, device: Device) -> View | None:
     library = library_of(like)
     if library is None and like is not None:
         raise TypeError(f"like must be an array or a library such as torch, not {like!r}")
-    return library.view(like) if library else None
+    return library.view(like, "like") if library else None
 
 
 def device_of(device: Any, *views: Any) -> Device:

@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+from collections.abc import Callable, Sequence, Set, ValuesView
 from typing import Any
 
 import ml_dtypes
@@ -12,24 +13,62 @@ from cuhash._dtypes import BOOL, FLOAT64, INT64, UINT64, DType
 _INTEGERS = (numbers.Integral, np.bool_)
 _FLOATS = (float, np.floating, ml_dtypes.bfloat16)
 NUMBERS = (int, float, np.number, np.bool_, ml_dtypes.bfloat16)
+_PLAIN = frozenset({int, float, bool})
+_MOST_AXES = 32
+
+# Numbers of any Python type, in an array of objects.
+Objects = np.ndarray[Any, np.dtype[np.object_]]
 
 
-def to_numpy(values: Any, dtype: DType | None, role: str) -> np.ndarray[Any, Any]:
-    # NumPy's own inference would turn [2**63, -1] into floats.
-    items = np.array(values, dtype=object)
+def as_objects(values: Any, role: str, read_array: Callable[[Any], Any]) -> Objects:
+    """read_array(item) gives a NumPy array for an array among them, and None for anything else.
+    Left to NumPy, such an array would lose its mask, its nulls or its unit."""
+
+    def with_arrays_read(item: Any, depth: int) -> Any:
+        if type(item) not in (list, tuple):
+            if isinstance(item, (*NUMBERS, str, bytes, range)):
+                return item
+            if (array := read_array(item)) is not None:
+                return array if array.ndim else array[()]
+            if not isinstance(item, Sequence):
+                return item
+        if _PLAIN.issuperset(map(type, item)):
+            return item
+        if depth == _MOST_AXES:
+            raise _not_numbers(role, f"sequences more than {_MOST_AXES} deep")
+        return [with_arrays_read(inner, depth + 1) for inner in item]
+
+    nested = with_arrays_read(list(values) if isinstance(values, Set | ValuesView) else values, 0)
+    try:
+        # NumPy's own inference would turn [2**63, -1] into floats.
+        return np.array(nested, dtype=object)
+    except ValueError:
+        raise _not_numbers(role, "arrays of different shapes") from None
+
+
+def _not_numbers(role: str, held: str) -> TypeError:
+    return TypeError(
+        f"{role} must be an array, a number or an evenly nested sequence of numbers, but holds "
+        f"{held}"
+    )
+
+
+def _check_kinds(kinds: set[type], role: str) -> None:
+    for kind in kinds:
+        # NumPy counts its durations among the integers, whatever their unit.
+        if not issubclass(kind, _INTEGERS + _FLOATS) or issubclass(kind, np.timedelta64):
+            raise _not_numbers(
+                role, "a null (NoneType)" if kind is type(None) else f"a {kind.__name__}"
+            )
+
+
+def numbers_to_numpy(items: Objects, dtype: DType | None, role: str) -> np.ndarray[Any, Any]:
     flat = items.ravel().tolist()
     kinds = set(map(type, flat))
+    _check_kinds(kinds, role)
     dtype = dtype or _natural_dtype(flat, kinds)
-    for kind in kinds:
-        if issubclass(kind, _FLOATS) and not dtype.is_float:
-            raise TypeError(
-                f"{role} must be {dtype}, and a float would be truncated: pass integers"
-            )
-        if not issubclass(kind, _INTEGERS + _FLOATS):
-            raise TypeError(
-                f"{role} must be an array, a number or an evenly nested sequence of numbers, but "
-                f"holds a {kind.__name__}"
-            )
+    if not dtype.is_float and any(issubclass(kind, _FLOATS) for kind in kinds):
+        raise TypeError(f"{role} must be {dtype}, and a float would be truncated: pass integers")
     if not kinds <= {int, float}:
         flat = [int(item) if isinstance(item, _INTEGERS) else float(item) for item in flat]
     convert = _to_floats if dtype.is_float else _to_integers
@@ -79,6 +118,8 @@ def _does_not_fit(number: int | float, dtype: DType, role: str) -> ValueError:
 
 def scalar_bits(number: Any, dtype: DType, role: str) -> int:
     """The number's bits in that dtype, as a kernel argument."""
+    if isinstance(number, np.timedelta64):
+        raise _not_numbers(role, "a timedelta64")
     if isinstance(number, np.generic) and number.dtype == dtype.numpy:
         # Converting would lose a NaN's sign and payload.
         return int(np.asarray(number).view(f"i{dtype.width}"))
@@ -88,4 +129,4 @@ def scalar_bits(number: Any, dtype: DType, role: str) -> int:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _converted_bits(number: Any, _zero: str, dtype: DType, role: str) -> int:
-    return int(to_numpy(number, dtype, role).view(f"i{dtype.width}"))
+    return int(numbers_to_numpy(np.array(number, object), dtype, role).view(f"i{dtype.width}"))

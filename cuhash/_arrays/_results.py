@@ -5,7 +5,7 @@ from typing import Any
 from cuhash._arrays._array import OWN, Array
 from cuhash._arrays._call import Call
 from cuhash._arrays._operands import Keys
-from cuhash._arrays._view import Shape, View
+from cuhash._arrays._view import Effect, Shape, View
 from cuhash._dtypes import DType
 from cuhash._runtime import HOST
 
@@ -63,7 +63,16 @@ class Result:
         """One for each key: in `out`, whose view that is, or else in a new array."""
         if view is None:
             return cls.new(call, keys.view, keys.shape, dtype)
-        return cls(call, out, view, keys.view, values, in_one_pass=in_one_pass)
+        return cls.into(call, out, view, keys.view, values, in_one_pass=in_one_pass)
+
+    @classmethod
+    def into(
+        cls, call: Call, out: Any, view: View, *inputs: Any, in_one_pass: bool = True
+    ) -> "Result":
+        """In the caller's array `out`, whose view that is."""
+        result = cls(call, out, view, *inputs, in_one_pass=in_one_pass)
+        view.note_write(Effect.REPLACES)
+        return result
 
     def deliver(self) -> Any:
         if self.address != self._view.address:

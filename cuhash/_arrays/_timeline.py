@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from cuhash import _forks
+from cuhash._arrays._view import Library
 from cuhash._runtime import Device, Module, Stream
 
 
@@ -33,6 +34,9 @@ class Timeline:
         # Where the last call ran, and an event that follows it.
         self.stream: Stream | None = None
         self.event: Any = None
+        # Whose current stream a call with no torch or CuPy array follows, unless the last call
+        # named its stream.
+        self.library: Library | None = None
 
     def watched(self) -> Self:
         """For one that outlives a call, and so may be in the middle of one at a fork."""
@@ -43,7 +47,7 @@ class Timeline:
         """A timeline for a new container, whose calls follow those made so far on this one."""
         branch = Timeline(self.device, self.noun, self.capturable, self.converter)
         with self.lock:
-            branch.stream, branch.event = self.stream, self.event
+            branch.stream, branch.event, branch.library = self.stream, self.event, self.library
         return branch.watched()
 
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from enum import Enum, auto
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +14,14 @@ from cuhash._runtime import HOST, LEGACY_STREAM, Device, Stream
 Shape = tuple[int, ...]
 
 
+class Effect(Enum):
+    """How what a write leaves in an array depends on what it held, which gradients must follow."""
+
+    REPLACES = auto()
+    ADDS = auto()
+    OTHER = auto()
+
+
 class Library(ABC):
     # Whether its views carry a "current stream", which calls then run on by default.
     has_current_stream = False
@@ -22,6 +31,16 @@ class Library(ABC):
         also 0 in a library with no current stream."""
         return 0
 
+    def note_plain_write(self, array: Any) -> bool:
+        """Does check_write() and note_write() if neither has more to do than count the write."""
+        return True
+
+    def check_write(self, array: Any) -> None:  # noqa: B027
+        """Raises what the library would, if it may not be changed in place now."""
+
+    def note_write(self, array: Any, effect: Effect) -> None:  # noqa: B027
+        """Tells the library that a write is about to be queued."""
+
     def ordinal_of(self, array: Any) -> int:
         """The GPU to ask packed_address() about, or HOST."""
         return HOST
@@ -29,8 +48,12 @@ class Library(ABC):
     def current_handle(self, ordinal: int) -> int:
         return LEGACY_STREAM
 
+    def current_stream(self, device: Device) -> Stream:
+        return device.stream(self.current_handle(device.ordinal))
+
     @abstractmethod
-    def view(self, array: Any) -> "View": ...
+    def view(self, array: Any, role: str = "a result") -> "View":
+        """`role` names the argument in a refusal."""
 
     @abstractmethod
     def empty(
@@ -41,6 +64,12 @@ class Library(ABC):
 
 class View:
     writable = True
+    # Only on the host. Kernels never see such memory.
+    is_byte_swapped = False
+    # It was a set.
+    is_unordered = False
+    # For each column whose numbers stand for something else, such as days: its position, and what.
+    units: tuple[tuple[int, str], ...] = ()
     # Work that may still be using the array: a stream's handle, or an event.
     stream: int | None = None
     stream_owner: Any = None
@@ -102,7 +131,18 @@ class View:
             "typestr": f"<u{self.dtype.width}",
         }
         holder = SimpleNamespace(__array_interface__=interface, array=self.array)
-        return np.asarray(holder).view(self.dtype.numpy)
+        dtype = self.dtype.numpy
+        return np.asarray(holder).view(dtype.newbyteorder() if self.is_byte_swapped else dtype)
+
+    def is_addressable_from(self, device: Device) -> bool:
+        return self.ordinal == device.ordinal and not self.is_byte_swapped
+
+    def note_write(self, effect: Effect) -> None:
+        self.library.note_write(self.array, effect)
+
+
+def in_bytes(strides: Shape, dtype: DType) -> Shape:
+    return tuple(stride * dtype.width for stride in strides)
 
 
 def merged_axes(shape: Shape, strides: Shape) -> list[tuple[int, int]]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cuhash import _settings
 from cuhash._compile import _cache
 from cuhash._compile._coverage import specs_of
+from cuhash._compile._entry_points import has_c_kernel, kernels_of
 from cuhash._compile._manifest import Entry, Manifest, existing_manifest, write_bundle
 from cuhash._compile._modules import ModuleSpec, sources_digest
 from cuhash._compile._nvrtc import GpuBuild
@@ -23,7 +24,7 @@ Progress = Callable[[int, int], object]
 
 class BuildReport(NamedTuple):
     """How many images were compiled and how many reused, the modules that no target wanted, and
-    the plan's cautions."""
+    cautions about the plan and the modules."""
 
     path: Path
     compiled: int
@@ -54,13 +55,14 @@ def build_bundle(
     finally:
         pool.shutdown(cancel_futures=True)
     results = [future.result() for future in futures]
+    cautions = plan.cautions() + _check_kernels(matrix, builds, [image for _, image, _ in results])
     write_bundle(folder, sources_digest(), {entry: image for entry, image, _ in results})
     compiled = sum(was_compiled for _, _, was_compiled in results)
     built = {build.spec.name for build in builds}
     names = (specs_of(module)[0].name for module in matrix.modules)
     unbuilt = [name for name in names if name not in built]
     reused = len(results) - compiled
-    return BuildReport(folder, compiled, reused, tuple(unbuilt), tuple(plan.cautions()))
+    return BuildReport(folder, compiled, reused, tuple(unbuilt), tuple(cautions))
 
 
 def _builds(matrix: Matrix, plan: Plan) -> list[GpuBuild]:
@@ -95,6 +97,23 @@ def _check_paths(matrix: Matrix, spec: ModuleSpec) -> None:
             f"{matrix.path}: the {key} of module {spec.name}: there is no {path}. Write paths "
             "relative to the matrix."
         )
+
+
+def _check_kernels(matrix: Matrix, builds: list[GpuBuild], images: list[bytes]) -> list[str]:
+    """Returns a caution for each module with no kernel at all, which `#if` may have left out."""
+    served = {one.spec for one, image in zip(builds, images, strict=True) if has_c_kernel(image)}
+    cautions = {}
+    for build, image in zip(builds, images, strict=True):
+        if build.spec in served:
+            continue
+        lack = f'{build.spec.source} has no extern "C" kernel for any target'
+        if kernels_of(image):
+            raise MatrixError(
+                f"{matrix.path}: the source of module {build.spec.name}: {lack}, so its names are "
+                'mangled. Declare each kernel as extern "C" __global__.'
+            )
+        cautions[build.spec] = f"{lack}, so nothing can be loaded from {build.spec.name}"
+    return list(cautions.values())
 
 
 def _obtain(

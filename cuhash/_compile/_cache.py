@@ -9,6 +9,8 @@ import warnings
 from pathlib import Path
 from typing import Any, Protocol
 
+from cuhash._compile._packages import require_cuda_packages
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -19,6 +21,7 @@ class Build(Protocol):
 
 
 def _open(directory: Path) -> Any:
+    require_cuda_packages()
     from cuda.core.utils import FileStreamProgramCache
 
     return FileStreamProgramCache(directory)

@@ -16,7 +16,7 @@ from cuhash._compile._modules import (
     sketch_module,
 )
 from cuhash._dtypes import INT32, INT64, DType
-from cuhash._keys import FINGERPRINT, KeyType
+from cuhash._keys import FINGERPRINT, KeyType, container_key
 from cuhash.arch._matrix_modules import ContainerModule, SourceModule
 
 
@@ -42,11 +42,13 @@ def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec
         return [*_numbered(key, INT64), *_numbered(key, INT32), CELLS]
     # keep= numbers the batch in a table of its own.
     specs = [*(_table(key, value) if value else []), *_numbered(key, key.free_value)]
+    if value and value.is_float:  # a sum's remainders
+        specs += [CELLS]
     if container == "shardedmap":
         specs += [routing_module(key), CELLS]
     if container == "functions":
         specs += [*_numbered(key, INT64), CELLS, GROUPS, scatter_module(INT64)]
-        specs += [sketch_module(key), group_sketches_module(key)]
+        specs += [sketch_module(container_key(key)), group_sketches_module(container_key(key))]
         specs += [fingerprint_module(key), *_numbered(FINGERPRINT, INT64)] if key.is_wide else []
     return specs
 

@@ -19,7 +19,7 @@ from typing import Any
 from cuhash._errors import FormatError
 from cuhash._version import __version__
 from cuhash.arch._capabilities import Version, dotted
-from cuhash.arch._targets import Target
+from cuhash.arch._targets import Target, best_first
 
 FORMAT = "cuhash-bundle"
 FORMAT_VERSION = 1
@@ -54,6 +54,16 @@ class Manifest:
     sources: str
     # For one module and target, in the order of the tier's strategies.
     entries: tuple[Entry, ...]
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(entry.module for entry in self.entries))
+
+    def best_first(self, module: str, atomics: str, capability: int) -> list[Entry]:
+        """The module's entries that such a card can run, with that strategy or with "auto" any."""
+        entries = [e for e in self.entries if e.module == module and atomics in ("auto", e.atomics)]
+        targets = best_first({entry.target for entry in entries}, capability)
+        return [entry for target in targets for entry in entries if entry.target == target]
 
     def read_image(self, entry: Entry) -> bytes:
         path = self.folder / entry.file

@@ -74,7 +74,7 @@ CELLS = ModuleSpec(
     SOURCES / "kernels" / "cells.cu",
     uses_atomics=False,
     title="kernels for plain arrays",
-    matrix_lines='container = "functions", "KeyIndex" or "atomics"',
+    matrix_lines='container = "functions", "KeyIndex" or "atomics", or a map of floats',
 )
 
 GROUPS = ModuleSpec(

@@ -6,12 +6,16 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
+from cuhash import _forks
 from cuhash._compile import _nvrtc_worker
 from cuhash._compile._modules import ModuleSpec
 from cuhash._compile._toolchains import Headers, Nvrtc, installed_nvrtcs, toolkit_headers
 from cuhash._errors import CompileError
 from cuhash._resources import SOURCES
 from cuhash.arch._targets import Target
+
+# The first call loads the library. In cuda-bindings 13.0.0 a second one meanwhile finds it empty.
+_loading = _forks.process_lock()
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,8 @@ class GpuBuild:
             return False
         from cuda.bindings import nvrtc
 
-        return tuple(nvrtc.nvrtcVersion()[1:]) == self.nvrtc.version
+        with _loading:
+            return tuple(nvrtc.nvrtcVersion()[1:]) == self.nvrtc.version
 
 
 def _run_apart(request: dict[str, Any]) -> bytes:

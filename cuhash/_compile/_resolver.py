@@ -149,10 +149,8 @@ def jit_target(card: Card, matrix: Matrix) -> tuple[Target, Nvrtc]:
 
 def fitting_entries(bundle: Manifest, card: Card, module: str, atomics: str) -> list[Entry]:
     """Those that the card can run, best first, whatever its driver."""
-    entries = [e for e in bundle.entries if e.module == module and atomics in ("auto", e.atomics)]
-    forced = forced_target(card)
-    targets = [forced] if forced else best_first({e.target for e in entries}, card.capability)
-    return [entry for target in targets for entry in entries if entry.target == target]
+    entries, forced = bundle.best_first(module, atomics, card.capability), forced_target(card)
+    return [entry for entry in entries if forced in (None, entry.target)]
 
 
 def from_bundle(
@@ -182,7 +180,7 @@ def _why_nothing_fits(
     opening = f"The bundle in {bundle.folder} has no {own.title if own else module} for {card}."
     targets = dict.fromkeys(str(e.target) for e in bundle.entries if e.module == module)
     if not targets:
-        modules = ", ".join(dict.fromkeys(entry.module for entry in bundle.entries))
+        modules = ", ".join(bundle.modules)
         lines = own.matrix_lines if own else f'name = "{module}", source = "..."'
         return f"{opening} It has {modules}. Add a [[modules]] with {lines}, and rebuild."
     opening += f" It has {', '.join(targets)}."

@@ -5,13 +5,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from cuhash import _arguments, _estimator
-from cuhash._arrays import Keys, View, as_array
+from cuhash._arrays import Keys, View, as_array, refuse_unordered
 from cuhash._compile._modules import group_sketches_module
-from cuhash._dtypes import BOOL, INT64, UINT8, UINT64
+from cuhash._dtypes import INT64, UINT64
 from cuhash._hyperloglog import PRECISIONS, HyperLogLog
 from cuhash._jobs._job import Job, JobArguments
 from cuhash._jobs._operands import one_side
-from cuhash._keys import key_type
+from cuhash._keys import container_key
 
 # The registers of so many groups are kept at once, and each such slab is a pass over the keys.
 SLAB_BYTES = 1 << 30
@@ -24,8 +24,8 @@ _UNIT_RANK = 45
 def approx_distinct(
     x: Any,
     precision: int = 14,
-    *,
     by: Any = None,
+    *,
     axis: int | None = None,
     **options: Unpack[JobArguments],
 ) -> Any:
@@ -36,13 +36,14 @@ def approx_distinct(
     """
     precision = _arguments.integer("precision", precision, *PRECISIONS)
     key, keys = one_side(x, axis, "x")
-    key = key_type(UINT8 if key.dtype is BOOL else key.dtype, key.axes)
+    key = container_key(key)
     if by is None:
         options["device"] = Job(key, keys.view, **options).device.name
         sketch = HyperLogLog(key.numpy, precision, **options)
-        sketch.add(x, stream=options.get("stream"))
+        sketch.add(keys.view, stream=options.get("stream"))
         return sketch.count()
     groups = as_array(by, INT64, "by")
+    refuse_unordered(keys.view, groups, "by")
     if groups.dtype.is_float:
         raise TypeError(f"by must be integer group ids, not {groups.dtype}: see unique_inverse()")
     if groups.shape != keys.shape:

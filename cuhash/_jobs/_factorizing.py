@@ -28,7 +28,9 @@ class Factorized(NamedTuple):
         if self.rows:
             target = Cells(cells, self.length, 1, 1, 1, dtype)
             indices = (self.ids, self.id_dtype.width, self.rows)
-            Launcher(job, job.loader, target, indices).reduce(op, values)
+            launcher = Launcher(job, job.loader, target, indices)
+            launcher.prepare(op)
+            launcher.reduce(op, values)
 
 
 def factorize(job: Job, rows: Rows, inverse: int = 0, has_first_rows: bool = False) -> Factorized:

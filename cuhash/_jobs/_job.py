@@ -3,7 +3,7 @@
 from typing import Any, Self, TypedDict
 
 from cuhash._arrays import Call, Keys, Result, Shape, Timeline, View, device_of
-from cuhash._dtypes import INT64, DType
+from cuhash._dtypes import BOOL, INT64, UINT8, DType
 from cuhash._keys import KeyType
 from cuhash._loading import shared_loader
 from cuhash._table import Numbering, Rows, Table, temporary_table
@@ -48,7 +48,9 @@ class Job(Call):
         return self
 
     def rows(self, keys: Keys) -> Rows:
-        return Rows(self.read(keys.view, self.key.dtype), keys.length)
+        # A bool may be any byte, and the cast makes it 0 or 1.
+        dtype = UINT8 if self.key.dtype is BOOL else self.key.dtype
+        return Rows(self.read(keys.view, dtype), keys.length)
 
     def result(self, shape: Shape, dtype: DType) -> Result:
         return Result.new(self, self.like, shape, dtype)
@@ -71,7 +73,7 @@ class Job(Call):
         length = table.length(self)
         keys = self.new_keys(length)
         if length:
-            table.slots.list_entries(self, keys.address, 0)
+            table.slots.list_entries(self, keys.address, 0, length)
         return keys.deliver()
 
     def items_of(self, table: Table, held: DType, wanted: DType) -> tuple[Any, Any]:
@@ -80,7 +82,7 @@ class Job(Call):
         keys, values = self.new_keys(length), self.result((length,), wanted)
         if length:
             listed = values.address if held is wanted else self.scratch(length * held.width)
-            table.slots.list_entries(self, keys.address, listed)
+            table.slots.list_entries(self, keys.address, listed, length)
             if held is not wanted:
                 self.widen(listed, held, length, values.address)
         return keys.deliver(), values.deliver()

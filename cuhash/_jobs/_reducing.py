@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Unpack
 
 from cuhash import _arguments, _dtypes
-from cuhash._arrays import as_array, as_values
+from cuhash._arrays import as_array, as_values, is_array
 from cuhash._cells import fill
 from cuhash._dtypes import BOOL, FLOAT32, INT64, UINT8, UINT64, DType, Kind
 from cuhash._jobs._factorizing import factorize
@@ -34,12 +34,13 @@ def group_reduce(
     """
     op = _arguments.choice("op", op, _dtypes.REDUCTIONS)
     is_ordered, (key, keys) = is_in_first_order(order), one_side(keys, axis, "keys")
+    values = as_array(values, None, "values") if is_array(values) else values
     if dtype is None:
         dtype = _default_dtype(op, as_array(values, None, "values").dtype)
     else:
         dtype = _dtypes.named(dtype, "dtype", _dtypes.VALUE_DTYPES)
     dtype.check_reduction(op)
-    values = as_values(values, dtype, keys.shape, "values")
+    values = as_values(values, dtype, keys, "values")
     with Job(key, keys.view, values, **options) as job:
         rows, operands = job.rows(keys), job.read_values(values, dtype)
         if not (is_ordered or key.is_wide):

@@ -1,6 +1,13 @@
 """The CUDA and CPU devices, behind the one small interface in _interface.py."""
 
-from cuhash._runtime._devices import cards, device_at, get_device, ordinal_of, ordinal_of_address
+from cuhash._runtime._devices import (
+    cards,
+    check_driver,
+    device_at,
+    get_device,
+    ordinal_of,
+    ordinal_of_address,
+)
 from cuhash._runtime._interface import (
     HOST,
     LEGACY_STREAM,
@@ -25,6 +32,7 @@ __all__ = [
     "Module",
     "Stream",
     "cards",
+    "check_driver",
     "device_at",
     "get_device",
     "load_module",

@@ -7,11 +7,19 @@ import threading
 from typing import Any
 
 import numpy as np
-from cuda import bindings, core
+from cuda import core
 from cuda.bindings import driver
 
 from cuhash._errors import Error, UnsupportedError
-from cuhash._runtime._driver import FORKED, Result, card, check, is_pinned, translated
+from cuhash._runtime._driver import (
+    FORKED,
+    Result,
+    card,
+    check,
+    is_pinned,
+    require_driver_for,
+    translated,
+)
 from cuhash._runtime._in_flight import InFlight
 from cuhash._runtime._interface import (
     LEGACY_STREAM,
@@ -23,7 +31,6 @@ from cuhash._runtime._interface import (
     Stream,
     UserKernel,
 )
-from cuhash.arch._capabilities import dotted
 
 _REMEMBERED_STREAMS = 256
 _WARP_SIZE = 32
@@ -34,11 +41,7 @@ class CudaDevice(Device):
         self.name = f"cuda:{ordinal}"
         self.ordinal = ordinal
         self.card = card(ordinal)
-        if int(bindings.__version__.split(".")[0]) > self.card.driver[0]:
-            raise UnsupportedError(
-                f"The driver is for CUDA {dotted(self.card.driver)}, and the installed cuda-python "
-                f"is {bindings.__version__}. Install the extra cuhash[cu12], or upgrade the driver."
-            )
+        require_driver_for(self.card)
         previous = check(driver.cuCtxGetCurrent())
         try:
             self._start(core.Device(ordinal))
@@ -255,8 +258,12 @@ class _CudaKernel(Kernel):
         if shared_bytes > properties.max_shared_memory_per_block:
             # Always the most, since other launches of this kernel share the setting.
             device.allow_shared_memory(kernel, device.shared_memory)
-        resident = kernel.occupancy.max_active_blocks_per_multiprocessor(
-            self._threads, shared_bytes
+        # cuda.core would pass the kernel itself, which drivers before CUDA 12.5 refuse here.
+        function = check(driver.cuKernelGetFunction(kernel.handle))
+        resident = check(
+            driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                function, self._threads, shared_bytes
+            )
         )
         self._most_blocks: int = max(resident, 1) * device.processors
         # A batch size that repeats costs one lookup, and a new one seldom needs a new LaunchConfig.

@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 from cuhash import _forks, _settings
+from cuhash._compile._packages import require_cuda_packages
 from cuhash._compile._resolver import Card
 from cuhash._errors import UnsupportedError
 from cuhash._runtime._interface import HOST, Device
@@ -31,6 +32,7 @@ def _open(ordinal: int) -> Device:
         from cuhash._runtime._cpu import CpuDevice
 
         return CpuDevice()
+    require_cuda_packages()
     from cuhash._runtime._cuda import CudaDevice
 
     return CudaDevice(ordinal)
@@ -68,6 +70,13 @@ def cards() -> list[Card]:
     from cuhash._runtime import _driver
 
     return [_driver.card(ordinal) for ordinal in range(_driver.visible_gpus())]
+
+
+def check_driver(card: Card) -> None:
+    """Raises what opening the card would, if its driver is too old. It makes no context."""
+    from cuhash._runtime import _driver
+
+    _driver.require_driver_for(card)
 
 
 def ordinal_of_address(address: int | None) -> int:

@@ -3,12 +3,18 @@
 import re
 from typing import Any
 
+from cuda import bindings
 from cuda.bindings import driver
 
+from cuhash import _forks
 from cuhash._compile._resolver import Card
-from cuhash._errors import Error, OutOfMemoryError
+from cuhash._errors import Error, OutOfMemoryError, UnsupportedError
+from cuhash.arch._capabilities import dotted
 
 Result = driver.CUresult
+
+# The first call loads the library. In older cuda-bindings a second one meanwhile finds it empty.
+_loading = _forks.process_lock()
 
 
 FORKED = (
@@ -45,7 +51,8 @@ def _failure(name: str) -> Error:
 def visible_gpus() -> int:
     """Zero where there is no driver or no GPU. A GPU that is there but fails to start raises."""
     try:
-        (result,) = driver.cuInit(0)
+        with _loading:
+            (result,) = driver.cuInit(0)
     except RuntimeError:  # the driver's library is not installed
         return 0
     if result in (Result.CUDA_ERROR_NO_DEVICE, Result.CUDA_ERROR_STUB_LIBRARY):
@@ -71,6 +78,14 @@ def card(ordinal: int) -> Card:
     version = check(driver.cuDriverGetVersion())
     name = check(driver.cuDeviceGetName(256, ordinal)).partition(b"\0")[0].decode()
     return Card(10 * major + minor, (version // 1000, version % 1000 // 10), name)
+
+
+def require_driver_for(card: Card) -> None:
+    if int(bindings.__version__.split(".")[0]) > card.driver[0]:
+        raise UnsupportedError(
+            f"The driver is for CUDA {dotted(card.driver)}, and cuda-bindings is "
+            f"{bindings.__version__}. Install the extra cuhash[cu12], or upgrade the driver."
+        )
 
 
 def current_ordinal() -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuhash import _arguments, _forks
-from cuhash._arrays import Call, Result, Timeline, Values, View, device_of
+from cuhash._arrays import Call, Effect, Result, Timeline, Values, View, device_of
 from cuhash._compile._modules import scatter_module
 from cuhash._dtypes import INT32, INT64, DType
 from cuhash._loading import shared_loader
@@ -62,20 +62,27 @@ def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any
     with turn, _ScatterCall(timeline, stream, *updates.views, out_view) as call:
         index_dtype = INT32 if INT32.holds_all_of(updates.indices.dtype) else INT64
         indices = _read(call, as_signed(updates.indices), index_dtype, target)
-        if check and updates.indices.size:
-            _check_indices(call, module, updates, indices, index_dtype)
+        is_checked = check and updates.indices.size
+        if is_checked:
+            call.refuse_capture()
+            answer = _start_check(call, module, updates, indices, index_dtype)
+        if updates.count:
+            address = target.address if in_place else call.read(target, target.dtype)
+            cells = Cells.of(updates, address, target.strides if in_place else None)
+            values = [_read_values(call, operand, target) for operand in updates.operands]
+            launcher = Launcher(call, loader, cells, (indices, index_dtype.width, updates.count))
+            launcher.prepare(op, is_unchecked=not check)
+        if is_checked:  # only now, so that the GPU checked while the host prepared
+            _finish_check(call, updates, indices, index_dtype, answer)
         old = None
         if out_view is not None:
-            old = Result(call, out, out_view, *updates.views)
+            old = Result.into(call, out, out_view, *updates.views)
         elif has_result:
             old = Result.new(call, target, updates.shape, target.dtype)
         if not updates.count:
             call.hold_signals()
         else:
-            address = target.address if in_place else call.read(target, target.dtype)
-            cells = Cells.of(updates, address, target.strides if in_place else None)
-            values = [_read_values(call, operand, target) for operand in updates.operands]
-            launcher = Launcher(call, loader, cells, (indices, index_dtype.width, updates.count))
+            target.note_write(Effect.ADDS if op in ("add", "fetch_add") else Effect.OTHER)
             if old is None:
                 launcher.reduce(op, values[0])
             else:
@@ -92,7 +99,9 @@ def _can_update_in_place(target: View, device: Device) -> bool:
     if target.packed_on == device.ordinal:
         return True
     steps = (target.address, *(target.strides or ()))
-    return target.ordinal == device.ordinal and not any(step % target.dtype.width for step in steps)
+    return target.is_addressable_from(device) and not any(
+        step % target.dtype.width for step in steps
+    )
 
 
 def _read(call: Call, view: View, dtype: DType, target: View) -> int:
@@ -110,15 +119,18 @@ def _read_values(call: Call, values: View | int, target: View) -> Values:
     return _read(call, values, target.dtype, target), 1 if values.shape else 0, 0
 
 
-def _check_indices(
-    call: Call, module: Module, updates: Updates, address: int, dtype: DType
-) -> None:
+def _start_check(call: Call, module: Module, updates: Updates, address: int, dtype: DType) -> int:
+    """Returns the address of its answer."""
     count, answer = updates.indices.size, call.zeroed_scratch(8)
     arguments = (address, dtype.width, count, updates.rows, answer)
     module.kernel("scatter_check").launch(call.stream, count, arguments)
+    return answer
+
+
+def _finish_check(call: Call, updates: Updates, address: int, dtype: DType, answer: int) -> None:
     from_end = int(call.download(answer, 1, np.int64)[0])
     if from_end:
-        position = count - from_end
+        position = updates.indices.size - from_end
         as_given = updates.indices.dtype if updates.indices.dtype.width == dtype.width else dtype
         index = call.download(address + position * dtype.width, 1, as_given.numpy)[0]
         raise IndexError(

@@ -6,20 +6,24 @@ from typing import NamedTuple
 from cuhash._arrays import Call, Values
 from cuhash._cells import fill
 from cuhash._compile._modules import scatter_module
-from cuhash._dtypes import FLOAT32, INT32, REDUCTIONS, UINT32, DType, Kind
+from cuhash._dtypes import FLOAT32, FLOAT64, INT32, REDUCTIONS, UINT32, DType, Kind
 from cuhash._loading import Loader
-from cuhash._runtime import Kernel, Module
+from cuhash._remainders import Remainders
+from cuhash._runtime import HOST, Kernel, Module
 from cuhash._scatter._updates import Updates
 from cuhash.arch import Target
 from cuhash.arch._capabilities import atomic_support
 
 # As in nvrtc_src/kernels/cell_cache.cuh: each slot has a tag, and a partial result of 4 or 8 bytes.
+# For a sum of float64 there are half as many, each with a remainder too.
 _CACHE_SLOTS, _TAG_BYTES = 4096, 4
 WORD = 4
 
 # From here a word for each narrow cell costs less than the loops that it spares, and less memory
 # than the updates themselves.
 _UPDATES_PER_CELL_FOR_WORDS = 2
+# From here remainders cost little beside the updates, so an unchecked sum keeps them too.
+_UPDATES_PER_CELL_FOR_REMAINDERS = 32
 
 
 class Cells(NamedTuple):
@@ -51,8 +55,26 @@ class Cells(NamedTuple):
         return is_even and self.column_stride == 1
 
 
-def reduce_kernel(module: Module, dtype: DType) -> Kernel:
-    return module.kernel("scatter_reduce", _CACHE_SLOTS * (_TAG_BYTES + max(dtype.width, WORD)))
+def reduce_kernel(module: Module, op: str, dtype: DType) -> tuple[Kernel, tuple[int, ...]]:
+    """With the arguments that follow the values, where there is no scratch."""
+    if _is_float_sum(op, dtype):
+        shared = _CACHE_SLOTS * (_TAG_BYTES + FLOAT64.width)
+        return module.kernel("scatter_sum", shared), (0, *Remainders())
+    shared = _CACHE_SLOTS * (_TAG_BYTES + max(dtype.width, WORD))
+    return module.kernel("scatter_reduce", shared), (REDUCTIONS.index(op), 0)
+
+
+def _is_float_sum(op: str, dtype: DType) -> bool:
+    return op == "add" and dtype.is_float
+
+
+def is_crowded(dtype: DType, cells: int, updates: int) -> bool:
+    """Whether a float sum that was asked to be quick should keep remainders all the same. Cells
+    that fit in a block's cache need none: each is rounded once for each block."""
+    if dtype.width < WORD:
+        return updates >= _UPDATES_PER_CELL_FOR_WORDS * cells
+    cached = _CACHE_SLOTS // (2 if dtype is FLOAT64 else 1)
+    return cells > cached and updates >= _UPDATES_PER_CELL_FOR_REMAINDERS * cells
 
 
 class Launcher:
@@ -65,42 +87,59 @@ class Launcher:
         self._module = loader(scatter_module(cells.dtype))
         self._count = indices[2]
         self._common = (*cells[:5], *indices)
+        self._remainders = Remainders()
+
+    def prepare(self, op: str, is_unchecked: bool = False) -> None:
+        """Comes before reduce(), and queues what touches neither the target nor the updates."""
+        call, dtype = self._call, self._cells.dtype
+        if not (_is_float_sum(op, dtype) and self._cells.rows):
+            return
+        _, span = self._cells.extent()
+        if not is_unchecked or call.device.ordinal == HOST or is_crowded(dtype, span, self._count):
+            self._remainders, _ = Remainders.allocated(call, span, self._count)
+            self._remainders.reset(call, self._loader)
 
     def fetch(self, op: str, operands: list[Values], old: int) -> None:
         words = [word for values in operands for word in values]
         self._launch(f"scatter_{op}", self._count, (*self._common, *words, old))
 
     def reduce(self, op: str, values: Values) -> None:
-        if self._cells.dtype.width < WORD and op in ("add", "min", "max"):
-            lowest, span = self._cells.extent()
-            if self._count >= _UPDATES_PER_CELL_FOR_WORDS * span:
-                if self._reduce_in_words(op, values, lowest, span):
-                    return
+        cells = self._cells
+        kernel, last = reduce_kernel(self._module, op, cells.dtype)
+        lowest, span = cells.extent()
+        first_cell, settling = cells.address + lowest * cells.dtype.width, None
+        if self._remainders.address:
+            last = (lowest, *self._remainders)
+            settling = (
+                "scatter_settle_sums",
+                self._remainders.places,
+                (first_cell, *self._remainders),
+            )
+        elif _is_float_sum(op, cells.dtype):
             # Pairs are summed as halves, which loses much once a cell gets many.
-            elif op == "add" and self._adds_pairs(values):
+            if cells.dtype.width < WORD and self._adds_pairs(values, span):
                 self._launch("scatter_add_pairs", self._count // 2, (*self._common, *values))
                 return
-        self._reduce(op, values, 0)
+        elif words := self._words(op, span):
+            last = (REDUCTIONS.index(op), words - lowest * WORD)
+            settling = "scatter_settle", span, (words, span, REDUCTIONS.index(op), first_cell)
+        kernel.launch(self._call.stream, self._count, (*self._common, *values, *last))
+        if settling:
+            self._launch(*settling)
 
-    def _reduce(self, op: str, values: Values, partials: int) -> None:
-        arguments = (*self._common, *values, REDUCTIONS.index(op), partials)
-        kernel = reduce_kernel(self._module, self._cells.dtype)
-        kernel.launch(self._call.stream, self._count, arguments)
-
-    def _reduce_in_words(self, op: str, values: Values, lowest: int, span: int) -> bool:
+    def _words(self, op: str, span: int) -> int:
+        """The address of a word for each narrow cell, or 0 where they would not pay."""
         cells, call = self._cells, self._call
-        if not cells.rows or call.capturing:
-            return False
-        words = call.optional_scratch(span * WORD)
-        if not words:
-            return False
-        common = (words, span, REDUCTIONS.index(op))
-        fill(call, self._loader, words, WORD, span, _identity_of_word(op, cells.dtype.kind))
-        self._reduce(op, values, words - lowest * WORD)
-        self._launch("scatter_settle", span, (*common, cells.address + lowest * cells.dtype.width))
-        return True
+        is_loop = cells.dtype.width < WORD and op in ("add", "min", "max")
+        is_dense = cells.rows and self._count >= _UPDATES_PER_CELL_FOR_WORDS * span
+        words = is_loop and is_dense and not call.capturing and call.optional_scratch(span * WORD)
+        if words:
+            fill(call, self._loader, words, WORD, span, _identity_of_word(op, cells.dtype.kind))
+        return words
 
-    def _adds_pairs(self, values: Values) -> bool:
+    def _adds_pairs(self, values: Values, span: int) -> bool:
+        if is_crowded(self._cells.dtype, span, self._count):
+            return False
         array, step, _ = values
         has_pairs = not array or (step == 1 and array % WORD == 0)
         return has_pairs and self._cells.is_in_pairs() and self._has_pair_instruction()

@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 
 from cuhash._arrays import LIBRARY_OF_TYPE
 from cuhash._compile._modules import scatter_module
-from cuhash._dtypes import INT32, INT64, OF_ARRAY, REDUCTIONS, DType
+from cuhash._dtypes import INT32, INT64, OF_ARRAY, DType
 from cuhash._loading import deciding_settings, shared_loader
 from cuhash._runtime import HOST, Device, Kernel, device_at
-from cuhash._scatter._launches import WORD, reduce_kernel
+from cuhash._scatter._launches import WORD, is_crowded, reduce_kernel
 
 
 class _Plan(NamedTuple):
     device: Device
-    kernel: Kernel
     dtype: DType
     index_dtype: DType
-    op: int
+    kernel: Kernel
+    last_arguments: tuple[int, ...]
 
 
 def reduce_if_plain(op: str, target: Any, indices: Any, values: Any, atomics: str) -> bool:
@@ -32,7 +32,7 @@ def reduce_if_plain(op: str, target: Any, indices: Any, values: Any, atomics: st
     )
     if not plan:
         return False
-    device, kernel, dtype, index_dtype, op_number = plan
+    device, dtype, index_dtype, kernel, last_arguments = plan
     cells = library.packed_address(target, dtype, ordinal)
     source = library.packed_address(values, dtype, ordinal)
     chosen = library.packed_address(indices, index_dtype, ordinal)
@@ -48,11 +48,17 @@ def reduce_if_plain(op: str, target: Any, indices: Any, values: Any, atomics: st
     ):
         return False
     rows, width = cell_bytes // dtype.width, index_dtype.width
+    if (
+        op == "add" and dtype.is_float and is_crowded(dtype, rows, count)
+    ) or not library.note_plain_write(target):
+        return False
     pushed = device.activate()
     try:
         stream = device.stream(library.current_handle(ordinal))
         kernel.launch(
-            stream, count, (cells, rows, 1, 1, 1, chosen, width, count, source, 1, 0, op_number, 0)
+            stream,
+            count,
+            (cells, rows, 1, 1, 1, chosen, width, count, source, 1, 0, *last_arguments),
         )
         if not stream.is_capturing():
             sizes = {chosen: index_bytes, source: value_bytes, cells: cell_bytes}
@@ -73,4 +79,4 @@ def _plan(
     device = device_at(ordinal)
     module = shared_loader(device, atomics, None)(scatter_module(dtype))
     with device.active():
-        return _Plan(device, reduce_kernel(module, dtype), dtype, index_dtype, REDUCTIONS.index(op))
+        return _Plan(device, dtype, index_dtype, *reduce_kernel(module, op, dtype))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cuhash._arrays import View, as_array, as_output, as_values, as_writable
+from cuhash._arrays import Keys, View, as_array, as_output, as_values, as_writable
 from cuhash._dtypes import BOOL, INT64
 
 
@@ -36,8 +36,9 @@ class Updates:
         self.columns = view.shape[1] if axes == 2 else 1
         self.shape = (*self.indices.shape, self.columns) if axes == 2 else self.indices.shape
         self.count = self.indices.size * self.columns
+        chosen = Keys(self.indices, self.shape, self.count)
         self.operands = [
-            as_values(values, view.dtype, self.shape, role, "element that the indices choose")
+            as_values(values, view.dtype, chosen, role, "element that the indices choose")
             for role, values in operands.items()
         ]
         self.views = (view, self.indices, *self.operands)

@@ -11,14 +11,13 @@ from itertools import pairwise
 
 from cuhash._arrays import Call
 from cuhash._runtime import Kernel
-from cuhash._table import _combining, _paths
-from cuhash._table._layout import SEGMENT_BUCKETS, SEGMENT_BYTES
+from cuhash._table import _combining, _paths, _sums
+from cuhash._table._layout import SEGMENT_BUCKETS
 from cuhash._table._paths import Chooser, Route
 from cuhash._table._rows import WRITES, Rows, mask_bytes
 from cuhash._table._slots import ALWAYS, IF_FEW, IF_MANY, IF_SOME, Slots
 
 _REMEMBERED_ROUTES = 16
-_SEGMENT_SHARED_BYTES = SEGMENT_BYTES + 16
 # By the bytes of a slot. With more, the bins being probed at once outgrow the cache.
 _LOOKUP_BLOCKS_PER_PROCESSOR = {8: 6, 16: 8}
 # Work enough to start every block that can run at once.
@@ -27,6 +26,12 @@ _FILL_THE_CARD = 1 << 40
 
 def write(call: Call, slots: Slots, rows: Rows, limit: int, is_empty: bool, give_up: bool) -> None:
     """With `give_up` the table's contents are undefined after a refusal."""
+    for piece in _sums.pieces(call, slots, rows):
+        _write(call, slots, piece, limit, is_empty, give_up)
+        is_empty = False
+
+
+def _write(call: Call, slots: Slots, rows: Rows, limit: int, is_empty: bool, give_up: bool) -> None:
     if rows.is_new:
         call.stream.zero(rows.is_new, rows.length)
     if rows.is_new or rows.only or not slots.settings.bulk_parts:
@@ -41,7 +46,7 @@ def write(call: Call, slots: Slots, rows: Rows, limit: int, is_empty: bool, give
         # A trial keeps a copy of the table, which is scratch too.
         spent = slots.memory.nbytes if give_up and not is_empty else 0
         array, step, _ = rows.values
-        batch = (rows.length, bool(array), step, is_empty, spent)
+        batch = (rows.length, bool(array), step, is_empty, spent, rows.remainders.nbytes)
         route = _route(call, slots, Chooser.write, *batch)
     if not route:
         if call.capturing or not _paths.is_worth_combining(rows):
@@ -101,6 +106,7 @@ def _write_routed(
             call,
             slots,
             f"map_write_segments_{name}",
+            rows.is_float_sum,
             *(*bins, WRITES.index(rows.how), limit, int(is_empty), leftovers[-1]),
             value_array or value_scalar,
         )
@@ -162,7 +168,7 @@ def rehash(call: Call, new: Slots, old: Slots) -> None:
         for offset, length in new.layout.parts_besides_buckets():
             call.stream.zero(new.memory.address + offset, length)
         source = (old.memory.address, old.layout.buckets)
-        _launch_on_segments(call, new, "map_rehash_segments", *source, leftovers)
+        _launch_on_segments(call, new, "map_rehash_segments", False, *source, leftovers)
     else:
         new.clear(call)
     new.rehash_from(call, old, leftovers)
@@ -187,11 +193,13 @@ def _kernel(slots: Slots, name: str, shared: int = 0) -> Kernel:
     return slots.settings.part("map_partitioned").kernel(name, shared)
 
 
-def _launch_on_segments(call: Call, slots: Slots, name: str, *arguments: int) -> None:
+def _launch_on_segments(
+    call: Call, slots: Slots, name: str, is_float_sum: bool, *arguments: int
+) -> None:
     # Enough blocks to share the work out evenly, and few enough to end quickly if not wanted.
     blocks = min(slots.layout.segments, 30 * call.device.processors)
     call.held.append(slots.memory)
-    kernel = _kernel(slots, name, _SEGMENT_SHARED_BYTES)
+    kernel = _kernel(slots, name, slots.layout.segment_shared_bytes(is_float_sum))
     kernel.launch_blocks(call.stream, blocks, slots.table + arguments)
 
 

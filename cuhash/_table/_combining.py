@@ -40,7 +40,9 @@ def write(
     `leftovers` are the records, their number and their RowMask, for up to two passes."""
     module, shared = slots.settings.part("map_combined"), call.device.shared_memory
     work = rows.length * max(bins[1], 1) // _ROWS_PER_THREAD
-    options = (limit, when, shared // BUCKET_BYTES, int(give_up), *bins)
+    layout = slots.layout
+    buckets = shared // layout.shared_bytes(BUCKET_BYTES // layout.slot_bytes, rows.is_float_sum)
+    options = (limit, when, buckets, int(give_up), *bins)
     array, _, scalar = rows.values
     if rows.how == "add" and rows.from_zero and not (array or rows.only or rows.length >> 32):
         kernel = module.kernel("map_tally", shared)

@@ -8,12 +8,12 @@ from cuhash._arrays import Call, Result, Values, View
 from cuhash._cells import Scan
 from cuhash._compile._modules import GROUPS
 from cuhash._dtypes import INT64, DType
-from cuhash._errors import OutOfMemoryError
+from cuhash._errors import OutOfMemoryError, broken_container
 from cuhash._loading import Loader
 from cuhash._runtime import HOST, Memory, device_at
 from cuhash._table._rows import Rows, mask_bytes
 
-_HEADER_BYTES = _GROUP_BYTES = 24
+_HEADER_BYTES, _GROUP_BYTES = 32, 24
 _LINK_BYTES = 8
 
 _ROW_NUMBERS = (0, 1, 0)
@@ -97,7 +97,9 @@ class Groups:
 
     def read_header(self, call: Call) -> tuple[int, bool]:
         """The number of values, and whether a batch has been refused since the last time."""
-        pairs, refused = call.download(self._heads.address, 2, np.uint64).tolist()
+        pairs, refused, _, is_broken = call.download(self._heads.address, 4, np.uint64).tolist()
+        if is_broken:
+            raise broken_container()
         if refused:
             call.stream.zero(self._heads.address + 8, 8)
         return pairs, bool(refused)
@@ -144,8 +146,15 @@ class Groups:
         self, call: Call, ids: int, count: int, offsets: Scan, total: int, rows: int, values: int
     ) -> None:
         if total:
-            matches = (self._groups, self.group_count, ids, count, offsets.cells)
-            stored = (self._places.address, self._values, self._value.width)
+            matches = (
+                self._heads.address,
+                self._groups,
+                self.group_count,
+                ids,
+                count,
+                offsets.cells,
+            )
+            stored = (self._places.address, self.capacity, self._values, self._value.width)
             self._launch(call, "groups_expand", count + total, *matches, *stored, rows, values)
 
     def _launch(self, call: Call, name: str, work: int, *arguments: int) -> None:

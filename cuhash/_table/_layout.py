@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 DEFAULT_MAX_LOAD = 0.5
 
 # The first fields of `Counters`, 8 bytes each.
-COUNTERS = ("size", "promised", "erased", "refused", "matches")
+COUNTERS = ("size", "promised", "erased", "refused", "matches", "cleaning", "broken")
 
 _COUNTERS_BYTES = 256
 BUCKET_BYTES = 32
@@ -14,6 +14,7 @@ SEGMENT_BUCKETS = 1024
 SEGMENT_BYTES = SEGMENT_BUCKETS * BUCKET_BYTES
 _RUN_SLOTS = 32
 _SLOTS_PER_MARK_BYTE = 4
+_REMAINDER_BYTES = 8
 
 # Beyond any memory, yet small enough for exact arithmetic.
 _ABSURD_CAPACITY = 1 << 52
@@ -46,6 +47,18 @@ class Layout:
         return self.slots * self.slot_bytes // BUCKET_BYTES
 
     @property
+    def all_slots(self) -> int:
+        """With the side run's."""
+        return self.slots + _RUN_SLOTS
+
+    def shared_bytes(self, slots: int, is_float_sum: bool) -> int:
+        """What so many take of shared memory: see nvrtc_src/kernels/shared_slots.cuh."""
+        return slots * (self.slot_bytes + _REMAINDER_BYTES * is_float_sum)
+
+    def segment_shared_bytes(self, is_float_sum: bool) -> int:
+        return self.shared_bytes(SEGMENT_BYTES // self.slot_bytes, is_float_sum) + 16
+
+    @property
     def segments(self) -> int:
         return self.slots * self.slot_bytes // SEGMENT_BYTES
 
@@ -58,7 +71,7 @@ class Layout:
     def nbytes(self) -> int:
         marks = self.slots // _SLOTS_PER_MARK_BYTE
         wide_keys = self.slots * self.wide_key_bytes
-        return _COUNTERS_BYTES + (self.slots + _RUN_SLOTS) * self.slot_bytes + marks + wide_keys
+        return _COUNTERS_BYTES + self.all_slots * self.slot_bytes + marks + wide_keys
 
     @property
     def tolerated_tombstones(self) -> int:

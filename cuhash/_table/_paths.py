@@ -147,14 +147,22 @@ class Chooser:
         self._is_forced = settings.path in ROUTED_PATHS
 
     def write(
-        self, rows: int, has_values: bool, value_step: int, is_empty: bool, spent: int
+        self,
+        rows: int,
+        has_values: bool,
+        value_step: int,
+        is_empty: bool,
+        spent: int,
+        remainder_bytes: int = 0,
     ) -> Route | None:
-        """`value_step` is 0 if the rows share a value. `spent` is the scratch already held."""
-        batch = (rows, has_values, value_step, is_empty, spent)
+        """`value_step` is 0 if the rows share a value. `spent` is the scratch already held to go
+        faster, and `remainder_bytes` what a float sum holds besides."""
+        batch = (rows, has_values, value_step, is_empty, spent, remainder_bytes)
         if self._is_forced:
             return self._write(*batch, is_binned=self._settings.path == "binned")
         # Bins are for keys that are too many for one block's shared memory, and fit that of all.
-        in_block = _COMBINING_LOAD * self._device.shared_memory / self._layout.slot_bytes
+        slot_bytes = self._layout.shared_bytes(1, remainder_bytes > 0)
+        in_block = _COMBINING_LOAD * self._device.shared_memory / slot_bytes
         suits_bins = in_block < self._layout.capacity <= in_block * self._bins
         return (suits_bins and self._write(*batch, True)) or self._write(*batch, False)
 
@@ -165,10 +173,12 @@ class Chooser:
         value_step: int,
         is_empty: bool,
         spent: int,
+        remainder_bytes: int,
         is_binned: bool,
     ) -> Route | None:
         segments = self._bins if is_binned else self._layout.segments
-        if segments > _MOST_BINS**2:
+        shared = 0 if is_binned else self._layout.segment_shared_bytes(remainder_bytes > 0)
+        if segments > _MOST_BINS**2 or shared > self._device.shared_memory:
             return None
         # One pass if that can reach single segments, else two of about the same width.
         shift = 0 if segments <= _MOST_BINS else (segments - 1).bit_length() // 2
@@ -194,7 +204,9 @@ class Chooser:
         else:  # an empty table is not read
             fewest = self._layout.nbytes // (_TABLE_BYTES_PER_ROW * (2 if is_empty else 1))
         row_bytes = self._settings.key_bytes + self._settings.value_bytes * value_step
-        return self._within_budget(route, rows, row_bytes, max(fewest, _FEWEST_OTHER_WRITES), spent)
+        return self._within_budget(
+            route, rows, row_bytes, max(fewest, _FEWEST_OTHER_WRITES), spent, remainder_bytes
+        )
 
     def lookup(self, rows: int, has_values: bool, needs_found: bool) -> Route | None:
         segments, record_bytes = self._layout.segments, self._layout.slot_bytes // 2
@@ -243,10 +255,16 @@ class Chooser:
         )
 
     def _within_budget(
-        self, route: Callable[[int], Route], rows: int, row_bytes: int, fewest: int, spent: int = 0
+        self,
+        route: Callable[[int], Route],
+        rows: int,
+        row_bytes: int,
+        fewest: int,
+        spent: int = 0,
+        remainder_bytes: int = 0,
     ) -> Route | None:
         """The route for the fewest equal chunks whose scratch is allowed."""
-        budget = self._settings.scratch_limit
+        budget = self._settings.scratch_limit - remainder_bytes
         if self._is_forced:
             fewest = min(rows, _SMALLEST_FORCED_CHUNK)
         else:

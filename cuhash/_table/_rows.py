@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from cuhash._arrays import Values
 from cuhash._dtypes import DType
+from cuhash._remainders import Remainders
 from cuhash._table._settings import Settings
 
 # The order of `Write` in nvrtc_src/cuhash/typed_table.cuh.
@@ -24,6 +25,12 @@ class Rows(NamedTuple):
     named: int = 0
     # A mask, to be set for the row that adds each key.
     is_new: int = 0
+    # Of a float sum, by slot.
+    remainders: Remainders = Remainders()
+
+    @property
+    def is_float_sum(self) -> bool:
+        return self.how == "add" and not self.from_zero
 
     @property
     def most_new(self) -> int:

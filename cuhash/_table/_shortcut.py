@@ -47,6 +47,9 @@ def get_if_plain(
             pushed = device.activate()
             if handle != LEGACY_STREAM and (handle == PER_THREAD_STREAM or stream.is_capturing()):
                 return False
+            if not library.note_plain_write(out):
+                return False
+            timeline.library = library
             try:
                 batch = (source, rows, 0, 0, default, target, 0, ALWAYS)
                 slots.finder.launch(stream, rows, slots.table + batch)

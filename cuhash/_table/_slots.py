@@ -6,6 +6,8 @@ import numpy as np
 
 from cuhash import _estimator
 from cuhash._arrays import Call
+from cuhash._errors import broken_container
+from cuhash._remainders import Remainders
 from cuhash._runtime import Kernel
 from cuhash._table._layout import COUNTERS, Layout
 from cuhash._table._paths import fewest_lookups
@@ -59,7 +61,10 @@ class Slots:
 
     def read_counters(self, call: Call) -> dict[str, int]:
         counts = call.download(self.memory.address, len(COUNTERS), np.uint64).tolist()
-        return dict(zip(COUNTERS, counts, strict=True))
+        counters = dict(zip(COUNTERS, counts, strict=True))
+        if counters["broken"]:
+            raise broken_container()
+        return counters
 
     def reset_counter(self, call: Call, name: str) -> None:
         call.held.append(self.memory)
@@ -70,7 +75,14 @@ class Slots:
     ) -> None:
         """Launches twice where TypedTable::write may ask for it. The first launch ends at once
         where one CAS covers 16 bytes."""
-        batch = (rows.keys, rows.length, *rows.values, WRITES.index(rows.how), *arguments)
+        batch = (
+            rows.keys,
+            rows.length,
+            *rows.values,
+            WRITES.index(rows.how),
+            *arguments,
+            *rows.remainders,
+        )
         if not rows.from_zero and self.layout.slot_bytes > 8:
             self.launch(call, kernel, work, *batch, 1)
         self.launch(call, kernel, work, *batch, 0)
@@ -78,6 +90,9 @@ class Slots:
     def write(self, call: Call, rows: Rows, limit: int, when: int = ALWAYS) -> None:
         kernel = self.settings.module.kernel("map_write")
         self.launch_write(call, kernel, rows.length, rows, limit, when, rows.only, rows.is_new)
+
+    def settle_sums(self, call: Call, remainders: Remainders) -> None:
+        self._launch(call, "map_settle_sums", remainders.places, *remainders)
 
     def find(self, call: Call, rows: Rows, values: int, found: int, when: int = ALWAYS) -> None:
         """`rows.values` are the defaults. get_if_plain() makes the same launch."""
@@ -101,11 +116,11 @@ class Slots:
         self._launch(call, "map_resettle", self.layout.slots, self.layout.tolerated_tombstones)
         self._launch(call, "map_sweep", self.layout.slots)
 
-    def list_entries(self, call: Call, keys: int, values: int) -> None:
+    def list_entries(self, call: Call, keys: int, values: int, length: int) -> None:
         work, stride = self.layout.slots, self.layout.listing_stride
         tallies = call.scratch(8 * self.settings.module.kernel("map_list").warps(work))
-        self._launch(call, "map_list", work, stride, tallies, 0, 0)
-        self._launch(call, "map_list", work, stride, tallies, keys, values)
+        self._launch(call, "map_list", work, stride, tallies, 0, 0, 0)
+        self._launch(call, "map_list", work, stride, tallies, keys, values, length)
 
     def survey(self, call: Call, rows: Rows, precision: int, only_new: bool) -> float:
         """Estimates the batch's distinct keys, or with `only_new` those that the table lacks."""

@@ -15,7 +15,7 @@ import math
 from cuhash import _estimator
 from cuhash._arrays import Call
 from cuhash._errors import CapacityError, OutOfMemoryError
-from cuhash._table import _bulk, _paths
+from cuhash._table import _bulk, _paths, _sums
 from cuhash._table._rows import Rows
 from cuhash._table._slots import FINE_SURVEY, QUICK_SURVEY, UNLIMITED, Slots
 
@@ -188,13 +188,14 @@ class Table:
         try:
             absent = self.slots.mark_absent(call, rows)
             self._grow(call, self._bound + self._bound // 8)
+            self._bound += rows.most_new
+            for piece in _sums.pieces(call, self.slots, rows._replace(only=absent)):
+                self.slots.write(call, piece, self.slots.layout.size_limit)
         except OutOfMemoryError as error:
             raise OutOfMemoryError(
                 f"{error} Part of the batch is in: rows whose key is now present were applied "
                 "once, and the others not at all."
             ) from None
-        self._bound += rows.most_new
-        self.slots.write(call, rows._replace(only=absent), self.slots.layout.size_limit)
 
     def _grow(self, call: Call, needed: int) -> None:
         doubled = 2 * self.slots.layout.capacity

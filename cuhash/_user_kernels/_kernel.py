@@ -1,6 +1,7 @@
 """Compiles and launches a user's kernel."""
 
 import contextlib
+import itertools
 import math
 import os
 import re
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cuhash import _arguments
-from cuhash._arrays import Call, Timeline, View
+from cuhash._arrays import Call, Effect, Timeline, View
 from cuhash._compile._modules import ModuleSpec, read_source
 from cuhash._container import Container
 from cuhash._loading import Loader
@@ -160,15 +161,30 @@ class Kernel:
             if not isinstance(operand, View):
                 words.append(operand)
                 continue
-            place = (operand.address, operand.shape, operand.strides, operand.dtype)
+            place = (
+                operand.address,
+                operand.shape,
+                operand.strides,
+                operand.dtype,
+                operand.is_byte_swapped,
+            )
             if place not in addresses:
                 addresses[place] = call.read(operand, operand.dtype)
             words.append(addresses[place])
             if parameter.role is Role.WRITTEN_ARRAY:
                 written[place] = operand
+        copied = {place for place, view in written.items() if addresses[place] != view.address}
+        for one, other in itertools.combinations(written, 2):
+            if copied & {one, other} and written[one].overlaps(written[other]):
+                raise ValueError(
+                    f"two arrays that {self._name} may write overlap, and copying one back would "
+                    "undo writes to the other: pack them on the device, or make one const"
+                )
+        for view in written.values():
+            view.note_write(Effect.OTHER)
         self._launch(call.stream, shape, tuple(words))
         for place, view in written.items():
-            if addresses[place] != view.address:
+            if place in copied:
                 call.write_back(view, addresses[place])
             if view.stream != call.stream.handle:
                 call.publish(view)

@@ -41,7 +41,7 @@ class Parameter(NamedTuple):
             return 0 if argument is None else self._array(argument)
         bits = None
         if self.dtype and not (is_array(argument) or _refs.container_of(argument) is not None):
-            bits = as_values(argument, self.dtype, (), self.name)
+            bits = as_values(argument, self.dtype, None, self.name)
         if not isinstance(bits, int):
             raise TypeError(f"{self.name} takes a number, not a {type(argument).__name__}")
         return bits

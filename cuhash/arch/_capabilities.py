@@ -14,6 +14,9 @@ TEGRA = frozenset({53, 62, 72, 87, 88, 101, 110})
 # CUDA 13 calls 10.1 11.0.
 RENAMED = {101: 110}
 
+# TORCH_CUDA_ARCH_LIST may not name these, as of PyTorch 2.14.
+UNKNOWN_TO_TORCH = frozenset({88})
+
 # The oldest supported NVRTC that builds each capability.
 FIRST_NVRTC: dict[int, Version] = {
     **dict.fromkeys((50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90), (12, 0)),

@@ -27,7 +27,6 @@ _CONTAINER_KEYS = {
     "functions": (*_KEY_FIELDS, "value"),
     "atomics": ("value",),
 }
-_DTYPES_OF_KEY = {"key": _dtypes.KEY_DTYPES, "value": _dtypes.VALUE_DTYPES}
 _SOURCE_KEYS = ("source", "name", "include", "defines", "fast_math", "tiers")
 
 
@@ -77,22 +76,24 @@ def _read(file: Path, where: str, table: Any) -> ContainerModule | SourceModule:
         raise fields.error("container", "names several. Give each a [[modules]] of its own.")
     known = _CONTAINER_KEYS[container]
     fields = Fields(file, where, table, ("container", *known, "tiers"))
-    key = _key(fields) if "key" in known else None
+    key_dtypes = _dtypes.VALUE_DTYPES if container == "functions" else _dtypes.KEY_DTYPES
+    key = _key(fields, key_dtypes) if "key" in known else None
     # Among the functions only group_reduce has values.
     has_value = "value" in (fields if container == "functions" else known)
-    return ContainerModule(container, key, _dtype(fields, "value") if has_value else None, tiers)
+    value = _dtype(fields, "value", _dtypes.VALUE_DTYPES) if has_value else None
+    return ContainerModule(container, key, value, tiers)
 
 
-def _key(fields: Fields) -> KeyType:
+def _key(fields: Fields, allowed: tuple[DType, ...]) -> KeyType:
     columns = fields.text("columns") if "columns" in fields else "1"
     if columns not in map(str, range(1, MOST_COLUMNS + 1)):
         raise fields.error("columns", f"{columns!r} will not do. Write 1 to {MOST_COLUMNS}.")
-    return key_type(_dtype(fields, "key"), () if columns == "1" else (int(columns),))
+    return key_type(_dtype(fields, "key", allowed), () if columns == "1" else (int(columns),))
 
 
-def _dtype(fields: Fields, key: str) -> DType:
+def _dtype(fields: Fields, key: str, allowed: tuple[DType, ...]) -> DType:
     try:
-        return _dtypes.named(fields.text(key), "it", _DTYPES_OF_KEY[key])
+        return _dtypes.named(fields.text(key), "it", allowed)
     except TypeError as error:
         raise fields.error(key, str(error)) from None
 

@@ -1,9 +1,16 @@
 """A plan: each target with its tier, strategies and compiler, and what a given card would load."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
-from cuhash.arch._capabilities import FIRST_NVRTC, LEGACY_NVRTC, Version, dotted
+from cuhash.arch._capabilities import (
+    FIRST_NVRTC,
+    LEGACY_NVRTC,
+    RENAMED,
+    UNKNOWN_TO_TORCH,
+    Version,
+    dotted,
+)
 from cuhash.arch._compilers import builds, choose_nvrtc, why_no_nvrtc
 from cuhash.arch._matrix import Tier
 from cuhash.arch._spellings import parse_capability
@@ -23,19 +30,45 @@ class PlannedTarget:
 
 @dataclass(frozen=True)
 class Selection:
-    """`target` is None when nothing in the plan runs on the card."""
+    """`target` is None when nothing in the plan runs on the card. `modules` has what each module
+    would load, which differs for one that is limited to some tiers."""
 
     target: Target | None
     reason: str
+    modules: Mapping[str, Target | None] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
 class Plan:
     targets: tuple[PlannedTarget, ...]
+    # The tiers that each module is built for.
+    module_tiers: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
 
     def select(self, capability: object) -> Selection:
         """What a card of that compute capability, such as "8.6", would load, and why."""
         card = parse_capability(capability)
+        modules = {
+            name: next(iter(self._runnable(card, tiers)), None)
+            for name, tiers in self.module_tiers.items()
+        }
+        selection = self._select_target(card)
+        if selection.target is None:
+            return replace(selection, modules=modules)
+        if modules and selection.target not in modules.values():
+            best = next(iter(best_first(filter(None, modules.values()), card)), None)
+            selection = Selection(best, f"no module is built for {selection.target}")
+        limits = [
+            f"; {name} is limited to {', '.join(self.module_tiers[name])}, and loads "
+            f"{target or 'nothing'}"
+            for name, target in modules.items()
+            if target is None or target != selection.target
+        ]
+        return Selection(selection.target, selection.reason + "".join(limits), modules)
+
+    def _runnable(self, card: int, tiers: Collection[str]) -> list[Target]:
+        return best_first((one.target for one in self.targets if one.tier in tiers), card)
+
+    def _select_target(self, card: int) -> Selection:
         runnable = best_first((planned.target for planned in self.targets), card)
         if not runnable:
             cure = f'add "sm_{card}" to the targets'
@@ -77,27 +110,40 @@ class Plan:
     def for_cmake(self) -> str:
         """A value for CMAKE_CUDA_ARCHITECTURES."""
         endings = {(True, True): "", (True, False): "-real", (False, True): "-virtual"}
+        targets = [planned.target for planned in self.targets]
         return ";".join(
             f"{capability}{suffix}{endings[kinds]}"
-            for (capability, suffix), kinds in self._cubin_and_ptx().items()
+            for (capability, suffix), kinds in _cubin_and_ptx(targets).items()
         )
 
     def for_torch(self) -> str:
-        """A value for TORCH_CUDA_ARCH_LIST, in which PTX always comes with its cubin."""
-        families = [planned.target for planned in self.targets if planned.target.suffix == "f"]
-        if families:
+        """A value for TORCH_CUDA_ARCH_LIST, in which PTX always comes with its cubin. It lacks what
+        omitted_for_torch() names."""
+        targets = [planned.target for planned in self.targets]
+        if families := [target for target in targets if target.suffix == "f"]:
             raise ValueError(f"PyTorch has no spelling for {_names(families)}: drop the suffix f")
+        known = [
+            replace(target, capability=RENAMED.get(target.capability, target.capability))
+            for target in targets
+            if target.capability not in UNKNOWN_TO_TORCH
+        ]
+        if targets and not known:
+            raise ValueError(f"PyTorch has no spelling for {_names(targets)}: name another target")
         return ";".join(
             f"{dotted(capability)}{suffix}{'+PTX' if has_ptx else ''}"
-            for (capability, suffix), (_, has_ptx) in self._cubin_and_ptx().items()
+            for (capability, suffix), (_, has_ptx) in _cubin_and_ptx(known).items()
         )
 
-    def _cubin_and_ptx(self) -> dict[tuple[int, str], tuple[bool, bool]]:
-        targets = {planned.target for planned in self.targets}
-        return {
-            arch: (Target(False, *arch) in targets, Target(True, *arch) in targets)
-            for arch in sorted((target.capability, target.suffix) for target in targets)
-        }
+    def omitted_for_torch(self) -> list[Target]:
+        """The targets that PyTorch refuses in its list."""
+        return [one.target for one in self.targets if one.target.capability in UNKNOWN_TO_TORCH]
+
+
+def _cubin_and_ptx(targets: list[Target]) -> dict[tuple[int, str], tuple[bool, bool]]:
+    return {
+        arch: (Target(False, *arch) in targets, Target(True, *arch) in targets)
+        for arch in sorted((target.capability, target.suffix) for target in targets)
+    }
 
 
 def make_plan(tiers: dict[Target, Tier], installed: Collection[Version], major: int) -> Plan:

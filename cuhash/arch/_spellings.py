@@ -34,6 +34,7 @@ _NAMES = {
     "hopper": "9.0+ptx",
     "blackwell": "10.0 10.3 12.0 12.1+ptx",
     "blackwell+tegra": "11.0",
+    "rubin": "10.7+ptx",
     "all": " ".join([*(f"sm_{c}" for c in _ALL), f"compute_{_LAST_MAJOR}"]),
     "all-major": " ".join([*(f"sm_{c}" for c in _ALL if c % 10 == 0), f"compute_{_LAST_MAJOR}"]),
 }

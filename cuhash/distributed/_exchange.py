@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from cuhash._arrays import Call, Result, Timeline, View, as_keys, as_output, as_values
+from cuhash._arrays import Call, Result, Timeline, View, as_keys, as_outputs, as_values
 from cuhash._dtypes import DType
 from cuhash._hashmap import HashMap
 from cuhash.distributed._peers import Peers
@@ -68,9 +68,9 @@ def exchange(
         with peers.agreement("a call on a ShardedMap") as told:
             request, keys = ask(), as_keys(keys, key)
             told.step = request.step
-            operand = as_values(request.operand, value, keys.shape, request.role)
+            operand = as_values(request.operand, value, keys, request.role)
             outs = list(zip(request.outs, request.answers, strict=False))
-            views = [as_output(out, dtype, keys.shape) for out, dtype in outs]
+            views = as_outputs(request.outs, request.answers, keys.shape)
             call = stack.enter_context(Call(timeline, stream, keys.view, operand, *views))
             call.refuse_capture()
             routed = Routed(call, shard._loader, key, keys, peers.size)

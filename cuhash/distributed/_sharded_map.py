@@ -47,9 +47,9 @@ class ShardedMap:
         self,
         keys: Any,
         values: Any,
-        *,
         keep: str = "any",
         return_new: bool = False,
+        *,
         out: Any = None,
         stream: Any = None,
     ) -> Any:
@@ -67,7 +67,7 @@ class ShardedMap:
 
         return next(iter(self._exchange(keys, stream, ask)), None)
 
-    def assign(self, keys: Any, values: Any, *, keep: str = "any", stream: Any = None) -> None:
+    def assign(self, keys: Any, values: Any, keep: str = "any", *, stream: Any = None) -> None:
         def ask() -> Request:
             order = checked_keep(keep, False, None)
             return Request(

@@ -15,7 +15,7 @@ def all_reduce(sketch: HyperLogLog, group: Any = None, *, stream: Any = None) ->
         if not isinstance(sketch, HyperLogLog):
             raise TypeError(f"sketch must be a HyperLogLog, not a {type(sketch).__name__}")
         settings = ", ".join(f"{name} {value}" for name, value in sketch._hashing().items())
-        told.step = f"all_reduce with {settings}"
+        told.step = f"all_reduce with {settings}, precision {sketch.precision}"
         registers = torch.from_numpy(sketch.registers(stream=stream)).to(peers.wire)
     peers.keep_highest(registers)
     with peers.agreement("merge"):

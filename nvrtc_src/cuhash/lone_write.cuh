@@ -8,6 +8,7 @@
 // waits. So the rounds end even where a warp's lanes run in lockstep, as they do before Volta.
 #pragma once
 
+#include <cuhash/backoff.cuh>
 #include <cuhash/typed_table.cuh>
 
 namespace cuhash::detail {
@@ -24,24 +25,21 @@ struct LoneWrite {
   // The thread that adds the key then holds a mark of its home bucket until the value is there.
   bool is_guarded;
 
-  // `absent` if the table is full.
+  // `absent` if the table is full, or broken.
   CUHASH_FN Outcome run() const {
     Outcome outcome = Outcome::absent;
-    u32 rounds_left = most_rounds;
+    u32 tries = 0;
     do {
       const bool is_decided = attempt(outcome);
-      if (!is_decided) pause();
+      if (!is_decided) outcome = Outcome::absent;
       // Opaque, or the end of a round could be moved out of the loop, behind the lanes that wait.
-      rounds_left = opaque(is_decided ? 0 : rounds_left - 1);
-    } while (rounds_left != 0);
+      tries = opaque(is_decided || !back_off(map.table.counters, tries) ? 0 : tries + 1);
+    } while (tries != 0);
     if (outcome == Outcome::absent) atomics::store(&map.table.counters->refused, 1ull);
     return outcome;
   }
 
  private:
-  // Seconds' worth. It is never reached, and bounds the loop whatever else goes wrong.
-  static constexpr u32 most_rounds = 1 << 24;
-
   CUHASH_FN bool attempt(Outcome& outcome) const {
     Counters* const counters = map.table.counters;
     if (update(outcome)) return true;

@@ -30,6 +30,13 @@ class Probe {
 
   // Moves to the next bucket. False once there is none left, which bounds every probe loop.
   CUHASH_FN bool advance(u64 buckets) {
+    return advance(buckets, [](bool is_left) { return is_left; });
+  }
+
+  // Past the key's own segment, may_go_on(whether a bucket is left) has the last word. Only there,
+  // so that it costs the usual probe nothing.
+  template <class MayGoOn>
+  CUHASH_FN bool advance(u64 buckets, MayGoOn may_go_on) {
     ++visited_;
     if (visited_ < home_probes || visited_ % 2 == 1) {
       const u32 offset = bucket_ % segment_buckets;
@@ -38,7 +45,7 @@ class Probe {
       bucket_ = multiply_high(scramble(hash_), buckets);
     } else {
       bucket_ = bucket_ + 2 < buckets ? bucket_ + 2 : bucket_ + 2 - buckets;
-      return visited_ < home_probes + buckets;
+      return may_go_on(visited_ < home_probes + buckets);
     }
     return true;
   }

@@ -18,12 +18,14 @@ CUHASH_FN void raise_to(u32* cell, u32 rank) {
   if (rank > atomics::load(cell)) atomics::fetch<Op::max>(cell, rank);
 }
 
-// A column as an integer of at least 32 bits, or a float's own bits.
+// A column's bits as an integer or a float of at least 32 bits.
 template <class Key>
 CUHASH_FN auto widened_column(const Key& key, u32 column) {
   using Column = ColumnOf<Key>;
   const auto bits = canonical_column(key, column);
-  if constexpr (sizeof(Column) < 4) {
+  if constexpr (is_half<Column>) {
+    return canonical_bits(to_f32(Column{bits}));
+  } else if constexpr (sizeof(Column) < 4) {
     // Below sm_70 NVRTC 12.9 fuses this with the unpacking of a wide load, and loses the sign.
     return opaque(u32(i32(Column(bits))));
   } else {
@@ -93,6 +95,15 @@ struct Sketch {
     const u64 hashed = xxh64_of_key(key, xxh64_seed);
     return {u32(hashed >> 32) >> (32 - precision),
             leading_zeros(hashed << precision | 1u << (precision - 1)) + 1};
+  }
+
+  // What a key asks of this sketch, given what it asked of one with `finer` more bits.
+  CUHASH_FN Observation folded(Observation seen, u32 finer) const {
+    // Its ranks come from another word of the hash than its indices.
+    if (scheme == Scheme::datasketches) return {seen.index % size(), seen.rank};
+    // The bits that the index loses are now the first of those whose zeros are counted.
+    const u32 freed = seen.index % (1u << finer);
+    return {seen.index >> finer, freed ? leading_zeros(freed) - (31 - finer) : finer + seen.rank};
   }
 
   CUHASH_FN void record(Observation seen) const { raise_to(registers + seen.index, seen.rank); }

@@ -36,6 +36,9 @@ struct alignas(256) Counters {
   u64 refused;   // nonzero once a write has found no room
   u64 matches;   // what the last counting launch counted
   u64 cleaning;  // tells the second launch of a cleaning that the first one ran
+  // Nonzero once a loop has reached a bound that no sound table lets it reach. Only zeroing the
+  // table resets it, and until then no thread waits for room or probes far.
+  u64 broken;
   // What map_sample found of the last large batch. Apart from the counts, which change while it is
   // read.
   alignas(128) u32 skew;

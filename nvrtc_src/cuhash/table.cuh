@@ -63,6 +63,20 @@ struct Table : Storage<Word> {
             key < stand_in_key ? this->buckets + key : multiply_high(hashed, this->buckets)};
   }
 
+  // False where a probe ends with no slot. A table that is sound and has no empty slot says so in
+  // its counters, which happens when a kernel's tombstones have not been cleaned yet.
+  CUHASH_FN bool advance(Probe& at) const {
+    return at.advance(this->buckets, [this](bool is_left) {
+      Counters* const counters = this->counters;
+      if (is_left) return atomics::load(&counters->broken) == 0;
+      const u64 taken = atomics::load(&counters->promised) + atomics::load(&counters->erased);
+      // An erase moves its count from one to the other in two steps, hence the margin.
+      if (taken < this->main_slots() - this->main_slots() / 128)
+        atomics::store(&counters->broken, 1ull);
+      return false;
+    });
+  }
+
   // For launches that do not write the table.
   template <class Query>
   CUHASH_FN Found find(const Query& query) const {
@@ -104,7 +118,7 @@ struct Table : Storage<Word> {
           return {Outcome::present, slots + index};
         }
       }
-    } while (at.advance(this->buckets));
+    } while (advance(at));
     return {Outcome::absent, nullptr};
   }
 
@@ -150,7 +164,7 @@ struct Table : Storage<Word> {
         vacancy = slot.key == empty_key ? index : vacancy;
       }
       stop = {match < bucket_slots, match < bucket_slots ? match : vacancy, value};
-    } while (stop.index == bucket_slots && at.advance(this->buckets));
+    } while (stop.index == bucket_slots && advance(at));
     return stop;
   }
 

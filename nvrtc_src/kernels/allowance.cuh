@@ -8,10 +8,10 @@
 //
 // The retries end because a warp that holds room never waits: it spends the room, or returns it
 // when idle or done. No lane waits for a lane of its own warp, so this is safe before Volta.
+// cuhash/backoff.cuh bounds them whatever the counters hold.
 #pragma once
 
-#include <cuhash/atomics.cuh>
-#include <cuhash/storage.cuh>
+#include <cuhash/backoff.cuh>
 
 namespace cuhash {
 
@@ -35,8 +35,9 @@ class Allowance {
     if (idle_ == idle_cap) settle();
   }
 
-  // Called when `wanted` lanes still lack a slot. False if they never will get one.
-  CUHASH_FN bool worth_retrying(u32 wanted) {
+  // Called when `wanted` lanes still lack a slot after so many tries. False if they never will get
+  // one. A try with room in hand ends the wait of at least one lane.
+  CUHASH_FN bool worth_retrying(u32 wanted, u32 tries) {
     if (held_ > 0) return true;
     if (full_) return false;
     settle();
@@ -46,7 +47,7 @@ class Allowance {
       full_ = mask_of_lanes(lane() == 0 && atomics::load(&counters_->size) >= limit_);
       // Pairs with the fence in settle(): the next probe sees every key that was counted.
       if (full_) fence();
-      if (!full_) pause();
+      if (!full_) full_ = mask_of_lanes(!detail::back_off(counters_, tries));
     }
     return true;
   }

@@ -5,23 +5,30 @@
 // adjacent cells fits whole, and in a larger one the hot cells, which turn up early, get a place.
 #pragma once
 
+#include <kernels/float_sums.cuh>
 #include <kernels/scattering.cuh>
 
 namespace cuhash {
 
-// T is 4 or 8 bytes wide. Each slot takes 4 bytes more than that of the block's shared memory.
+// T is 4 or 8 bytes wide. In the block's shared memory each slot has a tag of 4 bytes and a
+// Partial, and for a sum of float64 a remainder too: see float_sums.cuh.
 template <Op op, class T>
 class CellCache {
+  static constexpr bool has_remainders = op == Op::add && is_same<T, f64>;
+
  public:
-  // cuhash/_scatter/_launches.py has the same number.
-  static constexpr u32 slot_bits = 12, slots = 1 << slot_bits;
+  using Partial = Select<op == Op::add && is_float<T>, f64, T>;
+
+  // cuhash/_scatter/_launches.py has the same numbers, which fit every card's shared memory.
+  static constexpr u32 slot_bits = has_remainders ? 11 : 12, slots = 1 << slot_bits;
 
   CUHASH_FN CellCache()
       : tags_(reinterpret_cast<i32*>(shared_words())),
-        partials_(reinterpret_cast<T*>(tags_ + slots)) {
+        partials_(reinterpret_cast<Partial*>(tags_ + slots)) {
     for (u32 slot = thread_in_block(); slot < slots; slot += threads_per_block()) {
       tags_[slot] = vacant;
-      partials_[slot] = identity<T>(op);
+      partials_[slot] = identity<Partial>(op);
+      if (has_remainders) remainders()[slot] = identity<Partial>(op);
     }
     sync_block();
   }
@@ -44,10 +51,13 @@ class CellCache {
     // It races with the CAS on purpose: a tag is set once, and the CAS decides a vacant one.
     i32 owner = atomics::load(tags_ + slot);
     if (owner == vacant) owner = atomics::compare_exchange(tags_ + slot, vacant, tag);
-    if (owner == vacant || owner == tag) {
-      atomics::fetch<op>(partials_ + slot, value);
-    } else {
+    if (owner != vacant && owner != tag) {
       spill(offset, value);
+    } else if constexpr (has_remainders) {
+      add_in_two_parts(partials_ + slot, value,
+                       [&](f64 part) { atomics::add(remainders() + slot, part); });
+    } else {
+      atomics::fetch<op>(partials_ + slot, value);
     }
   }
 
@@ -56,7 +66,10 @@ class CellCache {
     sync_block();
     for (u32 slot = thread_in_block(); slot < slots; slot += threads_per_block()) {
       const i32 tag = tags_[slot];
-      if (tag != vacant) spill(i64(tag) * slots + shuffled(slot, tag), partials_[slot]);
+      if (tag == vacant) continue;
+      const Partial partial =
+          has_remainders ? partials_[slot] + remainders()[slot] : partials_[slot];
+      spill(i64(tag) * slots + shuffled(slot, tag), partial);
     }
   }
 
@@ -70,8 +83,10 @@ class CellCache {
     return (low_bits ^ u32(tag) * 0x9e3779b1 >> (32 - slot_bits)) % slots;
   }
 
+  CUHASH_FN Partial* remainders() const { return partials_ + slots; }
+
   i32* tags_;
-  T* partials_;
+  Partial* partials_;
 };
 
 }  // namespace cuhash

@@ -67,7 +67,8 @@ CUHASH_FN Entry settle(const Table<Word>& table, Entry entry) {
       entry.write(table, index);
       return displaced;
     }
-  } while (at.advance(table.buckets));
+  } while (table.advance(at));
+  atomics::store(&table.counters->broken, 1ull);
   return {};
 }
 
@@ -80,8 +81,11 @@ CUHASH_FN void resettle(const Table<Word>& table) {
     if (entry.key < stand_in_key) return;
     fence();
     if (set_marks(table.marks(), index, lifted) & lifted) return;
-    // Every round settles a slot for good, so the chain ends.
-    while (entry.key >= stand_in_key) entry = settle(table, entry);
+    // Every round settles a slot for good, unless something else zeroes the marks meanwhile.
+    for (u64 left = table.main_slots(); left > 0 && entry.key >= stand_in_key; --left) {
+      entry = settle(table, entry);
+    }
+    if (entry.key >= stand_in_key) atomics::store(&table.counters->broken, 1ull);
   });
 }
 

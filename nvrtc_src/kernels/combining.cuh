@@ -17,10 +17,13 @@ namespace cuhash {
 template <bool tallying>
 class Combiner {
  public:
-  // Needs `buckets` buckets of shared memory. Keys are stored xor `salt`, so that the one which
+  // Needs `buckets` buckets of SharedSlots. Keys are stored xor `salt`, so that the one which
   // looks empty, and goes past, is not zero but a random one.
   CUHASH_FN Combiner(u32 buckets, Write how, Word salt)
-      : slots_(buckets * bucket_slots, how, tallying), buckets_(buckets), how_(how), salt_(salt) {
+      : slots_(buckets * bucket_slots, how, tallying, 0),
+        buckets_(buckets),
+        how_(how),
+        salt_(salt) {
     for (u32 index = thread_in_block(); index < buckets * bucket_slots;
          index += threads_per_block()) {
       slots_.set(index, {});
@@ -67,6 +70,10 @@ class Combiner {
       const Row row = index < count ? slots_.get(index) : Row{};
       const Word value = tallying ? Bits<View::Cell>(row.value * unit) : row.value;
       writer.write({Word(row.key ^ salt_), value}, row.key != empty_key);
+      if (!tallying && is_float_sum(how_)) {
+        const View::Cell lost = row.key != empty_key ? slots_.rounded_away_at(index) : 0;
+        writer.write({Word(row.key ^ salt_), bits_of(lost)}, lost != 0);
+      }
     }
     writer.finish();
   }

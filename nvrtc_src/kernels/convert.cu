@@ -6,8 +6,8 @@ using namespace cuhash;
 
 namespace {
 
-// DType.code in cuhash/_dtypes.py is the kind times 256 plus the width in bytes.
-enum class Kind { signed_integer, unsigned_integer, ieee_float, brain_float };
+// DType.cast_code in cuhash/_dtypes.py is the kind times 256 plus the width in bytes.
+enum class Kind { signed_integer, unsigned_integer, ieee_float, brain_float, boolean };
 
 CUHASH_FN Kind kind_of(u64 code) { return Kind(code / 256); }
 CUHASH_FN u32 width_of(u64 code) { return code % 256; }
@@ -39,6 +39,10 @@ CUHASH_FN void write_bits(u8* address, u32 width, u64 bits) {
 
 // The host asks only for casts that lose nothing, so a source is at most 4 bytes wide.
 CUHASH_FN u64 widen(u64 bits, u64 from, u64 to) {
+  if (kind_of(from) == Kind::boolean) {
+    bits = bits != 0;
+    from = 256 * u64(Kind::unsigned_integer) + 1;
+  }
   const u32 unused = 64 - 8 * width_of(from);
   if (kind_of(from) == Kind::signed_integer) bits = u64(i64(bits << unused) >> unused);
   if (kind_of(to) < Kind::ieee_float) return bits;
@@ -52,7 +56,29 @@ CUHASH_FN u64 widen(u64 bits, u64 from, u64 to) {
                                           : bits_of(value);
 }
 
+// The 64-bit integer of the kind `to` that equals a number of 64 bits, or else `misfit`.
+CUHASH_FN u64 equal_integer(u64 bits, Kind from, Kind to, u64 misfit) {
+  if (from != Kind::ieee_float) return i64(bits) < 0 ? misfit : bits;
+  const f64 value = bit_cast<f64>(bits);
+  if (to == Kind::unsigned_integer) {
+    return value >= 0 && value < 0x1p64 && f64(u64(value)) == value ? u64(value) : misfit;
+  }
+  return value >= -0x1p63 && value < 0x1p63 && f64(i64(value)) == value ? u64(i64(value)) : misfit;
+}
+
 }  // namespace
+
+// Both dtypes have 64 bits. cuhash/_jobs/_sides.py explains `misfit` and `spare`.
+CUHASH_KERNEL(256)
+cast_keys(const u64* source, u64 from, u64* keys, u64 to, u64 count, u64 misfit, u64 spare) {
+  for_each_index(count, [&](u64 index, bool in_range) {
+    if (!in_range) return;
+    const u64 bits = source[index];
+    keys[index] = from != to       ? equal_integer(bits, kind_of(from), kind_of(to), misfit)
+                  : bits == misfit ? spare
+                                   : bits;
+  });
+}
 
 // Axis 0 varies fastest, and strides are in bytes. Unused axes have an extent of 1.
 CUHASH_KERNEL(256)

@@ -14,6 +14,7 @@ struct Header {
   u64 pairs;
   u64 refused;      // nonzero once a batch has not fitted
   u64 is_skipping;  // tells a batch's later launches that it did not
+  u64 broken;       // nonzero once a chain of runs has led nowhere
 };
 
 struct Group {
@@ -26,8 +27,11 @@ struct Group {
 struct Run {
   u64 previous, length;
 
-  static CUHASH_FN Run read(const u64* links) {
-    return {links[0] >> 1, links[0] & 1 ? links[1] : 1};
+  // It has no length if it does not lie within the `capacity` places.
+  static CUHASH_FN Run read(const u64* links, u64 place, u64 capacity) {
+    if (place >= capacity || place + (links[place] & 1) >= capacity) return {};
+    const u64 length = links[place] & 1 ? links[place + 1] : 1;
+    return {links[place] >> 1, length <= capacity - place ? length : 0};
   }
 
   CUHASH_FN void write(u64* links) const {
@@ -137,8 +141,9 @@ groups_measure(const Group* groups, u64 group_count, const u64* ids, u64 count, 
 // Rows and results together are shared out evenly, so neither one long group nor many empty ones
 // hold up a warp.
 CUHASH_KERNEL(256)
-groups_expand(const Group* groups, u64 group_count, const u64* ids, u64 count, const u64* offsets,
-              const u64* links, void* stored, u64 width, u64* rows, void* values) {
+groups_expand(Header* header, const Group* groups, u64 group_count, const u64* ids, u64 count,
+              const u64* offsets, const u64* links, u64 capacity, void* stored, u64 width,
+              u64* rows, void* values) {
   constexpr u32 worth_sharing = 8;
   const Cells source{stored, width}, target{values, width};
   const auto start_of = [&](u64 row) { return offsets[row] + row; };
@@ -168,8 +173,13 @@ groups_expand(const Group* groups, u64 group_count, const u64* ids, u64 count, c
     if (needs_no_run) to = 0;
     for (u64 passed = 0, place = group.newest; mask_of_lanes(passed < to);) {
       u64 length = 0, read_at = 0, write_at = 0;
+      // Each round passes at least one value, or gives the row up.
+      const Run run = passed < to ? Run::read(links, place, capacity) : Run{};
+      if (passed < to && run.length == 0) {
+        atomics::store(&header->broken, 1ull);
+        to = 0;
+      }
       if (passed < to) {
-        const Run run = Run::read(links + place);
         const u64 start = larger(from, passed);
         length = larger(smaller(to, passed + run.length), start) - start;
         read_at = place + start - passed;

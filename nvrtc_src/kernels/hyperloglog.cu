@@ -51,8 +51,12 @@ CUHASH_KERNEL(1024) sketch_raise_floor(u32* registers, u64 count) {
   if (thread_in_block() == 0) registers[count] = *shared_words();
 }
 
-CUHASH_KERNEL(256) sketch_merge(u32* registers, const u32* others, u64 count) {
-  for_each_index(count, [&](u64 index, bool in_range) {
-    if (in_range) registers[index] = larger(registers[index], others[index]);
+// `others` has `finer` more bits of precision. The result is what its keys would have left here.
+CUHASH_KERNEL(256) sketch_merge(u32* registers, u64 precision, const u32* others, u64 finer) {
+  const Sketch sketch{registers, u32(precision), scheme};
+  for_each_index(u64(sketch.size()) << finer, [&](u64 index, bool in_range) {
+    if (in_range && others[index] != 0) {
+      sketch.record(sketch.folded({u32(index), others[index]}, u32(finer)));
+    }
   });
 }

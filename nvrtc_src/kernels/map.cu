@@ -16,10 +16,10 @@ constexpr u32 quick_survey = 13;
 CUHASH_KERNEL(256)
 map_write(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
           const Value* value_array, u64 value_step, u64 value_scalar, u64 mode, u64 limit,
-          When when, u32* leftover_words, u8* is_new, u64 prepare) {
+          When when, u32* leftover_words, u8* is_new, REMAINDER_PARAMETERS, u64 prepare) {
   const Source source{keys, {value_array, value_step, value_scalar}, false};
   const RowMask leftovers{leftover_words};
-  Writer writer(view(counters, buckets, seed), Write(mode), prepare, limit);
+  Writer writer(view(counters, buckets, seed), Write(mode), prepare, limit, REMAINDERS);
   if (writer.is_needless() || !is_due(when, counters)) return;
   for_each_index(count, [&](u64 index, bool in_range) {
     const bool pending = in_range && (leftovers.is_every_row() || leftovers.has(index));
@@ -28,6 +28,14 @@ map_write(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count,
     if (writer.write(row[0], pending) && is_new) is_new[index] = true;
   });
   writer.finish();
+}
+
+// Follows the writes of a float sum. A cell's number is that of its slot.
+CUHASH_KERNEL(256)
+map_settle_sums(Counters* counters, u64 buckets, u64 seed, REMAINDER_PARAMETERS) {
+  const Table<Word> table = view(counters, buckets, seed).table;
+  if (is_float<Value>)
+    REMAINDERS.settle([&](u64 slot) { return cell_in(&table.slot(slot)->value); });
 }
 
 // Writes whichever of `values` and `found` is given; with neither, counts into Counters::matches.
@@ -100,6 +108,7 @@ map_rehash(Counters* counters, u64 buckets, u64 seed, Counters* old_counters, u6
   if (warp_in_grid() == 0 && lane() == 0) {
     counters->size = counters->promised = old_counters->size;
     counters->refused = old_counters->refused;
+    if (old_counters->broken) atomics::store(&counters->broken, 1ull);
   }
   const u64 first = leftovers.is_empty() ? old.main_slots() : 0;
   for_each_index(old.all_slots() - first, [&](u64 offset, bool in_range) {
@@ -114,19 +123,21 @@ map_rehash(Counters* counters, u64 buckets, u64 seed, Counters* old_counters, u6
 }
 
 // Runs twice on one grid: with no outputs it counts each warp's entries into `tallies`, and with
-// outputs it writes them after those of the warps before it.
+// outputs it writes them after those of the warps before it. The outputs have `length` rows.
 CUHASH_KERNEL(256)
 map_list(Counters* counters, u64 buckets, u64 seed, u64 stride, u64* tallies, Key* keys,
-         Value* values) {
+         Value* values, u64 length) {
   const bool counting = !keys && !values;
   u64 position = counting ? 0 : sum_before_warp(tallies);
   for_each_slot_of_warp(view(counters, buckets, seed), stride, [&](Row entry, bool occupied) {
     const u64 row = position + lower_lanes_where(occupied);
-    if (occupied && keys) keys[row] = View::key_of(entry.key);
-    if (occupied && values) values[row] = View::value_of(entry.value);
+    if (occupied && row < length && keys) keys[row] = View::key_of(entry.key);
+    if (occupied && row < length && values) values[row] = View::value_of(entry.value);
     position += lanes_where(occupied);
   });
   if (counting && lane() == 0) tallies[warp_in_grid()] = position;
+  const bool is_last = warp_in_grid() == warps_in_grid() - 1 && lane() == 0;
+  if (!counting && is_last && position != length) atomics::store(&counters->broken, 1ull);
 }
 
 // Sketches a batch before the table grows for it; with `only_new`, just the keys that it lacks.

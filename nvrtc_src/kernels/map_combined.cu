@@ -125,8 +125,8 @@ map_write_combined(Counters* counters, u64 buckets, u64 seed, const void* keys, 
                    const Value* value_array, u64 value_step, u64 value_scalar, u64 mode, u64 limit,
                    When when, u64 shared_buckets, u64 give_up, const u32* fills, u64 bins,
                    u32* left0, const void* records1, u64 count1, u32* left1, const void* records2,
-                   u64 count2, u32* left2, u64 prepare) {
-  Writer writer(view(counters, buckets, seed), Write(mode), prepare != 0, limit);
+                   u64 count2, u32* left2, REMAINDER_PARAMETERS, u64 prepare) {
+  Writer writer(view(counters, buckets, seed), Write(mode), prepare != 0, limit, REMAINDERS);
   if (!is_due(when, counters) || writer.is_needless()) return;
   const u32 passes = u32(!RowMask{left0}.is_empty()) |
                      u32(records1 && !RowMask{left1}.is_empty()) << 1 |

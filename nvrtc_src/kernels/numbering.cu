@@ -133,7 +133,8 @@ number_firsts(Counters*, u64, u64, const Key* keys, u64 count, const Rank* ranks
       reinterpret_cast<Bits<ColumnOf<Key>>*>(unique + id)[column] =
           canonical_column(keys[row], column);
     }
-    return false;
+    // Nothing notes it, and NVRTC 12.6 crashes on false.
+    return true;
   };
   for_each_chosen_row(count, [&](u64 run) { return ranks[run].winners; }, write, noting_in({}));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuhash/typed_table.cuh>
+#include <kernels/float_sums.cuh>
 #include <kernels/key.cuh>
 #include <kernels/row_mask.cuh>
 #include <kernels/values.cuh>
@@ -18,6 +19,11 @@ using Row = Slot<Word>;
 CUHASH_FN View view(Counters* counters, u64 buckets, u64 seed) {
   return {{{counters, buckets}, seed}};
 }
+
+// Such a write keeps remainders: see float_sums.cuh.
+CUHASH_FN bool is_float_sum(Write how) { return is_float<Value> && how == Write::add; }
+
+CUHASH_FN View::Cell* cell_in(Word* value) { return reinterpret_cast<View::Cell*>(value); }
 
 // The host launches every side of a choice that map_sample makes, and all but one end at once. This
 // has a bit for each skew at which a launch is wanted. cuhash/_table/_slots.py names them.

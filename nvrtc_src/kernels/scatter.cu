@@ -20,6 +20,37 @@ namespace {
 
 constexpr u32 group = 4;
 
+// Calls spill(offset, partial) with what the block's cache has no place for, and then with the
+// rest.
+template <Op op, class T, class Spill>
+CUHASH_FN void reduce_all(Scatter scatter, Values<T> values, Spill spill) {
+  const CellCache<op, Wide<T>> cache;
+  scatter.for_each<group>(values, [&](Update<T> update, bool) {
+    cache.absorb(update.offset, widened(update.value), spill);
+  });
+  cache.flush(spill);
+}
+
+// Each kind of remainders has its own loop, so that the quick ones pay nothing for hashing.
+template <class T>
+CUHASH_FN void add_floats(T* target, Scatter scatter, Values<T> values, i64 lowest,
+                          Remainders kept) {
+  if constexpr (is_float<T>) {
+    const auto add_with = [&](Remainders remainders) {
+      reduce_all<Op::add>(scatter, values, [&](i64 offset, auto term) {
+        remainders.add(target + offset, u64(offset - lowest), term);
+      });
+    };
+    if (!kept.sums) {
+      add_with({});
+    } else if (!kept.is_hashed) {
+      add_with({kept.sums, kept.count, false});
+    } else {
+      add_with(kept);
+    }
+  }
+}
+
 template <class T>
 CUHASH_FN void add_pairs(T* target, Scatter scatter, Values<T> values) {
   if constexpr (is_half<T>) {
@@ -70,24 +101,22 @@ scatter_check(const void* index_array, u64 index_width, u64 count, u64 rows, u64
   if (lane() == 0 && furthest > 0) atomics::max(from_end, furthest);
 }
 
-// Needs a CellCache's shared memory. With `partials`, which is laid out as the target is, the
-// updates go there instead, since narrow cells that each get several are quicker reduced at a
-// width that has instructions. They start as the identity, and scatter_settle follows.
+// Every reduction but a float sum. Needs a CellCache's shared memory. With `partials`, which is
+// laid out as the target is, the updates go there instead, since narrow cells that each get several
+// are quicker reduced at a width that has instructions. They start as the identity, and
+// scatter_settle follows.
 CUHASH_KERNEL(1024) scatter_reduce(SCATTER_PARAMETERS, u64 reduction, Partial* partials) {
   with_reduction<Value>(Op(reduction), [&](auto constant) {
     constexpr Op op = decltype(constant)::value;
-    const auto spill = [&](i64 offset, Partial partial) {
-      if (sizeof(Value) < sizeof(Partial) && partials) {
-        atomics::fetch<op>(partials + offset, partial);
-      } else {
-        reduce_into<op>(target + offset, partial);
-      }
-    };
-    const CellCache<op, Partial> cache;
-    SCATTER.for_each<group>(VALUES, [&](Update<Value> update, bool) {
-      cache.absorb(update.offset, widened(update.value), spill);
-    });
-    cache.flush(spill);
+    if constexpr (op != Op::add || !is_float<Value>) {
+      reduce_all<op>(SCATTER, VALUES, [&](i64 offset, Partial partial) {
+        if (sizeof(Value) < sizeof(Partial) && partials) {
+          atomics::fetch<op>(partials + offset, partial);
+        } else {
+          atomics::fetch<op>(target + offset, narrowed<Value>(partial));
+        }
+      });
+    }
   });
 }
 
@@ -97,10 +126,21 @@ CUHASH_KERNEL(256) scatter_settle(const Partial* partials, u64 count, u64 reduct
     constexpr Op op = decltype(constant)::value;
     for_each_index(count, [&](u64 cell, bool in_range) {
       if (in_range && bits_of(partials[cell]) != bits_of(identity<Partial>(op))) {
-        reduce_into<op>(cells + cell, partials[cell]);
+        atomics::fetch<op>(cells + cell, narrowed<Value>(partials[cell]));
       }
     });
   });
+}
+
+// Needs a CellCache's shared memory. `lowest` is the offset of the cell whose number is 0. If there
+// are remainders, scatter_settle_sums follows.
+CUHASH_KERNEL(1024)
+scatter_sum(SCATTER_PARAMETERS, i64 lowest, REMAINDER_PARAMETERS) {
+  add_floats(target, SCATTER, VALUES, lowest, REMAINDERS);
+}
+
+CUHASH_KERNEL(256) scatter_settle_sums(Value* lowest, REMAINDER_PARAMETERS) {
+  if (is_float<Value>) REMAINDERS.settle([&](u64 cell) { return lowest + cell; });
 }
 
 // For halves whose rows, in the target and in the values, are whole aligned pairs.

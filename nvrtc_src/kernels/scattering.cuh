@@ -89,16 +89,6 @@ CUHASH_FN T narrowed(Wide<T> value) {
   }
 }
 
-// Reduces into a cell what stands for several updates. A sum of halves is rounded only here.
-template <Op op, class T>
-CUHASH_FN void reduce_into(T* cell, Wide<T> partial) {
-  if constexpr (is_half<T> && op == Op::add) {
-    atomics::update(cell, [=](T held) { return narrowed<T>(combine<op>(widened(held), partial)); });
-  } else {
-    atomics::fetch<op>(cell, narrowed<T>(partial));
-  }
-}
-
 // Applies fold(held, value) to each lane's cell, and returns what the cell held before that lane.
 // Lanes with the same cell take one turn together: the work of a CAS loop grows with the square of
 // the threads that contend for it. Whole warps call it.

@@ -11,7 +11,7 @@
 
 namespace cuhash {
 
-// Needs a segment's worth of shared memory, and 16 bytes more. Whole blocks call load() and
+// Needs a segment's worth of SharedSlots, with a gap of 16 bytes. Whole blocks call load() and
 // store(). The table has fewer than 2^32 buckets.
 class Segment {
  public:
@@ -19,7 +19,7 @@ class Segment {
 
   CUHASH_FN Segment(const Table<Word>& table, u32 number, Write how)
       : table_(table),
-        shared_(slots, how),
+        shared_(slots, how, false, 16),
         units_(reinterpret_cast<u128*>(table.slot(u64(number) * slots))) {}
 
   // The table's memory is not read if it is known to be empty.

@@ -11,24 +11,39 @@ class SharedSlots {
  public:
   static constexpr u32 bucket_slots = Table<Word>::bucket_slots;
 
-  // Takes `slots` rows' worth of the block's shared memory, from its start. If it `tallies`, a
-  // row adds 1 to a 32-bit count, whatever its value.
-  CUHASH_FN SharedSlots(u32 slots, Write how, bool tallies = false)
+  // Takes `slots` rows' worth of the block's shared memory, from its start. A float sum takes a
+  // remainder for each as well, after `gap` bytes that are the caller's. If it `tallies`, a row
+  // adds 1 to a 32-bit count, whatever its value.
+  CUHASH_FN SharedSlots(u32 slots, Write how, bool tallies, u32 gap)
       : keys_(reinterpret_cast<Word*>(shared_words())),
         values_(keys_ + slots),
+        remainders_(reinterpret_cast<f64*>(values_ + slots) + gap / sizeof(f64)),
         how_(how),
         tallies_(tallies),
         free_value_(how < Write::insert ? View::identity_word(how) : 0) {}
 
-  // These two need a barrier between them and write().
+  // These three need a barrier between them and write().
   CUHASH_FN void set(u32 index, Row row) const {
     keys_[index] = row.key;
     values_[index] = row.key == empty_key ? free_value_ : row.value;
+    if (is_float_sum(how_)) remainders_[index] = identity<f64>(Op::add);
   }
 
   CUHASH_FN Row get(u32 index) const {
-    const Row row{keys_[index], values_[index]};
+    Row row{keys_[index], values_[index]};
+    if (is_float_sum(how_)) {
+      row.value = bits_of(rounded_total(View::cell_of(row.value), remainders_[index]));
+    }
     return {row.key, row.key == empty_key ? 0 : row.value};
+  }
+
+  // What get() rounds away from a float sum.
+  CUHASH_FN View::Cell rounded_away_at(u32 index) const {
+    const f64 cell = View::cell_of(values_[index]), remainder = remainders_[index];
+    const f64 total = View::cell_of(get(index).value);
+    const f64 lost =
+        is_same<View::Cell, f64> ? rounded_away(cell, remainder) : cell + remainder - total;
+    return is_nan(lost - lost) ? 0 : View::Cell(lost);
   }
 
   // Applies the rows whose bit is set in `pending`, and returns the bits of those that found no
@@ -144,6 +159,11 @@ class SharedSlots {
         const u32 high = u32(u64(value) >> 32) + (low < u32(value));
         if (high != 0) atomics::fetch<Op::add>(halves + 1, high);
       });
+    } else if (is_float_sum(how_)) {
+      each(settled, [&](Word* word, Word value) {
+        add_in_two_parts(cell_in(word), View::cell_of(value),
+                         [&](f64 part) { atomics::add(remainders_ + (word - values_), part); });
+      });
     } else if (how_ == Write::assign) {
       each(settled, [](Word* word, Word value) { atomics::exchange(word, value); });
     } else {
@@ -153,6 +173,7 @@ class SharedSlots {
 
   Word* keys_;
   Word* values_;
+  f64* remainders_;
   Write how_;
   bool tallies_;
   Word free_value_;

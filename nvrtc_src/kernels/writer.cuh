@@ -10,8 +10,12 @@ namespace cuhash {
 class Writer {
  public:
   // With `prepare` the launch is instead the earlier one that View::write asks for.
-  CUHASH_FN Writer(View map, Write how, bool prepare, u64 limit)
-      : map_(map), asked_(how), prepare_(prepare), room_(map.table.counters, limit) {}
+  CUHASH_FN Writer(View map, Write how, bool prepare, u64 limit, Remainders remainders = {})
+      : map_(map),
+        asked_(how),
+        prepare_(prepare),
+        remainders_(remainders),
+        room_(map.table.counters, limit) {}
 
   CUHASH_FN bool is_needless() const { return prepare_ && Table<Word>::one_cas_per_slot; }
   CUHASH_FN Write how() const { return prepare_ ? Write::insert : asked_; }
@@ -21,18 +25,17 @@ class Writer {
   CUHASH_FN bool write(Row row, bool pending) {
     if (prepare_) row.value = View::identity_word(asked_);
     bool is_new = false;
-    u32 waiting;
+    u32 waiting, tries = 0;
     do {
       const bool may_claim = room_.covers(pending);
-      const Outcome outcome =
-          pending ? map_.write(how(), row.key, row.value, may_claim) : Outcome::present;
+      const Outcome outcome = pending ? apply(row, may_claim) : Outcome::present;
       is_new |= outcome == Outcome::inserted;
       room_.spend(outcome == Outcome::inserted);
       // A row that had room and still found no slot has seen the whole table.
       refused_ |= outcome == Outcome::absent && may_claim;
       pending = outcome == Outcome::absent && !may_claim;
       waiting = lanes_where(pending);
-    } while (waiting > 0 && room_.worth_retrying(waiting));
+    } while (waiting > 0 && room_.worth_retrying(waiting, tries++));
     refused_ |= pending;
     return is_new;
   }
@@ -47,9 +50,25 @@ class Writer {
   }
 
  private:
+  CUHASH_FN Outcome apply(Row row, bool may_claim) const {
+    if constexpr (is_float<Value>) {
+      if (is_float_sum(how())) {
+        const auto [outcome, slot] = map_.table.place(map_.query(row.key), row.value, may_claim);
+        const bool is_stored = outcome == Outcome::inserted && Table<Word>::one_cas_per_slot;
+        if (outcome != Outcome::absent && !is_stored) {
+          remainders_.add(cell_in(&slot->value), slot - map_.table.slot(0),
+                          View::cell_of(row.value));
+        }
+        return outcome;
+      }
+    }
+    return map_.write(how(), row.key, row.value, may_claim);
+  }
+
   View map_;
   Write asked_;
   bool prepare_;
+  Remainders remainders_;
   Allowance room_;
   bool refused_ = false;
 };

@@ -3,6 +3,7 @@
 
 #include <sched.h>
 #include <string.h>
+#include <time.h>
 
 #include <cuhash/types.cuh>
 
@@ -71,7 +72,11 @@ CUHASH_FN void fence() {
 CUHASH_FN void fence() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 #endif
 
-CUHASH_FN void pause() { sched_yield(); }
+CUHASH_FN void pause(u32 nanoseconds) {
+  // The shortest sleep lasts some 50 microseconds.
+  const timespec duration{0, nanoseconds};
+  nanoseconds < 2000 ? sched_yield() : nanosleep(&duration, nullptr);
+}
 
 CUHASH_FN u32 opaque(u32 value) { return value; }
 CUHASH_FN f64 ieee_sum(f64 a, f64 b) { return a + b; }

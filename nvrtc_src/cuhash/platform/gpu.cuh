@@ -27,7 +27,7 @@ constexpr u32 block_threads = threads;
 
 // The most threads that a multiprocessor runs at once.
 constexpr u32 resident_threads =
-    CUHASH_ARCH == 750                                                                      ? 1024
+    CUHASH_ARCH == 750 || CUHASH_ARCH == 1070                                               ? 1024
     : (CUHASH_ARCH > 800 && CUHASH_ARCH < 900) || CUHASH_ARCH > 1030 || CUHASH_ARCH == 1010 ? 1536
                                                                                             : 2048;
 
@@ -75,9 +75,15 @@ CUHASH_FN void for_each_index(u64 count, Visit visit) {
 
 CUHASH_FN void fence() { __threadfence(); }
 
-CUHASH_FN void pause() {
+// For about so long.
+CUHASH_FN void pause(u32 nanoseconds) {
 #if CUHASH_ARCH >= 700
-  __nanosleep(200);
+  __nanosleep(nanoseconds);
+#else
+  // A cycle is about a nanosecond, and a round takes at least one.
+  const u32 start = u32(clock64());
+  for (u32 round = 0; round < nanoseconds && u32(clock64()) - start < nanoseconds; ++round)
+    continue;
 #endif
 }
 
