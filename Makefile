@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 CUDA_FILES = $(shell find nvrtc_src examples tests -name '*.cu' -o -name '*.cuh')
 OLDEST := cuda-core==1.2.0 cuda-bindings==12.9.0 nanoarrow==0.7.0 \
-  $(foreach part,nvrtc cccl runtime,"nvidia-cuda-$(part)==13.0.*")
+  $(foreach part,nvrtc cccl runtime,"nvidia-cuda-$(part)==13.0.*") \
+  $(foreach part,nvrtc runtime,"nvidia-cuda-$(part)-cu12==12.4.*")
 
 .PHONY: demo test lint format bench figures sanitize sanitize-cpu soak test-install test-oldest
 
@@ -53,7 +54,7 @@ test-install: .venv/has-test
 # The oldest supported releases, in an environment of their own.
 test-oldest:
 	$(PYTHON) -m venv build/oldest
-	build/oldest/bin/pip install --quiet --editable . $(OLDEST) hypothesis pandas pytest pytest-xdist xxhash
+	build/oldest/bin/pip install --quiet --editable ".[cu12]" $(OLDEST) hypothesis pandas pytest pytest-xdist xxhash
 	build/oldest/bin/pytest --numprocesses auto --maxprocesses 8 tests/test_kernels_compile.py tests/test_build.py
 
 $(BIN)/pip:

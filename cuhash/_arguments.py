@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+_FLAGS = (bool, np.bool_)
+
 
 def integer(name: str, value: Any, lowest: int | None = None, highest: int | None = None) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
@@ -22,6 +24,8 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     """Returns `value` as `choices` spells it."""
     if not isinstance(value, str):
         raise TypeError(f"{name} must be a string, not {value!r}")
+    if type(value) is str and value in choices:
+        return value
     cleaned = value.strip().lower()
     if cleaned not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
@@ -29,6 +33,6 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, _FLAGS):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)

@@ -6,7 +6,7 @@ from cuhash import _arguments
 from cuhash._arrays import Call, Result, as_keys, as_output, as_values
 from cuhash._dtypes import BOOL
 from cuhash._keyed import KeyedContainer
-from cuhash._table import starts_from_zero, write_keeping
+from cuhash._table import Rows, starts_from_zero, write_keeping
 
 
 def checked_keep(keep: Any, return_new: Any, out: Any) -> str:
@@ -58,9 +58,8 @@ class ErasableContainer(KeyedContainer):
             if return_new:
                 is_new = Result.for_keys(call, out, out_view, BOOL, keys, values, in_one_pass=False)
             if keys.length:
-                rows = self._rows(call, keys, values)._replace(
-                    how=how, from_zero=from_zero, is_new=is_new.address if is_new else 0
-                )
+                batch = self._rows(call, keys, values)[:3]
+                rows = Rows(*batch, how, from_zero, is_new=is_new.address if is_new else 0)
                 # With one value for all rows, and no mask, nothing shows which row won.
                 if keep == "any" or keys.length == 1 or not (is_new or rows.values[1]):
                     self._table.write(call, rows)

@@ -94,7 +94,8 @@ class HashMap(ErasableContainer, kind="HashMap"):
         """Each key's value, or `default`, which is a scalar or has the keys' shape."""
         key, value = self._key, self._value
         if out is not None and stream is None and type(default) in _NUMBERS and not key.axes:
-            bits: Any = as_values(default, value, None, "default")
+            is_plain = type(default) is int and default in value.plain_integers
+            bits: Any = default if is_plain else as_values(default, value, None, "default")
             if get_if_plain(self._timeline, self._table, keys, key.dtype, bits, out, value):
                 return out
         return self._get(keys, default, out, stream)

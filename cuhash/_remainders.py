@@ -12,6 +12,7 @@ from cuhash._loading import Loader
 _PLACES_PER_TERM, _SPARE_PLACES = 1.5, 256
 MOST_BYTES_PER_TERM = int(2 * FLOAT64.width * _PLACES_PER_TERM)
 _FEWEST_TERMS = 1024
+_MINUS_ZERO = FLOAT64.identity("add")
 
 
 class Remainders(NamedTuple):
@@ -23,19 +24,19 @@ class Remainders(NamedTuple):
 
     @classmethod
     def sized(cls, cells: int, terms: int) -> "Remainders":
-        """One for each cell, unless hashing takes less memory. They have no address yet."""
-        hashed = cls(0, int(terms * _PLACES_PER_TERM) + _SPARE_PLACES, 1)
-        return min(cls(0, cells, 0), hashed, key=lambda remainders: remainders.nbytes)
+        """One for each cell, unless hashing takes less memory."""
+        places = int(terms * _PLACES_PER_TERM) + _SPARE_PLACES
+        return cls(0, cells, 0) if cells <= 2 * places else cls(0, places, 1)
 
     @classmethod
     def allocated(cls, call: Call, cells: int, terms: int) -> tuple["Remainders", int]:
         """With the terms that they are enough for, which are fewer if memory is short."""
         while True:
-            remainders = cls.sized(cells, terms)
+            wanted = cls.sized(cells, terms)
             try:
-                return remainders._replace(address=call.scratch(remainders.nbytes)), terms
+                return cls(call.scratch(wanted.nbytes), wanted.places, wanted.is_hashed), terms
             except UnsupportedError:  # in a graph, on a card with no memory pools
-                return cls(), terms
+                return NO_REMAINDERS, terms
             except OutOfMemoryError:
                 if terms <= _FEWEST_TERMS:
                     raise
@@ -43,8 +44,10 @@ class Remainders(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return FLOAT64.width * self.places * (1 + self.is_hashed)
+        return FLOAT64.width * self.places << self.is_hashed
 
     def reset(self, call: Call, loader: Loader) -> None:
-        if words := self.nbytes // FLOAT64.width:
-            fill(call, loader, self.address, FLOAT64.width, words, FLOAT64.identity("add"))
+        fill(call, loader, self.address, FLOAT64.width, self.places << self.is_hashed, _MINUS_ZERO)
+
+
+NO_REMAINDERS = Remainders()

@@ -194,6 +194,7 @@ def test_a_trace_that_would_lack_the_call_is_refused(torch, device):
     for call in (lambda x: m.get(x), lambda x: m.get(x, out=out)):
         with FlopCounterMode(display=False):
             assert call(keys).tolist() == [5, 6, 7]
-        for trace in (make_fx(call), lambda x, call=call: torch.jit.trace(call, x)):
-            with pytest.raises(TypeError, match="traced"):
-                trace(keys)
+        with pytest.raises(TypeError, match="traced"):
+            make_fx(call)(keys)
+    with pytest.raises(TypeError, match="traced"):
+        torch.jit.trace(lambda x: m.get(x), keys)

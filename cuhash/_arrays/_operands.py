@@ -120,9 +120,9 @@ def as_input(array: Any, dtype: DType, role: str) -> View:
     return view
 
 
-def refuse_unordered(rows: View | None, paired: View, role: str) -> None:
+def refuse_unordered(rows: View, paired: View, role: str) -> None:
     """For two arguments whose rows go together by position."""
-    if paired.is_unordered or (rows and rows.is_unordered and paired.shape):
+    if paired.is_unordered or (rows.is_unordered and paired.shape):
         raise TypeError(f"a set has no order by which to pair {role} with rows: pass lists")
 
 
@@ -135,7 +135,8 @@ def as_values(
     if isinstance(values, _python_values.NUMBERS):
         return _python_values.scalar_bits(values, dtype, role)
     view, shape = as_input(values, dtype, role), keys.shape if keys else ()
-    refuse_unordered(keys.view if keys else None, view, role)
+    if keys and (view.is_unordered or keys.view.is_unordered):
+        refuse_unordered(keys.view, view, role)
     if view.shape not in (shape, ()):
         raise ValueError(
             f"{role} has shape {tuple(view.shape)}, and needs {tuple(shape)}: pass one value for "
@@ -200,5 +201,7 @@ def as_like(like: Any, device: Device) -> View | None:
 
 def device_of(device: Any, *views: Any) -> Device:
     """The one named, else that of the first array on a GPU, else the default."""
-    gpus = [view.ordinal for view in views if type(view) is View and view.ordinal != HOST]
-    return device_at(gpus[0]) if gpus and device is None else get_device(device)
+    for view in views if device is None else ():
+        if type(view) is View and view.ordinal != HOST:
+            return device_at(view.ordinal)
+    return get_device(device)

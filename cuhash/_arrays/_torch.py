@@ -11,21 +11,27 @@ from cuhash._arrays._view import Effect, Library, Shape, View, in_bytes
 from cuhash._dtypes import DType
 from cuhash._runtime import HOST, LEGACY_STREAM, Device, Stream, get_device
 
+# With no memory behind it, a slice's address is its offset. None reaches this, so nearly every
+# tensor is spared the question.
+_BEYOND_ANY_OFFSET = 1 << 44
+
 
 class TorchLibrary(Library):
+    """Each question put to a tensor shows in a small call, so one that is in the way is found by
+    its failing to answer, and only then asked why."""
+
     has_current_stream = True
 
     def __init__(self, torch: Any) -> None:
-        self._torch = torch
+        self._torch, internals = torch, torch._C
         self._dtypes = {dtype: getattr(torch, dtype.name) for dtype in _dtypes.ARRAY_DTYPES}
-        self._dense, self._plain = torch.strided, (torch.Tensor, torch.nn.Parameter)
+        self._plain = (torch.Tensor, torch.nn.Parameter)
         # torch.cuda.current_stream() costs as much as a launch. A CPU build has neither.
-        self._raw_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-        self._increment_version = torch.autograd.graph.increment_version
-        self._jit_trace, self._modes = (
-            torch._C._get_tracing_state,
-            torch._C._len_torch_dispatch_stack,
-        )
+        self._raw_stream: Any = getattr(internals, "_cuda_getCurrentRawStream", None)
+        self._dispatch_modes = internals._len_torch_dispatch_stack
+        self._increment_versions = internals._increment_version
+        if torch.__version__ < "2.5":  # where it takes one tensor
+            self._increment_versions = lambda tensors: internals._increment_version(*tensors)
 
     def packed_address(self, array: Any, dtype: DType, ordinal: int) -> int:
         try:
@@ -38,22 +44,18 @@ class TorchLibrary(Library):
                 and not (array.is_neg() or array.is_nested)
             ):
                 address: int = array.data_ptr()
-                is_unusable = (
-                    address % dtype.width or address == array.storage_offset() * dtype.width
-                )
-                return 0 if is_unusable else address
-        except RuntimeError:  # it has no strides or no storage, which view() will say
+                if address >= _BEYOND_ANY_OFFSET or address != array.storage_offset() * dtype.width:
+                    return 0 if address % dtype.width else address
+        except RuntimeError:  # view() will say why
             pass
         return 0
 
     def note_plain_write(self, array: Any) -> bool:
-        if self._modes() or self._jit_trace():
+        if self._dispatch_modes() or (array.requires_grad and self._torch.is_grad_enabled()):
             return False
         if array.is_inference():
             return bool(self._torch.is_inference_mode_enabled())
-        if array.requires_grad and self._torch.is_grad_enabled():
-            return False
-        self._increment_version(array)
+        self._increment_versions((array,))
         return True
 
     def ordinal_of(self, array: Any) -> int:
@@ -68,64 +70,73 @@ class TorchLibrary(Library):
         return device.stream(self.current_handle(device.ordinal) if is_started else LEGACY_STREAM)
 
     def view(self, array: Any, role: str = "a result") -> View:
-        address, on_gpu = self._address_of(array, role), array.is_cuda
+        on_gpu = array.is_cuda
+        try:
+            is_usual = type(array) in self._plain and (on_gpu or array.is_cpu)
+            if (not is_usual or self._dispatch_modes()) and self._is_only_described(array):
+                raise self._unreadable(array, role)
+            address, shape, is_packed = array.data_ptr(), array.shape, array.is_contiguous()
+        except (RuntimeError, ValueError) as error:
+            raise self._unreadable(array, role) from error
         if array.is_neg():  # its memory holds the values that it negates
             view = self.view(array.resolve_neg(), role)
             view.writable = False
             return view
         dtype, ordinal = _dtypes.OF_ARRAY[array.dtype], array.get_device()
-        strides = None if array.is_contiguous() else in_bytes(array.stride(), dtype)
-        view = View(self, array, address, array.shape, strides, dtype, ordinal)
-        # With no memory behind it, a slice's address is its offset.
-        if view.size and address in (0, array.storage_offset() * dtype.width):
-            raise _has_no_memory(array, role)
+        strides = None if is_packed else in_bytes(array.stride(), dtype)
+        view = View(self, array, address, shape, strides, dtype, ordinal)
+        # In torch.jit.trace sizes are tensors.
+        if type(view.size) is not int or (
+            address < _BEYOND_ANY_OFFSET
+            and view.size
+            and address in (0, array.storage_offset() * dtype.width)
+        ):
+            raise self._unreadable(array, role)
         if on_gpu:
-            view.stream = self.current_handle(ordinal)
+            view.stream = self._raw_stream(ordinal) or LEGACY_STREAM
         return view
 
-    def _address_of(self, array: Any, role: str) -> int:
-        if self._jit_trace() or (self._modes() and self._is_in_make_fx()):
-            raise TypeError(
-                f"{role} is being traced, and the trace would lack cuhash's work: call it outside"
-            )
-        if array.is_nested:
-            raise TypeError(f"{role} is a nested tensor: pass its .values(), or pad it")
-        if not (array.is_cuda or array.is_cpu) or array.layout is not self._dense:
-            raise TypeError(
-                f"{role} is a {array.layout} tensor on {array.device}, which cannot be read: pass "
-                "a dense one on a CUDA device or the CPU"
-            )
-        try:
-            # A FakeTensor names a device that its storage is not on, and warns of data_ptr().
-            if type(array) in self._plain or array.untyped_storage().device.type != "meta":
-                address: int = array.data_ptr()
-                return address
-        except (RuntimeError, ValueError) as error:
-            raise _has_no_memory(array, role) from error
-        raise _has_no_memory(array, role)
+    def _is_only_described(self, array: Any) -> bool:
+        # A FakeTensor names a device that its storage is not on.
+        is_elsewhere = array.is_nested or array.untyped_storage().device.type not in ("cpu", "cuda")
+        return bool(is_elsewhere or self._is_traced())
 
-    def _is_in_make_fx(self) -> bool:
+    def _is_traced(self) -> bool:
         internals = self._torch._C
-        return internals._get_dispatch_mode(internals._TorchDispatchModeKey.PROXY) is not None
+        in_make_fx = internals._get_dispatch_mode(internals._TorchDispatchModeKey.PROXY) is not None
+        return bool(in_make_fx or self._torch.jit.is_tracing())
+
+    def _unreadable(self, array: Any, role: str) -> TypeError:
+        if self._is_traced():
+            cause = "being traced, and the trace would lack cuhash's work: call it outside"
+        elif array.is_nested:
+            cause = "a nested tensor: pass its .values(), or pad it"
+        elif not (array.is_cuda or array.is_cpu) or array.layout is not self._torch.strided:
+            cause = (
+                f"a {array.layout} tensor on {array.device}, which cannot be read: pass a dense "
+                "one on a CUDA device or the CPU"
+            )
+        else:
+            cause = (
+                f"a tensor ({type(array).__name__}) with no memory of its own, which cannot be "
+                "read. Pass the .clone() of one that wraps another, and call cuhash outside vmap, "
+                "grad and tracing"
+            )
+        return TypeError(f"{role} is {cause}")
 
     def check_write(self, array: Any) -> None:
         if array.is_inference():
             is_refused = not self._torch.is_inference_mode_enabled()
-        else:
-            is_refused = self._is_recorded(array) and any(
-                tensor is not None and tensor.is_leaf for tensor in (array, array._base)
-            )
+        elif is_refused := array.requires_grad and self._torch.is_grad_enabled():
+            is_refused = array.is_leaf or (array._base is not None and array._base.is_leaf)
         if is_refused:
             array.copy_(array)  # changes nothing, and raises as every in-place call would
 
     def note_write(self, array: Any, effect: Effect) -> None:
-        if effect is not Effect.ADDS and self._is_recorded(array):
+        if array.requires_grad and effect is not Effect.ADDS and self._torch.is_grad_enabled():
             _recorded_write(self._torch).apply(array, effect)
         elif not array.is_inference():
-            self._increment_version(array)
-
-    def _is_recorded(self, array: Any) -> bool:
-        return bool(array.requires_grad and self._torch.is_grad_enabled())
+            self._increment_versions((array,))
 
     def empty(
         self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
@@ -149,14 +160,6 @@ class TorchLibrary(Library):
         if stream.handle == LEGACY_STREAM:
             return self._torch.cuda.default_stream(device.ordinal)
         return self._torch.cuda.ExternalStream(stream.handle, device.ordinal)
-
-
-def _has_no_memory(array: Any, role: str) -> TypeError:
-    return TypeError(
-        f"{role} is a tensor ({type(array).__name__}) with no memory of its own, which cannot be "
-        "read. Pass the .clone() of one that wraps another, and call cuhash outside vmap, grad "
-        "and tracing"
-    )
 
 
 @functools.cache

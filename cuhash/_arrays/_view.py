@@ -114,6 +114,8 @@ class View:
         return lowest, lowest + sum(map(abs, reaches)) + self.dtype.width
 
     def may_overlap(self, other: "View") -> bool:
+        if self.strides is other.strides is None and self.size and other.size:
+            return -self.nbytes < self.address - other.address < other.nbytes
         (start, end), (other_start, other_end) = self.bounds(), other.bounds()
         return max(start, other_start) < min(end, other_end)
 

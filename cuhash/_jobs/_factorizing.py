@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cuhash._arrays import Result, Values
-from cuhash._compile._modules import fingerprint_module
+from cuhash._compile._modules import fingerprint_module, scatter_module
 from cuhash._dtypes import INT64, DType
 from cuhash._jobs._job import Job
 from cuhash._keys import FINGERPRINT, KeyType
@@ -28,7 +28,7 @@ class Factorized(NamedTuple):
         if self.rows:
             target = Cells(cells, self.length, 1, 1, 1, dtype)
             indices = (self.ids, self.id_dtype.width, self.rows)
-            launcher = Launcher(job, job.loader, target, indices)
+            launcher = Launcher(job, job.loader, job.loader(scatter_module(dtype)), target, indices)
             launcher.prepare(op)
             launcher.reduce(op, values)
 

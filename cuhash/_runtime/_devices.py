@@ -21,10 +21,11 @@ def get_device(device: Any) -> Device:
 
 
 def device_at(ordinal: int) -> Device:
-    with _lock:
-        if ordinal not in _devices:
-            _devices[ordinal] = _open(ordinal)
-        return _devices[ordinal]
+    if ordinal not in _devices:
+        with _lock:
+            if ordinal not in _devices:
+                _devices[ordinal] = _open(ordinal)
+    return _devices[ordinal]
 
 
 def _open(ordinal: int) -> Device:

@@ -70,7 +70,9 @@ def _run(op: str, updates: Updates, options: Options, has_result: bool, out: Any
             address = target.address if in_place else call.read(target, target.dtype)
             cells = Cells.of(updates, address, target.strides if in_place else None)
             values = [_read_values(call, operand, target) for operand in updates.operands]
-            launcher = Launcher(call, loader, cells, (indices, index_dtype.width, updates.count))
+            launcher = Launcher(
+                call, loader, module, cells, (indices, index_dtype.width, updates.count)
+            )
             launcher.prepare(op, is_unchecked=not check)
         if is_checked:  # only now, so that the GPU checked while the host prepared
             _finish_check(call, updates, indices, index_dtype, answer)

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from cuhash._arrays import Call, Values
 from cuhash._cells import fill
-from cuhash._compile._modules import scatter_module
 from cuhash._dtypes import FLOAT32, FLOAT64, INT32, REDUCTIONS, UINT32, DType, Kind
 from cuhash._loading import Loader
-from cuhash._remainders import Remainders
+from cuhash._remainders import NO_REMAINDERS, Remainders
 from cuhash._runtime import HOST, Kernel, Module
 from cuhash._scatter._updates import Updates
 from cuhash.arch import Target
@@ -47,8 +46,8 @@ class Cells(NamedTuple):
 
     def extent(self) -> tuple[int, int]:
         """The offset of its lowest element, and the number from there to its highest."""
-        reaches = ((self.rows - 1) * self.row_stride, (self.columns - 1) * self.column_stride)
-        return sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + 1
+        down, across = (self.rows - 1) * self.row_stride, (self.columns - 1) * self.column_stride
+        return min(down, 0) + min(across, 0), abs(down) + abs(across) + 1
 
     def is_in_pairs(self) -> bool:
         is_even = self.columns % 2 == self.row_stride % 2 == self.address % WORD == 0
@@ -57,15 +56,11 @@ class Cells(NamedTuple):
 
 def reduce_kernel(module: Module, op: str, dtype: DType) -> tuple[Kernel, tuple[int, ...]]:
     """With the arguments that follow the values, where there is no scratch."""
-    if _is_float_sum(op, dtype):
+    if op == "add" and dtype.is_float:
         shared = _CACHE_SLOTS * (_TAG_BYTES + FLOAT64.width)
-        return module.kernel("scatter_sum", shared), (0, *Remainders())
+        return module.kernel("scatter_sum", shared), NO_REMAINDERS
     shared = _CACHE_SLOTS * (_TAG_BYTES + max(dtype.width, WORD))
     return module.kernel("scatter_reduce", shared), (REDUCTIONS.index(op), 0)
-
-
-def _is_float_sum(op: str, dtype: DType) -> bool:
-    return op == "add" and dtype.is_float
 
 
 def is_crowded(dtype: DType, cells: int, updates: int) -> bool:
@@ -80,19 +75,24 @@ def is_crowded(dtype: DType, cells: int, updates: int) -> bool:
 class Launcher:
     """`indices` is their address, their width, and the number of updates."""
 
+    _remainders = NO_REMAINDERS
+
     def __init__(
-        self, call: Call, loader: Loader, cells: Cells, indices: tuple[int, int, int]
+        self,
+        call: Call,
+        loader: Loader,
+        module: Module,
+        cells: Cells,
+        indices: tuple[int, int, int],
     ) -> None:
-        self._call, self._loader, self._cells = call, loader, cells
-        self._module = loader(scatter_module(cells.dtype))
+        self._call, self._loader, self._module, self._cells = call, loader, module, cells
         self._count = indices[2]
         self._common = (*cells[:5], *indices)
-        self._remainders = Remainders()
 
     def prepare(self, op: str, is_unchecked: bool = False) -> None:
         """Comes before reduce(), and queues what touches neither the target nor the updates."""
         call, dtype = self._call, self._cells.dtype
-        if not (_is_float_sum(op, dtype) and self._cells.rows):
+        if not (op == "add" and dtype.is_float and self._cells.rows):
             return
         _, span = self._cells.extent()
         if not is_unchecked or call.device.ordinal == HOST or is_crowded(dtype, span, self._count):
@@ -104,54 +104,61 @@ class Launcher:
         self._launch(f"scatter_{op}", self._count, (*self._common, *words, old))
 
     def reduce(self, op: str, values: Values) -> None:
-        cells = self._cells
-        kernel, last = reduce_kernel(self._module, op, cells.dtype)
-        lowest, span = cells.extent()
-        first_cell, settling = cells.address + lowest * cells.dtype.width, None
-        if self._remainders.address:
-            last = (lowest, *self._remainders)
-            settling = (
-                "scatter_settle_sums",
-                self._remainders.places,
-                (first_cell, *self._remainders),
-            )
-        elif _is_float_sum(op, cells.dtype):
-            # Pairs are summed as halves, which loses much once a cell gets many.
-            if cells.dtype.width < WORD and self._adds_pairs(values, span):
-                self._launch("scatter_add_pairs", self._count // 2, (*self._common, *values))
-                return
-        elif words := self._words(op, span):
-            last = (REDUCTIONS.index(op), words - lowest * WORD)
-            settling = "scatter_settle", span, (words, span, REDUCTIONS.index(op), first_cell)
-        kernel.launch(self._call.stream, self._count, (*self._common, *values, *last))
-        if settling:
-            self._launch(*settling)
+        dtype, remainders = self._cells.dtype, self._remainders
+        if remainders.address:
+            self._reduce(op, values, remainders)
+            self._launch("scatter_settle_sums", remainders.places, (self._lowest(), *remainders))
+        elif dtype.width >= WORD:
+            self._reduce(op, values)
+        elif not (op == "add" and dtype.is_float):
+            self._reduce_narrow(op, values)
+        elif self._adds_pairs(values):
+            self._launch("scatter_add_pairs", self._count // 2, (*self._common, *values))
+        else:
+            self._reduce(op, values)
 
-    def _words(self, op: str, span: int) -> int:
-        """The address of a word for each narrow cell, or 0 where they would not pay."""
+    def _reduce(self, op: str, values: Values, scratch: tuple[int, ...] = ()) -> None:
+        kernel, no_scratch = reduce_kernel(self._module, op, self._cells.dtype)
+        kernel.launch(
+            self._call.stream, self._count, self._common + values + (scratch or no_scratch)
+        )
+
+    def _reduce_narrow(self, op: str, values: Values) -> None:
         cells, call = self._cells, self._call
-        is_loop = cells.dtype.width < WORD and op in ("add", "min", "max")
+        lowest, span = cells.extent()
         is_dense = cells.rows and self._count >= _UPDATES_PER_CELL_FOR_WORDS * span
-        words = is_loop and is_dense and not call.capturing and call.optional_scratch(span * WORD)
-        if words:
-            fill(call, self._loader, words, WORD, span, _identity_of_word(op, cells.dtype.kind))
-        return words
+        pays = is_dense and op in ("add", "min", "max") and not call.capturing
+        words = pays and call.optional_scratch(span * WORD)
+        if not words:
+            self._reduce(op, values)
+            return
+        fill(call, self._loader, words, WORD, span, _identity_of_word(op, cells.dtype.kind))
+        self._reduce(op, values, (REDUCTIONS.index(op), words - lowest * WORD))
+        self._launch("scatter_settle", span, (words, span, REDUCTIONS.index(op), self._lowest()))
 
-    def _adds_pairs(self, values: Values, span: int) -> bool:
-        if is_crowded(self._cells.dtype, span, self._count):
-            return False
-        array, step, _ = values
-        has_pairs = not array or (step == 1 and array % WORD == 0)
-        return has_pairs and self._cells.is_in_pairs() and self._has_pair_instruction()
+    def _lowest(self) -> int:
+        return self._cells.address + self._cells.extent()[0] * self._cells.dtype.width
+
+    def _adds_pairs(self, values: Values) -> bool:
+        """Pairs are summed as halves, which loses much once a cell gets many."""
+        cells, (array, step, _) = self._cells, values
+        has_pairs = cells.is_in_pairs() and (not array or (step == 1 and array % WORD == 0))
+        is_sparse = has_pairs and not is_crowded(cells.dtype, cells.extent()[1], self._count)
+        return is_sparse and self._has_pair_instruction()
 
     def _has_pair_instruction(self) -> bool:
-        target, atomics = self._module.image.target, self._module.atomics
-        capability = None if target == "cpu" else Target.parse(target).capability
-        dtype = self._cells.dtype.name
-        return atomic_support("add_pair", dtype, capability, atomics, "global") == "native"
+        return _adds_pairs_natively(
+            self._module.image.target, self._module.atomics, self._cells.dtype
+        )
 
     def _launch(self, name: str, work: int, arguments: tuple[int, ...]) -> None:
         self._module.kernel(name).launch(self._call.stream, work, arguments)
+
+
+@functools.cache
+def _adds_pairs_natively(target: str, atomics: str, dtype: DType) -> bool:
+    capability = None if target == "cpu" else Target.parse(target).capability
+    return atomic_support("add_pair", dtype.name, capability, atomics, "global") == "native"
 
 
 @functools.cache

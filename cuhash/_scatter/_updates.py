@@ -54,7 +54,7 @@ def _as_indices(indices: Any) -> View:
     view = as_array(indices, INT64, "indices")
     if view.dtype.is_float:
         raise TypeError(f"indices must be integers, not {view.dtype}: cast the array yourself")
-    is_python = isinstance(indices, list | tuple | bool | np.bool_)
+    is_python = isinstance(indices, (list, tuple, bool, np.bool_))
     if view.dtype is BOOL or (is_python and np.asarray(indices).dtype == np.bool_):
         raise TypeError("indices must be integers, and a mask is not: pass its nonzero positions")
     return view

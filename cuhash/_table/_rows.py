@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from cuhash._arrays import Values
 from cuhash._dtypes import DType
-from cuhash._remainders import Remainders
+from cuhash._remainders import NO_REMAINDERS, Remainders
 from cuhash._table._settings import Settings
 
 # The order of `Write` in nvrtc_src/cuhash/typed_table.cuh.
@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     # A mask, to be set for the row that adds each key.
     is_new: int = 0
     # Of a float sum, by slot.
-    remainders: Remainders = Remainders()
+    remainders: Remainders = NO_REMAINDERS
 
     @property
     def is_float_sum(self) -> bool:

@@ -171,16 +171,18 @@ class Table:
     def _make_room(self, call: Call, rows: Rows) -> None:
         layout = self.slots.layout
         size, most = self._bound, rows.most_new
+        if size + most <= layout.size_limit:
+            return
         # Cheapest first: one that only streams the keys, then those that look each one up.
         surveys = [(QUICK_SURVEY, False)] if size else []
         for precision, only_new in [*surveys, (QUICK_SURVEY, True), (FINE_SURVEY, True)]:
-            if size + most <= layout.size_limit:
-                return
             estimate = self.slots.survey(call, rows, precision, only_new and size > 0)
             margin = _DEVIATIONS * _estimator.relative_error(precision) * estimate
             most = min(most, math.ceil(estimate + margin))
             if only_new and size + min(most, math.floor(estimate - margin)) > layout.capacity:
                 self._grow(call, size + most)
+                return
+            if size + most <= layout.size_limit:
                 return
 
     def _grow_and_resume(self, call: Call, rows: Rows) -> None:

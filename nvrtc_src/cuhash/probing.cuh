@@ -28,29 +28,35 @@ class Probe {
     return visited % 2 == 1 ? offset ^ 1 : (offset + (u32(hash) << 2 | 2)) % segment_buckets;
   }
 
-  // Moves to the next bucket. False once there is none left, which bounds every probe loop.
-  CUHASH_FN bool advance(u64 buckets) {
-    return advance(buckets, [](bool is_left) { return is_left; });
+  // Moves to the next bucket, unless that would leave the key's own segment.
+  CUHASH_FN bool advance_at_home() {
+    if (visited_ + 1 >= home_probes) return false;
+    step_in_segment();
+    return true;
   }
 
-  // Past the key's own segment, may_go_on(whether a bucket is left) has the last word. Only there,
-  // so that it costs the usual probe nothing.
-  template <class MayGoOn>
-  CUHASH_FN bool advance(u64 buckets, MayGoOn may_go_on) {
-    ++visited_;
-    if (visited_ < home_probes || visited_ % 2 == 1) {
-      const u32 offset = bucket_ % segment_buckets;
-      bucket_ ^= offset ^ next_in_segment(offset, u32(visited_), hash_);
-    } else if (visited_ == home_probes) {
+  // Moves to the next bucket. False once there is none left, which bounds every probe loop.
+  CUHASH_FN bool advance(u64 buckets) {
+    if (visited_ + 1 < home_probes || visited_ % 2 == 0) {
+      step_in_segment();
+    } else if (++visited_ == home_probes) {
       bucket_ = multiply_high(scramble(hash_), buckets);
     } else {
       bucket_ = bucket_ + 2 < buckets ? bucket_ + 2 : bucket_ + 2 - buckets;
-      return may_go_on(visited_ < home_probes + buckets);
+      return visited_ < home_probes + buckets;
     }
     return true;
   }
 
+  // True once for each segment's worth of buckets.
+  CUHASH_FN bool is_at_milestone() const { return visited_ % segment_buckets == 0; }
+
  private:
+  CUHASH_FN void step_in_segment() {
+    const u32 offset = bucket_ % segment_buckets;
+    bucket_ ^= offset ^ next_in_segment(offset, u32(++visited_), hash_);
+  }
+
   u64 hash_;
   u64 bucket_;
   u64 visited_ = 0;

@@ -66,15 +66,14 @@ struct Table : Storage<Word> {
   // False where a probe ends with no slot. A table that is sound and has no empty slot says so in
   // its counters, which happens when a kernel's tombstones have not been cleaned yet.
   CUHASH_FN bool advance(Probe& at) const {
-    return at.advance(this->buckets, [this](bool is_left) {
-      Counters* const counters = this->counters;
-      if (is_left) return atomics::load(&counters->broken) == 0;
-      const u64 taken = atomics::load(&counters->promised) + atomics::load(&counters->erased);
-      // An erase moves its count from one to the other in two steps, hence the margin.
-      if (taken < this->main_slots() - this->main_slots() / 128)
-        atomics::store(&counters->broken, 1ull);
-      return false;
-    });
+    Counters* const counters = this->counters;
+    if (at.advance(this->buckets))
+      return !(at.is_at_milestone() && atomics::load(&counters->broken));
+    const u64 taken = atomics::load(&counters->promised) + atomics::load(&counters->erased);
+    // An erase moves its count from one to the other in two steps, hence the margin.
+    if (taken < this->main_slots() - this->main_slots() / 128)
+      atomics::store(&counters->broken, 1ull);
+    return false;
   }
 
   // For launches that do not write the table.
@@ -144,28 +143,36 @@ struct Table : Storage<Word> {
     Word value;
   };
 
-  // Advances `at` to the first bucket that holds the key or has room. The selects keep a warp
-  // together where early returns would split it. With `changing` its loads race with other threads'
-  // claims on purpose: a slot that looks empty is decided by the CAS in place().
+  // Advances `at` to the first bucket that holds the key or has room. Hardly any probe needs the
+  // second loop, whose checks would slow the first by a tenth.
   template <bool changing, class Query>
   CUHASH_FN Stop seek(const Query& query, Probe& at) const {
     Stop stop;
     do {
-      const auto bucket = this->template load_bucket<changing>(at.bucket());
-      u32 match = bucket_slots, vacancy = bucket_slots;
-      Word value = 0;
-      CUHASH_UNROLL
-      for (u32 index = bucket_slots; index-- > 0;) {
-        const Slot<Word> slot = bucket.slots[index];
-        const bool is_match =
-            query.template matches<changing>(slot.key, at.bucket() * bucket_slots + index);
-        match = is_match ? index : match;
-        value = is_match ? slot.value : value;
-        vacancy = slot.key == empty_key ? index : vacancy;
-      }
-      stop = {match < bucket_slots, match < bucket_slots ? match : vacancy, value};
-    } while (stop.index == bucket_slots && advance(at));
+      stop = look<changing>(query, at.bucket());
+    } while (stop.index == bucket_slots && at.advance_at_home());
+    while (stop.index == bucket_slots && advance(at)) stop = look<changing>(query, at.bucket());
     return stop;
+  }
+
+  // The selects keep a warp together where early returns would split it. With `changing` its loads
+  // race with other threads' claims on purpose: a slot that looks empty is decided by the CAS in
+  // place().
+  template <bool changing, class Query>
+  CUHASH_FN Stop look(const Query& query, u64 number) const {
+    const auto bucket = this->template load_bucket<changing>(number);
+    u32 match = bucket_slots, vacancy = bucket_slots;
+    Word value = 0;
+    CUHASH_UNROLL
+    for (u32 index = bucket_slots; index-- > 0;) {
+      const Slot<Word> slot = bucket.slots[index];
+      const bool is_match =
+          query.template matches<changing>(slot.key, number * bucket_slots + index);
+      match = is_match ? index : match;
+      value = is_match ? slot.value : value;
+      vacancy = slot.key == empty_key ? index : vacancy;
+    }
+    return {match < bucket_slots, match < bucket_slots ? match : vacancy, value};
   }
 
   // Returns the key that the slot held: empty_key if this thread took it.

@@ -22,31 +22,37 @@ constexpr u32 group = 4;
 
 // Calls spill(offset, partial) with what the block's cache has no place for, and then with the
 // rest.
-template <Op op, class T, class Spill>
+template <Op op, bool is_whole, class T, class Spill>
 CUHASH_FN void reduce_all(Scatter scatter, Values<T> values, Spill spill) {
-  const CellCache<op, Wide<T>> cache;
+  const CellCache<op, Wide<T>, is_whole> cache(scatter);
   scatter.for_each<group>(values, [&](Update<T> update, bool) {
     cache.absorb(update.offset, widened(update.value), spill);
   });
   cache.flush(spill);
 }
 
+template <Op op>
+CUHASH_FN bool fits_cache(Scatter scatter) {
+  return scatter.rows > 0 && scatter.span() <= CellCache<op, Partial, true>::slots;
+}
+
 // Each kind of remainders has its own loop, so that the quick ones pay nothing for hashing.
 template <class T>
-CUHASH_FN void add_floats(T* target, Scatter scatter, Values<T> values, i64 lowest,
-                          Remainders kept) {
+CUHASH_FN void add_floats(T* target, Scatter scatter, Values<T> values, Remainders kept) {
   if constexpr (is_float<T>) {
-    const auto add_with = [&](Remainders remainders) {
-      reduce_all<Op::add>(scatter, values, [&](i64 offset, auto term) {
+    const auto adding_to = [&](Remainders remainders) {
+      return [=, lowest = scatter.lowest()](i64 offset, auto term) {
         remainders.add(target + offset, u64(offset - lowest), term);
-      });
+      };
     };
-    if (!kept.sums) {
-      add_with({});
+    if (fits_cache<Op::add>(scatter)) {
+      reduce_all<Op::add, true>(scatter, values, adding_to(kept));
+    } else if (!kept.sums) {
+      reduce_all<Op::add, false>(scatter, values, adding_to({}));
     } else if (!kept.is_hashed) {
-      add_with({kept.sums, kept.count, false});
+      reduce_all<Op::add, false>(scatter, values, adding_to({kept.sums, kept.count, false}));
     } else {
-      add_with(kept);
+      reduce_all<Op::add, false>(scatter, values, adding_to(kept));
     }
   }
 }
@@ -109,13 +115,18 @@ CUHASH_KERNEL(1024) scatter_reduce(SCATTER_PARAMETERS, u64 reduction, Partial* p
   with_reduction<Value>(Op(reduction), [&](auto constant) {
     constexpr Op op = decltype(constant)::value;
     if constexpr (op != Op::add || !is_float<Value>) {
-      reduce_all<op>(SCATTER, VALUES, [&](i64 offset, Partial partial) {
+      const auto spill = [&](i64 offset, Partial partial) {
         if (sizeof(Value) < sizeof(Partial) && partials) {
           atomics::fetch<op>(partials + offset, partial);
         } else {
           atomics::fetch<op>(target + offset, narrowed<Value>(partial));
         }
-      });
+      };
+      if (fits_cache<op>(SCATTER)) {
+        reduce_all<op, true>(SCATTER, VALUES, spill);
+      } else {
+        reduce_all<op, false>(SCATTER, VALUES, spill);
+      }
     }
   });
 }
@@ -132,11 +143,11 @@ CUHASH_KERNEL(256) scatter_settle(const Partial* partials, u64 count, u64 reduct
   });
 }
 
-// Needs a CellCache's shared memory. `lowest` is the offset of the cell whose number is 0. If there
-// are remainders, scatter_settle_sums follows.
+// Needs a CellCache's shared memory. If there are remainders, which number the cells from the
+// lowest, scatter_settle_sums follows.
 CUHASH_KERNEL(1024)
-scatter_sum(SCATTER_PARAMETERS, i64 lowest, REMAINDER_PARAMETERS) {
-  add_floats(target, SCATTER, VALUES, lowest, REMAINDERS);
+scatter_sum(SCATTER_PARAMETERS, REMAINDER_PARAMETERS) {
+  add_floats(target, SCATTER, VALUES, REMAINDERS);
 }
 
 CUHASH_KERNEL(256) scatter_settle_sums(Value* lowest, REMAINDER_PARAMETERS) {

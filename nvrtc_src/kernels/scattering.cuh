@@ -37,6 +37,15 @@ struct Scatter {
   u64 columns;
   i64 column_stride;
 
+  // The offset of the target's lowest cell, and the cells from there to its highest.
+  CUHASH_FN i64 lowest() const {
+    return smaller(i64(rows - 1) * row_stride, 0ll) +
+           smaller(i64(columns - 1) * column_stride, 0ll);
+  }
+  CUHASH_FN u64 span() const {
+    return i64(rows - 1) * row_stride + i64(columns - 1) * column_stride - 2 * lowest() + 1;
+  }
+
   // Whole warps call visit(update, in_range). A block takes one stretch of the updates, so that it
   // meets few cells if the indices are sorted. A thread loads `group` updates at a time.
   template <u32 group, class T, class Visit>
