@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CUDA_FILES = $(shell find nvrtc_src examples tests -name '*.cu' -o -name '*.cuh')
-OLDEST := cuda-core==1.2.0 cuda-bindings==12.9.0 nanoarrow==0.7.0 \
+OLDEST := cuda-core==1.2.0 cuda-bindings==12.9.2 nanoarrow==0.7.0 \
   $(foreach part,nvrtc cccl runtime,"nvidia-cuda-$(part)==13.0.*") \
   $(foreach part,nvrtc runtime,"nvidia-cuda-$(part)-cu12==12.4.*")
 

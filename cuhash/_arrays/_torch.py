@@ -30,7 +30,9 @@ class TorchLibrary(Library):
         self._raw_stream: Any = getattr(internals, "_cuda_getCurrentRawStream", None)
         self._dispatch_modes = internals._len_torch_dispatch_stack
         self._increment_versions = internals._increment_version
-        if torch.__version__ < "2.5":  # where it takes one tensor
+        try:
+            self._increment_versions(())
+        except TypeError:  # before torch 2.5 it takes one tensor
             self._increment_versions = lambda tensors: internals._increment_version(*tensors)
 
     def packed_address(self, array: Any, dtype: DType, ordinal: int) -> int:
