@@ -242,12 +242,16 @@ def test_results_come_in_the_type_that_goes_with_the_column(device):
         cuhash.KeyIndex("int64", device=device).add([1], out=pa.array([0]))
 
 
-def test_a_column_of_rows(device):
+@pytest.mark.parametrize("make", [pl.Series, pa.FixedShapeTensorArray.from_numpy_ndarray])
+def test_a_column_of_rows(device, make):
     rows = np.arange(12).reshape(2, 3, 2) % 7
-    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(rows)
-    for column, expected in [(pl.Series(rows)[1:], rows[1:]), (tensors, rows)]:
-        values, inverse = map(np.asarray, cuhash.unique_inverse(column, device=device))
-        np.testing.assert_array_equal(values[inverse], expected, strict=True)
+    column = make(rows)[1:]
+    try:
+        getattr(column, "__dlpack__", tuple)()
+    except TypeError:
+        pytest.skip("this pyarrow has no DLPack for tensors")
+    values, inverse = map(np.asarray, cuhash.unique_inverse(column, device=device))
+    np.testing.assert_array_equal(values[inverse], rows[1:], strict=True)
 
 
 def test_polars_counts_times_beside_numbers_and_two_units_do_not_meet(device):

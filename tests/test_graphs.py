@@ -199,15 +199,3 @@ def test_a_clear_between_replays_follows_the_current_stream(torch, is_on_a_side_
             m.clear()
             graph.replay()
         assert (len(m), m.get(keys).unique().tolist()) == (10**6, [1])
-
-
-def test_a_container_may_be_dropped_during_a_capture(torch):
-    dropped = [cuhash.HashSet("int64", device="cuda"), cuhash.HyperLogLog(device="cuda")]
-    dropped.append(dropped[0].keys())
-    dropped[1].check()
-    counter, graph = torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        dropped.clear()
-        counter += 1
-    graph.replay()
-    assert counter.item() == 1

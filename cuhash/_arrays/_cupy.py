@@ -38,6 +38,8 @@ class CuPyLibrary(Library):
         return device.stream(owner.ptr, owner)
 
     def view(self, array: Any, role: str = "a result") -> View:
+        if not array.dtype.isnative:
+            raise TypeError(f"{role} is a GPU array, so it must be little-endian")
         data = array.data
         strides = None if array.flags.c_contiguous else array.strides
         dtype = _dtypes.OF_ARRAY[array.dtype]

@@ -95,7 +95,7 @@ class TorchLibrary(Library):
         ):
             raise self._unreadable(array, role)
         if on_gpu:
-            view.stream = self._raw_stream(ordinal) or LEGACY_STREAM
+            view.stream = self.current_handle(ordinal)
         return view
 
     def _is_only_described(self, array: Any) -> bool:

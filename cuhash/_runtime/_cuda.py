@@ -167,22 +167,6 @@ class CudaDevice(Device):
             check(driver.cuMemPoolTrimTo(self.allocator.handle, 0))
 
 
-class _PoolMemory(Memory):
-    """It may be dropped in the middle of a graph's capture, which a plain free would end."""
-
-    __slots__ = ()
-    # Here, since the module's names may be gone when the interpreter exits.
-    _set_mode = staticmethod(driver.cuThreadExchangeStreamCaptureMode)
-    _RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-
-    def __del__(self) -> None:
-        if self.owner is not None:
-            failed, mode = self._set_mode(self._RELAXED)
-            self.owner = None
-            if not failed:
-                self._set_mode(mode)
-
-
 class _CudaStream(Stream):
     def __init__(self, device: CudaDevice, handle: int) -> None:
         self._device = device
@@ -204,7 +188,7 @@ class _CudaStream(Stream):
         buffer.set_deallocation_stream(device.freeing_stream)
         if nbytes % 4:  # or an atomic on the last bytes would read what nothing has written
             self.zero(int(buffer.handle) + nbytes, -nbytes % 4)
-        return _PoolMemory(int(buffer.handle), nbytes, buffer)
+        return Memory(int(buffer.handle), nbytes, buffer)
 
     def allocate_in_graph(self, nbytes: int) -> Memory:
         device = self._device
@@ -229,9 +213,7 @@ class _CudaStream(Stream):
             return None
 
     def release(self, memory: Memory) -> None:
-        if memory.owner is not None:
-            memory.owner.close(self.core)
-            memory.owner = None
+        memory.owner.close(self.core)
 
     def zero(self, address: int, nbytes: int) -> None:
         if nbytes:

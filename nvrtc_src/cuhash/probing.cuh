@@ -28,38 +28,50 @@ class Probe {
     return visited % 2 == 1 ? offset ^ 1 : (offset + (u32(hash) << 2 | 2)) % segment_buckets;
   }
 
-  // Moves to the next bucket, unless that would leave the key's own segment.
-  CUHASH_FN bool advance_at_home() {
-    if (visited_ + 1 >= home_probes) return false;
-    step_in_segment();
-    return true;
-  }
-
   // Moves to the next bucket. False once there is none left, which bounds every probe loop.
   CUHASH_FN bool advance(u64 buckets) {
-    if (visited_ + 1 < home_probes || visited_ % 2 == 0) {
-      step_in_segment();
-    } else if (++visited_ == home_probes) {
+    if (advance_at_home()) return true;
+    if (visited_ + 1 == home_probes) {
+      ++visited_;
       bucket_ = multiply_high(scramble(hash_), buckets);
     } else {
-      bucket_ = bucket_ + 2 < buckets ? bucket_ + 2 : bucket_ + 2 - buckets;
-      return visited_ < home_probes + buckets;
+      walk_on(buckets);
     }
+    return visited_ < home_probes + u32(smaller(buckets, longest_walk));
+  }
+
+  // The same steps for a loop that must be tight. This one stops short of leaving the segment.
+  CUHASH_FN bool advance_at_home() {
+    if (visited_ + 1 >= home_probes) return false;
+    const u32 offset = bucket_ % segment_buckets;
+    bucket_ ^= offset ^ next_in_segment(offset, ++visited_, hash_);
     return true;
   }
 
-  // True once for each segment's worth of buckets.
-  CUHASH_FN bool is_at_milestone() const { return visited_ % segment_buckets == 0; }
+  // For a probe that has left it. It stops short of each milestone, of which the last is the end.
+  CUHASH_FN bool advance_away(u64 buckets) {
+    if (visited_ % segment_buckets == home_probes - 1) return false;
+    walk_on(buckets);
+    return true;
+  }
+
+  // True once for each segment's worth of buckets that it walks away from home.
+  CUHASH_FN bool is_at_milestone() const {
+    return visited_ > home_probes && visited_ % segment_buckets == home_probes;
+  }
 
  private:
-  CUHASH_FN void step_in_segment() {
-    const u32 offset = bucket_ % segment_buckets;
-    bucket_ ^= offset ^ next_in_segment(offset, u32(++visited_), hash_);
+  // So that the count takes one register. No table has so many full buckets in a row.
+  static constexpr u64 longest_walk = 1u << 31;
+
+  CUHASH_FN void walk_on(u64 buckets) {
+    const u64 next_pair = bucket_ + 2 < buckets ? bucket_ + 2 : bucket_ % 2;
+    bucket_ = ++visited_ % 2 == 1 ? bucket_ ^ 1 : next_pair;
   }
 
   u64 hash_;
   u64 bucket_;
-  u64 visited_ = 0;
+  u32 visited_ = 0;
 };
 
 }  // namespace cuhash

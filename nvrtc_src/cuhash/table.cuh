@@ -66,6 +66,7 @@ struct Table : Storage<Word> {
   // False where a probe ends with no slot. A table that is sound and has no empty slot says so in
   // its counters, which happens when a kernel's tombstones have not been cleaned yet.
   CUHASH_FN bool advance(Probe& at) const {
+    if (at.advance_at_home()) return true;
     Counters* const counters = this->counters;
     if (at.advance(this->buckets))
       return !(at.is_at_milestone() && atomics::load(&counters->broken));
@@ -143,15 +144,20 @@ struct Table : Storage<Word> {
     Word value;
   };
 
-  // Advances `at` to the first bucket that holds the key or has room. Hardly any probe needs the
-  // second loop, whose checks would slow the first by a tenth.
+  // Advances `at` to the first bucket that holds the key or has room. A lookup keeps the checks of
+  // advance() out of its inner loops, which they would slow by a tenth. A write is bound by its
+  // registers instead, and one loop takes the fewest.
   template <bool changing, class Query>
   CUHASH_FN Stop seek(const Query& query, Probe& at) const {
     Stop stop;
     do {
       stop = look<changing>(query, at.bucket());
-    } while (stop.index == bucket_slots && at.advance_at_home());
-    while (stop.index == bucket_slots && advance(at)) stop = look<changing>(query, at.bucket());
+    } while (stop.index == bucket_slots && (changing ? advance(at) : at.advance_at_home()));
+    while (!changing && stop.index == bucket_slots && advance(at)) {
+      do {
+        stop = look<changing>(query, at.bucket());
+      } while (stop.index == bucket_slots && at.advance_away(this->buckets));
+    }
     return stop;
   }
 
