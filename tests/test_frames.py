@@ -247,7 +247,8 @@ def test_a_column_of_rows(device, make):
     rows = np.arange(12).reshape(2, 3, 2) % 7
     column = make(rows)[1:]
     try:
-        getattr(column, "__dlpack__", tuple)()
+        if make is not pl.Series:
+            np.from_dlpack(column)
     except TypeError:
         pytest.skip("this pyarrow has no DLPack for tensors")
     values, inverse = map(np.asarray, cuhash.unique_inverse(column, device=device))
