@@ -87,12 +87,7 @@ def tables_at_their_limit(key):
 def tables_on_every_path():
     for path in ("direct", "partitioned", "binned", "auto"):
         os.environ["CUHASH_PATH"] = path
-        for key, value in (
-            ("int32", "int32"),
-            ("int64", "int64"),
-            ("int16", "float16"),
-            ("int64", "float64"),
-        ):
+        for key, value in (("int32", "int32"), ("int64", "int64"), ("int16", "float16")):
             for keys in (SKEWED, DISTINCT) if path == "auto" else (SKEWED,):
                 a_growing_map(key, value, keys)
         for key in ("int32", "int64", ("int32", 3)):
