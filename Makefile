@@ -55,7 +55,7 @@ test-install: .venv/has-test
 test-oldest:
 	$(PYTHON) -m venv build/oldest
 	build/oldest/bin/pip install --quiet --editable ".[cu12]" $(OLDEST) hypothesis pandas pytest pytest-xdist xxhash
-	build/oldest/bin/pytest --numprocesses auto --maxprocesses 8 tests/test_kernels_compile.py tests/test_build.py \
+	build/oldest/bin/pytest --numprocesses auto --maxprocesses 8 tests/jit/test_kernels_compile.py tests/jit/test_build.py \
 	  -k "not (sm_52 or sm_61 or sm_120)"
 
 $(BIN)/pip:

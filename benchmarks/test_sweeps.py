@@ -7,7 +7,7 @@ from figures import HITS, LOAD, SIZE, SKEW
 from workloads import KEYS, distinct_keys, drawn_keys, shuffled, torch
 
 import cuhash
-from cuhash._arrays import Call
+from cuhash._interop import Call
 
 SIZES = {"1k": 10**3, "10k": 10**4, "100k": 10**5, "1M": 10**6, "3M": 3 * 10**6, "10M": 10**7}
 SIZES |= {"30M": 3 * 10**7, "100M": 10**8, "1B": 10**9}

@@ -4,22 +4,12 @@ import importlib
 from typing import Any
 
 from cuhash import arch, atomics
-from cuhash._arrays import Array
-from cuhash._bundle import Bundle
-from cuhash._container import load
-from cuhash._errors import (
-    CapacityError,
-    CompileError,
-    Error,
-    FormatError,
-    MatrixError,
-    OutOfMemoryError,
-    UnsupportedError,
-)
-from cuhash._hashmap import FindResult, HashMap
-from cuhash._hashset import HashSet
-from cuhash._hyperloglog import HyperLogLog
-from cuhash._jobs import (
+from cuhash._api._bundle import Bundle
+from cuhash._api._container import load
+from cuhash._api._hashmap import FindResult, HashMap
+from cuhash._api._hashset import HashSet
+from cuhash._api._hyperloglog import HyperLogLog
+from cuhash._api._jobs import (
     approx_distinct,
     group_reduce,
     isin,
@@ -29,11 +19,21 @@ from cuhash._jobs import (
     unique_inverse,
     unique_values,
 )
-from cuhash._keyindex import KeyIndex
-from cuhash._multimap import MultiMap
-from cuhash._planning import build, get_include, plan
-from cuhash._user_kernels import Kernel, compile_kernel
-from cuhash._version import __version__
+from cuhash._api._keyindex import KeyIndex
+from cuhash._api._multimap import MultiMap
+from cuhash._api._planning import build, get_include, plan
+from cuhash._api._user_kernels import Kernel, compile_kernel
+from cuhash._core._errors import (
+    CapacityError,
+    CompileError,
+    Error,
+    FormatError,
+    MatrixError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+from cuhash._core._version import __version__
+from cuhash._interop import Array
 
 __all__ = [
     "HashMap",

@@ -1,5 +1,5 @@
 import sys
 
-from cuhash._cli import main
+from cuhash._api._cli import main
 
 sys.exit(main())

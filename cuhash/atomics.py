@@ -7,8 +7,8 @@ before anything is written; `check=False` skips it instead, and does not wait fo
 
 from typing import Any
 
-from cuhash._scatter import Options, Updates, fetch, reduce
-from cuhash._support import support
+from cuhash._api._scatter import Options, Updates, fetch, reduce
+from cuhash._api._support import support
 
 __all__ = [
     "add",

@@ -9,7 +9,7 @@ import pytest
 from support import needs_gpu, skip_if_the_target_lacks
 
 import cuhash
-from cuhash._compile._toolchains import Nvrtc
+from cuhash._jit._toolchains import Nvrtc
 from cuhash._runtime import get_device
 
 hypothesis.settings.register_profile(
@@ -58,7 +58,7 @@ def atomics(request):
 @pytest.fixture
 def force_path(monkeypatch):
     """Forces a path at every size. The direct one combines keys from a small size on."""
-    monkeypatch.setattr("cuhash._table._paths.COMBINED_ROWS", 10_000)
+    monkeypatch.setattr("cuhash._api._table._paths.COMBINED_ROWS", 10_000)
     return functools.partial(monkeypatch.setenv, "CUHASH_PATH")
 
 
@@ -75,9 +75,9 @@ def make_map(device, atomics, path):
 @pytest.fixture
 def where(device, atomics, path, monkeypatch):
     """The options of any container or function. Small batches take the steps of large ones."""
-    monkeypatch.setattr("cuhash._table._temporary.SMALL_BATCH", 2000)
-    monkeypatch.setattr("cuhash._table._numbering.SHORTEST_HEAD", 100)
-    monkeypatch.setattr("cuhash._table._numbering.PIECE_ROWS", 90_001)
+    monkeypatch.setattr("cuhash._api._table._temporary.SMALL_BATCH", 2000)
+    monkeypatch.setattr("cuhash._api._table._numbering.SHORTEST_HEAD", 100)
+    monkeypatch.setattr("cuhash._api._table._numbering.PIECE_ROWS", 90_001)
     return {"device": device, "atomics": atomics}
 
 
@@ -102,7 +102,7 @@ def word(request):
 def pretend_nvrtcs(monkeypatch):
     def pretend(*releases):
         compilers = [Nvrtc(release, Path("nowhere")) for release in releases]
-        for user in ("_planning", "_compile._resolver", "_compile._builder"):
+        for user in ("_api._planning", "_jit._resolver", "_jit._builder"):
             monkeypatch.setattr(
                 f"cuhash.{user}.installed_nvrtcs", lambda: {c.version: c for c in compilers}
             )

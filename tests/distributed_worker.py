@@ -1,4 +1,4 @@
-"""One rank of tests/test_distributed.py. Every rank makes all ranks' data, and holds the sharded
+"""One rank of test_distributed.py. Every rank makes all ranks' data, and holds the sharded
 map against one plain map that is given it all.
 
 Usage: distributed_worker.py BACKEND DEVICE RANK RANKS FOLDER

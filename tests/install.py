@@ -22,7 +22,7 @@ USES_ONLY_ITS_OWN = """
 import sys
 from pathlib import Path
 import cuhash
-from cuhash._compile._toolchains import installed_nvrtcs, toolkit_headers
+from cuhash._jit._toolchains import installed_nvrtcs, toolkit_headers
 
 cuhash.build("loaded", "small.toml")
 mapped = {line.split()[-1] for line in open("/proc/self/maps") if "libnvrtc" in line}

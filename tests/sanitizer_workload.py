@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 
 import cuhash
-from cuhash import _hyperloglog
-from cuhash._arrays import Call, as_keys
-from cuhash._cells import put_cells
-from cuhash._owners import order_by_owner
+from cuhash._api import _hyperloglog
+from cuhash._api._cells import put_cells
+from cuhash._api._owners import order_by_owner
+from cuhash._api._scatter import Launcher
+from cuhash._api._table import _numbering, _paths, _temporary
+from cuhash._interop import Call, as_keys
 from cuhash._runtime import Memory, Module, _cpu, get_device
-from cuhash._scatter import Launcher
-from cuhash._table import _numbering, _paths, _temporary
 
 WHERE = {"device": sys.argv[1], "atomics": sys.argv[2]}
 ROWS = 24_001
@@ -184,7 +184,9 @@ def refs():
 
 
 def main():
-    sources = "".join(file.read_text() for file in Path(cuhash.get_include()).glob("kernels/*.cu"))
+    sources = "".join(
+        file.read_text() for file in Path(cuhash.get_include()).glob("kernels/*/*.cu")
+    )
     kernels = set(re.findall(r"CUHASH_KERNEL\(.*?\)\s+(\w+)\(", sources))
     reached, find_kernel = set(), Module.kernel
     Module.kernel = lambda self, name, *rest: reached.add(name) or find_kernel(self, name, *rest)

@@ -16,9 +16,9 @@ import pytest
 import xxhash
 
 import cuhash
-from cuhash._compile._nvrtc import GpuBuild
-from cuhash._compile._resolver import _cached_or_built
-from cuhash._compile._toolchains import installed_nvrtcs
+from cuhash._jit._nvrtc import GpuBuild
+from cuhash._jit._resolver import _cached_or_built
+from cuhash._jit._toolchains import installed_nvrtcs
 from cuhash._runtime._driver import visible_gpus
 from cuhash.arch import Target
 from cuhash.arch._compilers import choose_nvrtc

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cuhash._errors import Error
+from cuhash._core._errors import Error
 from cuhash._runtime._interface import (
     HOST,
     LEGACY_STREAM,

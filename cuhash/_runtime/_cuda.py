@@ -10,7 +10,7 @@ import numpy as np
 from cuda import core
 from cuda.bindings import driver
 
-from cuhash._errors import Error, UnsupportedError
+from cuhash._core._errors import Error, UnsupportedError
 from cuhash._runtime._driver import (
     FORKED,
     Result,

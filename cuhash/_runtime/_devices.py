@@ -6,10 +6,10 @@ import sys
 import warnings
 from typing import Any
 
-from cuhash import _forks, _settings
-from cuhash._compile._packages import require_cuda_packages
-from cuhash._compile._resolver import Card
-from cuhash._errors import UnsupportedError
+from cuhash._core import _forks, _settings
+from cuhash._core._errors import UnsupportedError
+from cuhash._jit._packages import require_cuda_packages
+from cuhash._jit._resolver import Card
 from cuhash._runtime._interface import HOST, Device
 
 _lock = _forks.process_lock()

@@ -6,9 +6,9 @@ from typing import Any
 from cuda import bindings
 from cuda.bindings import driver
 
-from cuhash import _forks
-from cuhash._compile._resolver import Card
-from cuhash._errors import Error, OutOfMemoryError, UnsupportedError
+from cuhash._core import _forks
+from cuhash._core._errors import Error, OutOfMemoryError, UnsupportedError
+from cuhash._jit._resolver import Card
 from cuhash.arch._capabilities import dotted
 
 Result = driver.CUresult

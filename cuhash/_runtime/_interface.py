@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuhash._compile._resolver import Card
-from cuhash._errors import OutOfMemoryError
+from cuhash._core._errors import OutOfMemoryError
+from cuhash._jit._resolver import Card
 
 # The ordinal of host memory, and so of the CPU device.
 HOST = -1
@@ -149,7 +149,7 @@ class Device(ABC):
 
     @abstractmethod
     def user_kernel(self, code: Any, name: str) -> UserKernel | None:
-        """None if `code`, which includes kernels/user_kernel.cuh, has no such entry point."""
+        """None if `code`, which includes kernels/user/user_kernel.cuh, has no such entry point."""
 
     @abstractmethod
     def synchronize(self) -> None:

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from cuhash import _forks, _settings
-from cuhash._compile._manifest import Manifest
-from cuhash._compile._modules import ModuleSpec
-from cuhash._compile._resolver import resolve, wanted_atomics
+from cuhash._core import _forks, _settings
+from cuhash._jit._manifest import Manifest
+from cuhash._jit._modules import ModuleSpec
+from cuhash._jit._resolver import resolve, wanted_atomics
 from cuhash._runtime._interface import Device, Kernel, UserKernel
 from cuhash.arch._matrix import load_matrix
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from cuhash._errors import MatrixError
+from cuhash._core._errors import MatrixError
 
 
 def _normal(name: str) -> str:

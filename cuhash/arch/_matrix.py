@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cuhash import _settings
-from cuhash._errors import MatrixError
-from cuhash._resources import PACKAGED_MATRIX
+from cuhash._core import _settings
+from cuhash._core._errors import MatrixError
+from cuhash._core._resources import PACKAGED_MATRIX
 from cuhash.arch._capabilities import STRATEGY_SINCE, dotted
 from cuhash.arch._fields import Fields
 from cuhash.arch._matrix_modules import TIER_NAMES, ContainerModule, SourceModule, read_modules

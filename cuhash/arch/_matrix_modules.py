@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cuhash import _dtypes
-from cuhash._dtypes import DType
+from cuhash._core import _dtypes
+from cuhash._core._dtypes import DType
 from cuhash._keys import MOST_COLUMNS, KeyType, key_type
 from cuhash.arch._fields import Fields
 

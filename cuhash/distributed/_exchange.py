@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from cuhash._arrays import Call, Result, Timeline, View, as_keys, as_outputs, as_values
-from cuhash._dtypes import DType
-from cuhash._hashmap import HashMap
+from cuhash._api._hashmap import HashMap
+from cuhash._core._dtypes import DType
+from cuhash._interop import Call, Result, Timeline, View, as_keys, as_outputs, as_values
 from cuhash.distributed._peers import Peers
 from cuhash.distributed._routing import Routed
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cuhash import _storage
-from cuhash._errors import FormatError
-from cuhash._hashmap import HashMap
-from cuhash._storage import INDEX, Contents, SavedFile
+from cuhash import _io
+from cuhash._api._hashmap import HashMap
+from cuhash._core._errors import FormatError
+from cuhash._io import INDEX, Contents, SavedFile
 from cuhash.distributed._peers import Peers
 
 _KIND = "ShardedMap"
@@ -54,7 +54,7 @@ def save(peers: Peers, shard: HashMap, path: Any, stream: Any) -> None:
             fields |= {"shards": peers.size, "generation": generation}
             # Only those, since any others may belong to a save that is under way.
             replaced = _files_of_earlier_save(folder)
-            _storage.write(folder / INDEX, _KIND, Contents(fields, {}))
+            _io.write(folder / INDEX, _KIND, Contents(fields, {}))
             for file in replaced:
                 file.unlink(missing_ok=True)
 
@@ -62,7 +62,7 @@ def save(peers: Peers, shard: HashMap, path: Any, stream: Any) -> None:
 def _files_of_earlier_save(folder: Path) -> list[Path]:
     with (
         contextlib.suppress(FileNotFoundError, FormatError),
-        _storage.opened(folder / INDEX) as index,
+        _io.opened(folder / INDEX) as index,
     ):
         return _shard_files(folder, index)
     return []
@@ -79,7 +79,7 @@ def find(path: Any, ranks: int) -> Saved:
     is_folder = path.is_dir()
     if is_folder and not (path / INDEX).exists():
         raise FormatError(f"{path} is no saved ShardedMap: it has no {INDEX}. Check the path.")
-    with _storage.opened(path / INDEX if is_folder else path) as saved:
+    with _io.opened(path / INDEX if is_folder else path) as saved:
         if saved.kind != (_KIND if is_folder else "HashMap"):
             raise FormatError(
                 f"{path} holds a {saved.kind}: pass a ShardedMap's folder or a HashMap's file."
@@ -102,7 +102,7 @@ def find(path: Any, ranks: int) -> Saved:
 def batches(files: list[Path], shard: HashMap) -> Iterator[list[Any]]:
     """The keys and values of those files, a chunk at a time."""
     for file in files:
-        with _storage.opened(file) as saved:
+        with _io.opened(file) as saved:
             yield from _chunks(saved, shard)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from cuhash import _errors
+from cuhash._core import _errors
 
 _MESSAGE_BYTES = 2048
 _WORDS = 3

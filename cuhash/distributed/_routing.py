@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from cuhash._arrays import Call, Keys, Result, View, library_of
-from cuhash._cells import put_cells, take_rows
-from cuhash._dtypes import DType
+from cuhash._api._cells import put_cells, take_rows
+from cuhash._api._loading import Loader
+from cuhash._api._owners import order_by_owner
+from cuhash._core._dtypes import DType
+from cuhash._interop import Call, Keys, Result, View, library_of
 from cuhash._keys import KeyType
-from cuhash._loading import Loader
-from cuhash._owners import order_by_owner
 from cuhash._runtime import HOST
 
 

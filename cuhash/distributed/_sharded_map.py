@@ -7,13 +7,13 @@ from typing import Any, NoReturn, Self, Unpack
 
 import numpy as np
 
-from cuhash import _arguments, _dtypes
-from cuhash._arrays import Timeline
-from cuhash._dtypes import BOOL
-from cuhash._erasable import checked_keep
-from cuhash._errors import FormatError
-from cuhash._hashmap import FindResult, HashMap, out_pair
-from cuhash._keyed import TableArguments
+from cuhash._api._erasable import checked_keep
+from cuhash._api._hashmap import FindResult, HashMap, out_pair
+from cuhash._api._keyed import TableArguments
+from cuhash._core import _arguments, _dtypes
+from cuhash._core._dtypes import BOOL
+from cuhash._core._errors import FormatError
+from cuhash._interop import Timeline
 from cuhash.distributed import _folders
 from cuhash.distributed._exchange import Request, exchange
 from cuhash.distributed._peers import Peers

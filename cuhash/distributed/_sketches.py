@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from cuhash._hyperloglog import HyperLogLog
+from cuhash._api._hyperloglog import HyperLogLog
 from cuhash.distributed._peers import Peers
 
 

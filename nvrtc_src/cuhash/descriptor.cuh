@@ -1,4 +1,4 @@
-// What a ref points to. cuhash/_refs.py writes it.
+// What a ref points to. cuhash/_api/_refs.py writes it.
 #pragma once
 
 #include <cuhash/atomics.cuh>
@@ -11,7 +11,7 @@ constexpr u64 layout_version = 1;
 
 enum class Holder : u64 { map = 1, set, index, sketch };
 
-// DType.code in cuhash/_dtypes.py.
+// DType.code in cuhash/_core/_dtypes.py.
 template <class T>
 constexpr u64 dtype_code = 256 * (is_same<T, bf16>       ? 3
                                   : is_float<T>          ? 2

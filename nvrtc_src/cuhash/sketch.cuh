@@ -65,7 +65,7 @@ CUHASH_FN u128 murmur3_of_key(const Key& key, u64 seed) {
   return murmur3(words, seed);
 }
 
-// The register rules of Spark's HLL++ and of Apache DataSketches. cuhash/_compile/_modules.py lists
+// The register rules of Spark's HLL++ and of Apache DataSketches. cuhash/_jit/_modules.py lists
 // them in the same order.
 enum class Scheme { xxh64, datasketches };
 

@@ -1,4 +1,4 @@
-// The table's memory. cuhash/_table/_layout.py computes the same sizes. In order:
+// The table's memory. cuhash/_api/_table/_layout.py computes the same sizes. In order:
 //
 //   Counters   256 bytes
 //   buckets    32 bytes each, a whole number of segments

@@ -5,7 +5,7 @@
 // - A key sits in the first slot of its probe sequence that was empty when it arrived, so a search
 //   ends at the first bucket with room.
 // - A slot only goes from empty to a key, and from a key to erased. Inserts never reuse an erased
-//   slot, so no key can be stored twice; kernels/cleaning.cuh empties them between launches.
+//   slot, so no key can be stored twice; kernels/table/cleaning.cuh empties them between launches.
 #pragma once
 
 #include <cuhash/atomics.cuh>

@@ -1,0 +1,1 @@
+"""Errors, dtypes, settings and the other facts that every layer shares."""

@@ -1,0 +1,81 @@
+"""CuPy's arrays, read directly. CuPy is reached only once the caller has imported it."""
+
+import contextlib
+import functools
+import math
+import sys
+from types import SimpleNamespace
+from typing import Any
+
+from cuhash._core import _dtypes
+from cuhash._core._dtypes import DType
+from cuhash._interop._view import Library, Shape, View
+from cuhash._runtime import LEGACY_STREAM, Device, Stream
+
+
+class CuPyLibrary(Library):
+    has_current_stream = True
+
+    def __init__(self, cupy: Any) -> None:
+        self._cupy = cupy
+
+    def packed_address(self, array: Any, dtype: DType, ordinal: int) -> int:
+        data = array.data
+        if array.dtype == dtype.numpy and data.device_id == ordinal and array.flags.c_contiguous:
+            address: int = data.ptr
+            return 0 if address % dtype.width else address
+        return 0
+
+    def ordinal_of(self, array: Any) -> int:
+        ordinal: int = array.data.device_id
+        return ordinal
+
+    def current_handle(self, ordinal: int) -> int:
+        return self._cupy.cuda.get_current_stream(ordinal).ptr or LEGACY_STREAM
+
+    def current_stream(self, device: Device) -> Stream:
+        owner = self._cupy.cuda.get_current_stream(device.ordinal)
+        return device.stream(owner.ptr, owner)
+
+    def view(self, array: Any, role: str = "a result") -> View:
+        if not array.dtype.isnative:
+            raise TypeError(f"{role} is a GPU array, so it must be little-endian")
+        data = array.data
+        strides = None if array.flags.c_contiguous else array.strides
+        dtype = _dtypes.OF_ARRAY[array.dtype]
+        view = View(self, array, data.ptr, array.shape, strides, dtype, data.device_id)
+        view.stream_owner = self._cupy.cuda.get_current_stream(view.ordinal)
+        view.stream = view.stream_owner.ptr or LEGACY_STREAM
+        return view
+
+    def empty(
+        self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
+    ) -> Any:
+        cuda = self._cupy.cuda
+        scope: Any = contextlib.nullcontext()
+        if self.current_handle(device.ordinal) != stream.handle:
+            scope = self._wrap(stream)
+        try:
+            with scope:
+                return self._cupy.empty(shape, dtype.numpy)
+        except cuda.memory.OutOfMemoryError as error:
+            raise device.out_of_memory(math.prod(shape) * dtype.width) from error
+
+    def _wrap(self, stream: Stream) -> Any:
+        cuda = self._cupy.cuda
+        if stream.handle == LEGACY_STREAM:
+            return cuda.Stream.null
+        if not hasattr(cuda.Stream, "from_external"):  # before CuPy 14
+            return cuda.ExternalStream(stream.handle)
+        return cuda.Stream.from_external(
+            SimpleNamespace(__cuda_stream__=lambda: (0, stream.handle))
+        )
+
+
+_library_of = functools.cache(CuPyLibrary)
+
+
+def cupy_library() -> CuPyLibrary | None:
+    """None until CuPy has been imported."""
+    cupy = sys.modules.get("cupy")
+    return _library_of(cupy) if hasattr(cupy, "ndarray") else None

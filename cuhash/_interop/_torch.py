@@ -1,0 +1,196 @@
+"""Tensors, read directly, which is several times quicker than DLPack. torch is reached only once
+the caller has imported it."""
+
+import functools
+import math
+import sys
+from typing import Any
+
+from cuhash._core import _dtypes
+from cuhash._core._dtypes import DType
+from cuhash._interop._view import Effect, Library, Shape, View, in_bytes
+from cuhash._runtime import HOST, LEGACY_STREAM, Device, Stream, get_device
+
+# With no memory behind it, a slice's address is its offset. None reaches this, so nearly every
+# tensor is spared the question.
+_BEYOND_ANY_OFFSET = 1 << 44
+
+
+class TorchLibrary(Library):
+    """Each question put to a tensor shows in a small call, so one that is in the way is found by
+    its failing to answer, and only then asked why."""
+
+    has_current_stream = True
+
+    def __init__(self, torch: Any) -> None:
+        self._torch, internals = torch, torch._C
+        self._dtypes = {dtype: getattr(torch, dtype.name) for dtype in _dtypes.ARRAY_DTYPES}
+        self._plain = (torch.Tensor, torch.nn.Parameter)
+        # torch.cuda.current_stream() costs as much as a launch. A CPU build has neither.
+        self._raw_stream: Any = getattr(internals, "_cuda_getCurrentRawStream", None)
+        self._dispatch_modes = internals._len_torch_dispatch_stack
+        self._increment_versions = internals._increment_version
+        try:
+            self._increment_versions(())
+        except TypeError:  # before torch 2.5 it takes one tensor
+            self._increment_versions = lambda tensors: internals._increment_version(*tensors)
+
+    def packed_address(self, array: Any, dtype: DType, ordinal: int) -> int:
+        try:
+            if (
+                array.dtype is self._dtypes[dtype]
+                and array.is_cuda
+                and array.get_device() == ordinal
+                and type(array) in self._plain
+                and array.is_contiguous()
+                and not (array.is_neg() or array.is_nested)
+            ):
+                address: int = array.data_ptr()
+                if address >= _BEYOND_ANY_OFFSET or address != array.storage_offset() * dtype.width:
+                    return 0 if address % dtype.width else address
+        except RuntimeError:  # view() will say why
+            pass
+        return 0
+
+    def note_plain_write(self, array: Any) -> bool:
+        if self._dispatch_modes() or (array.requires_grad and self._torch.is_grad_enabled()):
+            return False
+        if array.is_inference():
+            return bool(self._torch.is_inference_mode_enabled())
+        self._increment_versions((array,))
+        return True
+
+    def ordinal_of(self, array: Any) -> int:
+        ordinal: int = array.get_device() if array.is_cuda else HOST
+        return ordinal
+
+    def current_handle(self, ordinal: int) -> int:
+        return self._raw_stream(ordinal) or LEGACY_STREAM
+
+    def current_stream(self, device: Device) -> Stream:
+        is_started = self._torch.cuda.is_initialized()
+        return device.stream(self.current_handle(device.ordinal) if is_started else LEGACY_STREAM)
+
+    def view(self, array: Any, role: str = "a result") -> View:
+        on_gpu = array.is_cuda
+        try:
+            is_usual = type(array) in self._plain and (on_gpu or array.is_cpu)
+            if (not is_usual or self._dispatch_modes()) and self._is_only_described(array):
+                raise self._unreadable(array, role)
+            address, shape, is_packed = array.data_ptr(), array.shape, array.is_contiguous()
+        except (RuntimeError, ValueError) as error:
+            raise self._unreadable(array, role) from error
+        if array.is_neg():  # its memory holds the values that it negates
+            view = self.view(array.resolve_neg(), role)
+            view.writable = False
+            return view
+        dtype, ordinal = _dtypes.OF_ARRAY[array.dtype], array.get_device()
+        strides = None if is_packed else in_bytes(array.stride(), dtype)
+        view = View(self, array, address, shape, strides, dtype, ordinal)
+        # In torch.jit.trace sizes are tensors.
+        if type(view.size) is not int or (
+            address < _BEYOND_ANY_OFFSET
+            and view.size
+            and address in (0, array.storage_offset() * dtype.width)
+        ):
+            raise self._unreadable(array, role)
+        if on_gpu:
+            view.stream = self.current_handle(ordinal)
+        return view
+
+    def _is_only_described(self, array: Any) -> bool:
+        # A FakeTensor names a device that its storage is not on.
+        is_elsewhere = array.is_nested or array.untyped_storage().device.type not in ("cpu", "cuda")
+        return bool(is_elsewhere or self._is_traced())
+
+    def _is_traced(self) -> bool:
+        internals = self._torch._C
+        in_make_fx = internals._get_dispatch_mode(internals._TorchDispatchModeKey.PROXY) is not None
+        return bool(in_make_fx or self._torch.jit.is_tracing())
+
+    def _unreadable(self, array: Any, role: str) -> TypeError:
+        if self._is_traced():
+            cause = "being traced, and the trace would lack cuhash's work: call it outside"
+        elif array.is_nested:
+            cause = "a nested tensor: pass its .values(), or pad it"
+        elif not (array.is_cuda or array.is_cpu) or array.layout is not self._torch.strided:
+            cause = (
+                f"a {array.layout} tensor on {array.device}, which cannot be read: pass a dense "
+                "one on a CUDA device or the CPU"
+            )
+        else:
+            cause = (
+                f"a tensor ({type(array).__name__}) with no memory of its own, which cannot be "
+                "read. Pass the .clone() of one that wraps another, and call cuhash outside vmap, "
+                "grad and tracing"
+            )
+        return TypeError(f"{role} is {cause}")
+
+    def check_write(self, array: Any) -> None:
+        if array.is_inference():
+            is_refused = not self._torch.is_inference_mode_enabled()
+        elif is_refused := array.requires_grad and self._torch.is_grad_enabled():
+            is_refused = array.is_leaf or (array._base is not None and array._base.is_leaf)
+        if is_refused:
+            array.copy_(array)  # changes nothing, and raises as every in-place call would
+
+    def note_write(self, array: Any, effect: Effect) -> None:
+        if array.requires_grad and effect is not Effect.ADDS and self._torch.is_grad_enabled():
+            _recorded_write(self._torch).apply(array, effect)
+        elif not array.is_inference():
+            self._increment_versions((array,))
+
+    def empty(
+        self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
+    ) -> Any:
+        torch = self._torch
+        scalar_type = self._dtypes[dtype]
+        if on_host:
+            try:
+                return torch.empty(shape, dtype=scalar_type, device="cpu")
+            except RuntimeError as error:  # torch has no class for the host's running out
+                raise get_device("cpu").out_of_memory(math.prod(shape) * dtype.width) from error
+        try:
+            if self.current_handle(device.ordinal) == stream.handle:
+                return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
+            with torch.cuda.stream(self.wrap(stream, device)):
+                return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
+        except torch.cuda.OutOfMemoryError as error:
+            raise device.out_of_memory(math.prod(shape) * dtype.width) from error
+
+    def wrap(self, stream: Stream, device: Device) -> Any:
+        if stream.handle == LEGACY_STREAM:
+            return self._torch.cuda.default_stream(device.ordinal)
+        return self._torch.cuda.ExternalStream(stream.handle, device.ordinal)
+
+
+@functools.cache
+def _recorded_write(torch: Any) -> Any:
+    """Puts a write into the history of a tensor that has one."""
+
+    class CuhashWrite(torch.autograd.Function):  # type: ignore[misc]
+        @staticmethod
+        def forward(context: Any, tensor: Any, effect: Effect) -> Any:
+            context.mark_dirty(tensor)
+            context.effect = effect
+            return tensor
+
+        @staticmethod
+        def backward(context: Any, gradient: Any) -> tuple[Any, None]:
+            if context.effect is not Effect.REPLACES:
+                raise RuntimeError(
+                    "a tensor needed for gradient computation has been modified by an inplace "
+                    "operation of cuhash's that has no derivative: write to a .detach().clone()"
+                )
+            return torch.zeros_like(gradient), None
+
+    return CuhashWrite
+
+
+_library_of = functools.cache(TorchLibrary)
+
+
+def torch_library() -> TorchLibrary | None:
+    """None until torch has been imported."""
+    torch = sys.modules.get("torch")
+    return _library_of(torch) if hasattr(torch, "autograd") and hasattr(torch, "nn") else None

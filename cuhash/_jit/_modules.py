@@ -1,0 +1,196 @@
+"""What there is to compile. Python passes -D values from the dtype table and writes no
+kernel."""
+
+import functools
+import hashlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from cuhash._core._dtypes import DType
+from cuhash._core._resources import SOURCES
+from cuhash._jit._includes import digest_with_headers
+from cuhash._keys import KeyType
+
+
+@dataclass(frozen=True)
+class ModuleSpec:
+    """One translation unit. Dtypes that compile to the same code give equal specs."""
+
+    name: str
+    source: Path
+    defines: tuple[str, ...] = ()
+    # Only a project's own modules have these two.
+    include: tuple[Path, ...] = ()
+    fast_math: bool = False
+    uses_atomics: bool = True
+    # A user's kernel is this text, and `source` only names it.
+    text: str | None = None
+    # For messages: what a user calls it, and how a matrix asks for it.
+    title: str = field(default="", compare=False)
+    matrix_lines: str = field(default="", compare=False)
+
+    def __hash__(self) -> int:
+        # Every call looks modules up, and hashing each field would take as long as a launch.
+        return hash(self.name)
+
+    def defines_for(self, atomics: str) -> tuple[str, ...]:
+        if not self.uses_atomics:
+            return self.defines
+        return (*self.defines, f"CUHASH_ATOMIC_REF={int(atomics == 'atomic_ref')}")
+
+    def needs_toolkit(self, atomics: str) -> bool:
+        return bool(self.include) or (self.uses_atomics and atomics == "atomic_ref")
+
+    def read(self) -> str:
+        return read_source(self.source) if self.text is None else self.text
+
+    def digest(self) -> str:
+        if not self.include:
+            return sources_digest()
+        return digest_with_headers(self.source, self.read(), (*self.include, SOURCES))
+
+
+def read_source(file: Path) -> str:
+    return file.read_text(encoding="utf-8-sig", errors="replace")
+
+
+# The kernels of a map that only large batches need. Each is built when it is first used.
+MAP_PARTS = ("map_combined", "map_partitioned")
+
+# In the order of `Scheme` in nvrtc_src/cuhash/sketch.cuh.
+SCHEMES = ("xxh64", "datasketches")
+
+CONVERT = ModuleSpec(
+    "cuhash.convert",
+    SOURCES / "kernels" / "common" / "convert.cu",
+    uses_atomics=False,
+    title="array conversion kernel",
+    matrix_lines="any container",
+)
+
+
+CELLS = ModuleSpec(
+    "cuhash.cells",
+    SOURCES / "kernels" / "common" / "cells.cu",
+    uses_atomics=False,
+    title="kernels for plain arrays",
+    matrix_lines='container = "functions", "KeyIndex" or "atomics", or a map of floats',
+)
+
+GROUPS = ModuleSpec(
+    "cuhash.groups",
+    SOURCES / "kernels" / "join" / "groups.cu",
+    title="grouping kernel",
+    matrix_lines='container = "functions" or "MultiMap"',
+)
+
+
+@functools.cache
+def map_module(key: KeyType, value: DType) -> ModuleSpec:
+    name, defines, lines = _key_options(key, _without_sign(key.dtype))
+    return ModuleSpec(
+        f"cuhash.map.{name}.{value.c_type}",
+        SOURCES / "kernels" / "table" / "map.cu",
+        (*defines, f"CUHASH_VALUE={value.c_type}"),
+        title=f"HashMap({key}, {value})",
+        matrix_lines=f'container = "HashMap", {lines}, value = "{value}"',
+    )
+
+
+@functools.cache
+def map_part(core: ModuleSpec, part: str) -> ModuleSpec:
+    name, source = core.name.replace(".map.", f".{part}."), core.source.with_stem(part)
+    return replace(core, name=name, source=source)
+
+
+def bulk_parts(key: KeyType) -> tuple[str, ...]:
+    """A wide key fits in no record and no slot of shared memory, so it goes direct."""
+    return () if key.is_wide else MAP_PARTS
+
+
+@functools.cache
+def sketch_module(key: KeyType, scheme: str = "xxh64") -> ModuleSpec:
+    name, defines, lines = _key_options(key, _as_hashed(key.dtype, 4 if scheme == "xxh64" else 8))
+    return ModuleSpec(
+        f"cuhash.hyperloglog.{name}" + ("" if scheme == "xxh64" else f".{scheme}"),
+        SOURCES / "kernels" / "sketch" / "hyperloglog.cu",
+        (*defines, f"CUHASH_SCHEME={scheme}"),
+        title=f"HyperLogLog({key})",
+        matrix_lines=f'container = "HyperLogLog", {lines}',
+    )
+
+
+@functools.cache
+def routing_module(key: KeyType) -> ModuleSpec:
+    name, defines, lines = _key_options(key, _as_hashed(key.dtype, 4))
+    return ModuleSpec(
+        f"cuhash.routing.{name}",
+        SOURCES / "kernels" / "routing" / "routing.cu",
+        defines,
+        uses_atomics=False,
+        title=f"ShardedMap of {key}",
+        matrix_lines=f'container = "ShardedMap", {lines} and a value',
+    )
+
+
+@functools.cache
+def group_sketches_module(key: KeyType) -> ModuleSpec:
+    name, defines, lines = _key_options(key, _as_hashed(key.dtype, 4))
+    return ModuleSpec(
+        f"cuhash.group_sketches.{name}",
+        SOURCES / "kernels" / "sketch" / "group_sketches.cu",
+        defines,
+        title=f"approx_distinct of {key} by group",
+        matrix_lines=f'container = "functions", {lines}',
+    )
+
+
+def _as_hashed(dtype: DType, least_width: int) -> str:
+    """A narrower key is widened before it is hashed, so its sign matters."""
+    return dtype.c_type if dtype.width < least_width else _without_sign(dtype)
+
+
+@functools.cache
+def fingerprint_module(key: KeyType) -> ModuleSpec:
+    name, defines, lines = _key_options(key, _without_sign(key.dtype))
+    return ModuleSpec(
+        f"cuhash.fingerprints.{name}",
+        SOURCES / "kernels" / "unique" / "fingerprints.cu",
+        defines,
+        uses_atomics=False,
+        title=f"functions on {key}",
+        matrix_lines=f'container = "functions", {lines}',
+    )
+
+
+def _key_options(key: KeyType, c_type: str) -> tuple[str, tuple[str, ...], str]:
+    """Its part of a module's name, its defines, and its lines in a matrix."""
+    defines = (f"CUHASH_KEY={c_type}", f"CUHASH_COLUMNS={key.columns}")
+    if key.columns == 1:
+        return c_type, defines, f'key = "{key.dtype}"'
+    return f"{c_type}x{key.columns}", defines, f'key = "{key.dtype}", columns = {key.columns}'
+
+
+@functools.cache
+def scatter_module(value: DType) -> ModuleSpec:
+    return ModuleSpec(
+        f"cuhash.atomics.{value.c_type}",
+        SOURCES / "kernels" / "scatter" / "scatter.cu",
+        (f"CUHASH_VALUE={value.c_type}",),
+        title=f"atomics on {value}",
+        matrix_lines=f'container = "atomics", value = "{value}"',
+    )
+
+
+def _without_sign(dtype: DType) -> str:
+    return dtype.c_type if dtype.is_float else f"u{8 * dtype.width}"
+
+
+@functools.cache
+def sources_digest() -> str:
+    """Identifies cuhash's kernels and headers, wherever they are installed."""
+    digest = hashlib.sha256()
+    for file in sorted([*SOURCES.rglob("*.cu"), *SOURCES.rglob("*.cuh")]):
+        name = str(file).removeprefix(f"{SOURCES}/")  # relative_to() takes longer than the read
+        digest.update(repr((name, file.read_bytes())).encode())
+    return digest.hexdigest()

@@ -1,0 +1,12 @@
+"""What a key is."""
+
+from cuhash._keys._numbers import (
+    FINGERPRINT,
+    MOST_COLUMNS,
+    KeyType,
+    container_key,
+    key_type,
+    named_key,
+)
+
+__all__ = ["FINGERPRINT", "MOST_COLUMNS", "KeyType", "container_key", "key_type", "named_key"]

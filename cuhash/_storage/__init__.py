@@ -1,7 +1,0 @@
-"""The file that a container is saved in. docs/formats.md describes it."""
-
-from cuhash._storage._format import INDEX, Contents, Location
-from cuhash._storage._reading import SavedFile, opened
-from cuhash._storage._writing import write
-
-__all__ = ["INDEX", "Contents", "Location", "SavedFile", "opened", "write"]

@@ -1,0 +1,205 @@
+// The values of a multimap, grouped by their key's id. Widths are run-time arguments, so one image
+// serves every dtype. cuhash/_api/_table/_groups.py has the order of the launches.
+//
+// The values that one batch brings for one key are a run of adjacent places, which links to the
+// key's run before it. So an insert moves nothing, and a lookup takes one step for each run.
+#include <kernels/common/cells.cuh>
+#include <kernels/common/warps.cuh>
+
+using namespace cuhash;
+
+namespace {
+
+struct Header {
+  u64 pairs;
+  u64 refused;      // nonzero once a batch has not fitted
+  u64 is_skipping;  // tells a batch's later launches that it did not
+  u64 broken;       // nonzero once a chain of runs has led nowhere
+};
+
+struct Group {
+  u64 total;
+  u64 newest;    // the first place of its newest run
+  u64 incoming;  // zero between batches
+};
+
+// A run's first place holds its link, and if it has a second, that holds its length.
+struct Run {
+  u64 previous, length;
+
+  // It has no length if it does not lie within the `capacity` places.
+  static CUHASH_FN Run read(const u64* links, u64 place, u64 capacity) {
+    if (place >= capacity || place + (links[place] & 1) >= capacity) return {};
+    const u64 length = links[place] & 1 ? links[place + 1] : 1;
+    return {links[place] >> 1, length <= capacity - place ? length : 0};
+  }
+
+  CUHASH_FN void write(u64* links) const {
+    links[0] = previous << 1 | (length > 1);
+    if (length > 1) links[1] = length;
+  }
+};
+
+// The group of each row of a lookup. With no ids, row n has the nth. With no groups, the nth is
+// the one value n.
+struct Matches {
+  const Group* groups;
+  u64 group_count;
+  const u64* ids;
+
+  CUHASH_FN Group operator[](u64 row) const {
+    const u64 id = ids ? ids[row] : row;
+    return id >= group_count ? Group{} : groups ? groups[id] : Group{1, id, 0};
+  }
+};
+
+}  // namespace
+
+// Zeroes `words` if groups_count is going to skip the batch.
+CUHASH_KERNEL(256) groups_veto(const Header* header, u64 count, u64 room, u32* words, u64 length) {
+  if (header->pairs + count <= room) return;
+  for_each_index(length, [&](u64 index, bool in_range) {
+    if (in_range) words[index] = 0;
+  });
+}
+
+// Gives each row a place in its key's new run, unless the batch does not fit in `room` pairs.
+CUHASH_KERNEL(256)
+groups_count(Header* header, Group* groups, const i64* ids, u64 count, u64* places, u64 room) {
+  const bool is_skipping = header->pairs + count > room;
+  if (warp_in_grid() == 0 && lane() == 0) {
+    header->is_skipping = is_skipping;
+    header->refused |= is_skipping;
+  }
+  if (is_skipping) return;
+  for_each_index(count, [&](u64 row, bool in_range) {
+    const i64 id = in_range ? ids[row] : -1;
+    // The first lane asks for all that share its key, since atomics on one address queue up.
+    const bool follows = id == from_lane(id, 0);
+    const u32 followers = lanes_where(follows), rank = lower_lanes_where(follows);
+    u64 place = 0;
+    if (id >= 0 && (!follows || lane() == 0)) {
+      place = atomics::fetch_add(&groups[id].incoming, follows ? followers : 1);
+    }
+    const u64 leading = from_lane(place, 0);
+    if (in_range) places[row] = id < 0 ? ~0ull : follows ? leading + rank : place;
+  });
+}
+
+// The row with the first place of each run finds room for it.
+CUHASH_KERNEL(256)
+groups_open(Header* header, Group* groups, const i64* ids, u64 count, const u64* places,
+            u64* links) {
+  if (header->is_skipping) return;
+  constexpr u32 rows = 8;
+  for_each_group<rows>(count, [&](u64 first) {
+    u64 lengths[rows], needed = 0;
+    CUHASH_UNROLL
+    for (u32 n = 0; n < rows; ++n) {
+      const u64 row = first + n * warp_size;
+      lengths[n] = row < count && places[row] == 0 ? groups[ids[row]].incoming : 0;
+      needed += lengths[n];
+    }
+    if (!mask_of_lanes(needed != 0)) return;
+    u64 start = take_places(&header->pairs, needed);
+    CUHASH_UNROLL
+    for (u32 n = 0; n < rows; ++n) {
+      if (lengths[n] == 0) continue;
+      Group& group = groups[ids[first + n * warp_size]];
+      Run{group.newest, lengths[n]}.write(links + start);
+      group = {group.total + lengths[n], start, 0};
+      start += lengths[n];
+    }
+  });
+}
+
+// With no array, a row's value is `scalar` plus `step` times its number.
+CUHASH_KERNEL(256)
+groups_fill(const Header* header, const Group* groups, const i64* ids, u64 count, const u64* places,
+            void* stored, u64 width, void* array, u64 step, u64 scalar) {
+  if (header->is_skipping) return;
+  for_each_index(count, [&](u64 row, bool in_range) {
+    if (!in_range || ids[row] < 0) return;
+    const u64 value = array ? Cells{array, width}.get(row * step) : scalar + row * step;
+    Cells{stored, width}.set(groups[ids[row]].newest + places[row], value);
+  });
+}
+
+// `counts` may be `ids`. With `found`, it writes that instead.
+CUHASH_KERNEL(256)
+groups_measure(const Group* groups, u64 group_count, const u64* ids, u64 count, u64 at_least,
+               u64* counts, u8* found) {
+  for_each_index(count, [&](u64 row, bool in_range) {
+    if (!in_range) return;
+    const u64 total = Matches{groups, group_count, ids}[row].total;
+    if (counts) counts[row] = larger(total, at_least);
+    if (found) found[row] = total != 0;
+  });
+}
+
+// Writes each row's number and values from its offset on, and all ones for a value that it lacks.
+// Rows and results together are shared out evenly, so neither one long group nor many empty ones
+// hold up a warp.
+CUHASH_KERNEL(256)
+groups_expand(Header* header, const Group* groups, u64 group_count, const u64* ids, u64 count,
+              const u64* offsets, const u64* links, u64 capacity, void* stored, u64 width,
+              u64* rows, void* values) {
+  constexpr u32 worth_sharing = 8;
+  const Cells source{stored, width}, target{values, width};
+  const auto start_of = [&](u64 row) { return offsets[row] + row; };
+  const u64 share = start_of(count) / warps_in_grid() + 1;
+  const u64 begin = share * warp_in_grid(), end = begin + share;
+  u64 first = 0;
+  for (u64 after = count; after - first > 1;) {
+    const u64 middle = first + (after - first) / 2;
+    (start_of(middle) <= begin ? first : after) = middle;
+  }
+  for (; first < count && start_of(first) < end; first += warp_size) {
+    // This lane writes the results of `row` from number `from` up to `to`.
+    const u64 row = first + lane();
+    u64 from = 0, to = 0, offset = 0;
+    Group group{};
+    if (row < count && start_of(row) < end) {
+      offset = offsets[row];
+      from = begin - smaller(begin, start_of(row));
+      to = smaller(end - start_of(row), offsets[row + 1] - offset);
+    }
+    if (from < to) group = Matches{groups, group_count, ids}[row];
+    const bool needs_no_run = group.total == 0 || !groups;
+    if (from < to && needs_no_run) {
+      rows[offset] = row;
+      target.set(offset, group.total == 0 ? ~0ull : group.newest);
+    }
+    if (needs_no_run) to = 0;
+    for (u64 passed = 0, place = group.newest; mask_of_lanes(passed < to);) {
+      u64 length = 0, read_at = 0, write_at = 0;
+      // Each round passes at least one value, or gives the row up.
+      const Run run = passed < to ? Run::read(links, place, capacity) : Run{};
+      if (passed < to && run.length == 0) {
+        atomics::store(&header->broken, 1ull);
+        to = 0;
+      }
+      if (passed < to) {
+        const u64 start = larger(from, passed);
+        length = larger(smaller(to, passed + run.length), start) - start;
+        read_at = place + start - passed;
+        write_at = offset + start;
+        passed += run.length;
+        place = run.previous;
+      }
+      const auto copy = [&](u64 of_row, u64 read_from, u64 write_from, u64 n) {
+        rows[write_from + n] = of_row;
+        target.set(write_from + n, source.get(read_from + n));
+      };
+      for (u64 n = 0; n < length && length < worth_sharing; ++n) copy(row, read_at, write_at, n);
+      for (u32 busy = mask_of_lanes(length >= worth_sharing); busy != 0; busy &= busy - 1) {
+        const u32 owner = lowest_bit(busy);
+        const u64 theirs = from_lane(length, owner), read_from = from_lane(read_at, owner);
+        const u64 write_from = from_lane(write_at, owner);
+        for (u64 n = lane(); n < theirs; n += warp_size) {
+          copy(first + owner, read_from, write_from, n);
+        }
+      }
+    }
+  }
+}

@@ -1,0 +1,105 @@
+// Rehashes a table in place to be rid of its tombstones, in two launches and with no waiting.
+//
+// Each slot has two marks. Whoever sets `lifted` carries the slot's old entry to its new place.
+// Whoever sets `settled` owns the slot as that new place, and sets `lifted` with it, so an entry
+// is never overwritten before somebody has picked it up. An entry settles in the first unsettled
+// slot of its probe sequence, which is where an insert into an empty table would put it.
+#pragma once
+
+#include <kernels/table/rows.cuh>
+
+namespace cuhash::cleaning {
+
+constexpr u32 lifted = 1, settled = 2;
+
+CUHASH_FN u32 marks_of(u32 mark_word, u64 slot) {
+  return mark_word >> 2 * (slot % slots_per_mark_word) & (lifted | settled);
+}
+
+// Returns the marks that the slot had before.
+CUHASH_FN u32 set_marks(u32* mark_words, u64 slot, u32 marks) {
+  u32* const word = mark_words + slot / slots_per_mark_word;
+  const u32 before = marks_of(atomics::load(word), slot);
+  if ((before & marks) == marks) return before;
+  return marks_of(atomics::fetch<Op::bit_or>(word, marks << 2 * (slot % slots_per_mark_word)),
+                  slot);
+}
+
+// What a slot holds, with its key if that is wide.
+struct Entry {
+  static constexpr u32 columns = is_wide_key<Key> ? column_count<Key> : 0;
+
+  Word key, value;
+  ColumnOf<Key> wide_key[column_count<Key>];
+
+  static CUHASH_FN Entry read(const Table<Word>& table, u64 index) {
+    Entry entry{atomics::load(&table.slot(index)->key), atomics::load(&table.slot(index)->value)};
+    for (u32 column = 0; column != columns; ++column) {
+      entry.wide_key[column] = atomics::load(cell(table, index, column));
+    }
+    return entry;
+  }
+
+  CUHASH_FN void write(const Table<Word>& table, u64 index) const {
+    atomics::store(&table.slot(index)->key, key);
+    atomics::store(&table.slot(index)->value, value);
+    for (u32 column = 0; column != columns; ++column) {
+      atomics::store(cell(table, index, column), wide_key[column]);
+    }
+  }
+
+  static CUHASH_FN ColumnOf<Key>* cell(const Table<Word>& table, u64 index, u32 column) {
+    return table.wide_keys<ColumnOf<Key>>() + index * columns + column;
+  }
+};
+
+// Settles `entry`, and returns the entry that this lifted in turn, or a free one.
+CUHASH_FN Entry settle(const Table<Word>& table, Entry entry) {
+  Probe at = table.probe(entry.key);
+  do {
+    for (u32 offset = 0; offset < table.bucket_slots; ++offset) {
+      const u64 index = at.bucket() * table.bucket_slots + offset;
+      const u32 before = set_marks(table.marks(), index, lifted | settled);
+      if (before & settled) continue;
+      const Entry displaced = before & lifted ? Entry{} : Entry::read(table, index);
+      // Pairs with the fence in resettle(): whoever lifted this slot has finished reading it.
+      if (before & lifted) fence();
+      entry.write(table, index);
+      return displaced;
+    }
+  } while (table.advance(at));
+  atomics::store(&table.counters->broken, 1ull);
+  return {};
+}
+
+CUHASH_FN void resettle(const Table<Word>& table) {
+  for_each_index(table.main_slots(), [&](u64 index, bool in_range) {
+    if (!in_range) return;
+    // Read before the mark is set, since from then on the slot may be overwritten. If it already
+    // has been, the mark says so and what was read is dropped.
+    Entry entry = Entry::read(table, index);
+    if (entry.key < stand_in_key) return;
+    fence();
+    if (set_marks(table.marks(), index, lifted) & lifted) return;
+    // Every round settles a slot for good, unless something else zeroes the marks meanwhile.
+    for (u64 left = table.main_slots(); left > 0 && entry.key >= stand_in_key; --left) {
+      entry = settle(table, entry);
+    }
+    if (entry.key >= stand_in_key) atomics::store(&table.counters->broken, 1ull);
+  });
+}
+
+// Empties the slots that nothing settled in, and clears the marks for the next cleaning.
+CUHASH_FN void sweep(const Table<Word>& table) {
+  for_each_index(table.main_slots() / slots_per_mark_word, [&](u64 word, bool in_range) {
+    if (!in_range) return;
+    const u32 marks = table.marks()[word];
+    table.marks()[word] = 0;
+    for (u32 offset = 0; offset < slots_per_mark_word; ++offset) {
+      if (marks_of(marks, offset) & settled) continue;
+      *table.slot(word * slots_per_mark_word + offset) = {};
+    }
+  });
+}
+
+}  // namespace cuhash::cleaning

@@ -1,0 +1,197 @@
+// The partitioned path, in a module of its own so that small maps never compile it. The first three
+// parameters name the table, and cuhash/_api/_table/_bulk.py has the order of the launches. All but
+// the rehash end at once if map_sample has found any skew.
+#include <kernels/table/partitioning.cuh>
+#include <kernels/table/segments.cuh>
+
+using namespace cuhash;
+
+// A memset would run even for a batch that is called off.
+CUHASH_KERNEL(1024) map_zero_scratch(Counters* counters, u64, u64, u128* scratch, u64 count) {
+  if (counters->skew) return;
+  for_each_index(count, [&](u64 index, bool in_range) {
+    if (in_range) scratch[index] = {};
+  });
+}
+
+// For lookups, and for writes of one value.
+CUHASH_KERNEL(partition_threads)
+map_partition_keys(Counters* counters, u64 buckets, u64 seed, const void* keys,
+                   const u32* input_fills, u64 input_capacity, u64 input_bins, void* records,
+                   u32* fills, u64 capacity, u64 shift, u64 fan, u64 tile_rows, u32* leftovers,
+                   u16* places, Trail::Run* runs) {
+  if (counters->skew) return;
+  const Source source{keys, {}, input_fills != nullptr};
+  partition<Word>(view(counters, buckets, seed).table,
+                  {source, input_fills, u32(input_capacity), u32(input_bins)},
+                  {records, fills, u32(capacity)}, {u32(shift), u32(fan), u32(tile_rows)},
+                  {leftovers}, {places, runs});
+}
+
+CUHASH_KERNEL(partition_threads)
+map_partition_rows(Counters* counters, u64 buckets, u64 seed, const void* keys,
+                   const u32* input_fills, u64 input_capacity, u64 input_bins, void* records,
+                   u32* fills, u64 capacity, u64 shift, u64 fan, u64 tile_rows, u32* leftovers,
+                   const Value* value_array, u64 value_step) {
+  // The compiler drops the forms of Source that have no array.
+  if (counters->skew || !value_array) return;
+  const Source source{keys, {value_array, value_step, 0}, input_fills != nullptr};
+  partition<Row>(view(counters, buckets, seed).table,
+                 {source, input_fills, u32(input_capacity), u32(input_bins)},
+                 {records, fills, u32(capacity)}, {u32(shift), u32(fan), u32(tile_rows)},
+                 {leftovers}, {});
+}
+
+// These apply bins of one segment each. Rows with values fill the registers sooner.
+CUHASH_KERNEL(segment_threads, segment_blocks - 1)
+map_write_segments_keys(Counters* counters, u64 buckets, u64 seed, void* records, u32* fills,
+                        u64 capacity, u64 mode, u64 limit, u64 is_empty, u32* leftovers,
+                        u64 value_scalar) {
+  if (counters->skew) return;
+  write_segments<4>(view(counters, buckets, seed).table, {records, fills, u32(capacity)},
+                    {nullptr, 0, value_scalar}, Write(mode), limit, is_empty, {leftovers});
+}
+
+CUHASH_KERNEL(segment_threads, segment_blocks)
+map_write_segments_rows(Counters* counters, u64 buckets, u64 seed, void* records, u32* fills,
+                        u64 capacity, u64 mode, u64 limit, u64 is_empty, u32* leftovers,
+                        const Value* value_array) {
+  if (counters->skew || !value_array) return;
+  write_segments<2>(view(counters, buckets, seed).table, {records, fills, u32(capacity)},
+                    {value_array, 0, 0}, Write(mode), limit, is_empty, {leftovers});
+}
+
+// Replaces each record by its value, or by `default_scalar`. Blocks take stretches of records in
+// order, from a counter after the bins' fills, so the part of the table that they probe stays in
+// the cache; with a fixed stride they would drift apart. Needs 8 bytes of shared memory.
+CUHASH_KERNEL(256, resident_threads / 256)
+map_find_records(Counters* counters, u64 buckets, u64 seed, Word* records, u32* fills, u64 capacity,
+                 u64 bin_count, u64 default_scalar, u8* found) {
+  if (counters->skew) return;
+  constexpr u32 group = sizeof(u128) / sizeof(Word), stretch = group * block_threads<256>;
+  const View map = view(counters, buckets, seed);
+  const Bins bins{records, fills, u32(capacity)};
+  const Word absent = View::value_word(Values<Value>{nullptr, 0, default_scalar}.constant());
+  const u32 stretches = u32((bin_count * capacity + stretch - 1) / stretch);
+  // Two cells by turns, so that one barrier a round is enough.
+  u32* const taken = shared_words();
+  for (u32 number = block_in_grid(), turn = 0; number < stretches; turn ^= 1) {
+    const u32 next = thread_in_block() == 0 ? atomics::fetch<Op::add>(fills + bin_count, 1u) : 0;
+    // The capacity is a multiple of what a warp takes.
+    const u32 first = number * stretch + (thread_in_block() - lane()) * group + lane();
+    const u32 bin = first / bins.capacity;
+    const u32 end = bin < bin_count ? bin * bins.capacity + bins.rows_in(bin) : 0;
+    Word keys[group];
+    CUHASH_UNROLL
+    for (u32 n = 0; n < group; ++n) {
+      keys[n] = first + n * warp_size < end ? records[first + n * warp_size] : 0;
+    }
+    CUHASH_UNROLL
+    for (u32 n = 0; n < group; ++n) {
+      const u32 record = first + n * warp_size;
+      Table<Word>::Found entry{};
+      if (record < end) entry = map.find(keys[n]);
+      sync_warp();
+      if (record < end) records[record] = entry.present ? entry.value : absent;
+      if (record < end && found) found[record] = entry.present;
+    }
+    if (thread_in_block() == 0) taken[turn] = next;
+    sync_block();
+    number = blocks_in_grid() + taken[turn];
+  }
+}
+
+// Brings the answers back into the batch's order, and looks up the rows that have no record. Needs
+// a tile of records in shared memory, and a byte more for each with `records_found`.
+CUHASH_KERNEL(1024, resident_threads / 1024)
+map_gather(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count, u64 fan,
+           u64 tile_rows, const u16* places, const Trail::Run* runs, const Word* records,
+           const u8* records_found, const Value* default_array, u64 default_step,
+           u64 default_scalar, Value* values, u8* found) {
+  if (counters->skew) return;
+  constexpr u32 stride = block_threads<1024>, group = 4;
+  const View map = view(counters, buckets, seed);
+  const Answers answers{{default_array, default_step, default_scalar}, values, found};
+  Word* const staged = reinterpret_cast<Word*>(shared_words());
+  u8* const staged_found = reinterpret_cast<u8*>(staged + tile_rows);
+  for (u64 tile = block_in_grid(); tile * tile_rows < count; tile += blocks_in_grid()) {
+    // A team of lanes copies a run, and is about as wide as runs are long.
+    const u32 team = smaller(warp_size, tile_rows >= 32 * fan ? 32u : 8u);
+    for (u32 bin = thread_in_block() / team; bin < fan; bin += stride / team) {
+      const Trail::Run run = runs[tile * fan + bin];
+      const auto copy = [&](auto* target, const auto* source) {
+        for (u32 at = thread_in_block() % team; at < run.length; at += group * team) {
+          Word loaded[group];
+          CUHASH_UNROLL
+          for (u32 n = 0; n < group; ++n) {
+            loaded[n] = at + n * team < run.length ? source[run.record + at + n * team] : 0;
+          }
+          CUHASH_UNROLL
+          for (u32 n = 0; n < group; ++n) {
+            if (at + n * team < run.length) target[run.place + at + n * team] = loaded[n];
+          }
+        }
+      };
+      if (values) copy(staged, records);
+      if (records_found) copy(staged_found, records_found);
+    }
+    sync_block();
+    const u64 first = tile * tile_rows;
+    const u32 rows = u32(smaller(count - first, tile_rows));
+    bool has_strays = false;
+    for (u32 at = thread_in_block(); at < rows; at += group * stride) {
+      u32 own[group];
+      CUHASH_UNROLL
+      for (u32 n = 0; n < group; ++n) {
+        own[n] = at + n * stride < rows ? places[first + at + n * stride] : ~0u;
+      }
+      CUHASH_UNROLL
+      for (u32 n = 0; n < group; ++n) {
+        has_strays |= own[n] == Trail::nowhere;
+        if (own[n] >= Trail::nowhere) continue;
+        answers.write(first + at + n * stride,
+                      {!records_found || staged_found[own[n]], values ? staged[own[n]] : 0});
+      }
+    }
+    for (u32 at = thread_in_block(); has_strays && at < rows; at += stride) {
+      if (places[first + at] != Trail::nowhere) continue;
+      answers.write(first + at, map.find(View::key_word(keys[first + at])));
+    }
+    sync_block();
+  }
+}
+
+// Fills every segment of a new table from the old segments that cover the same hashes, and marks
+// the old slots that it could not move.
+CUHASH_KERNEL(segment_threads)
+map_rehash_segments(Counters* counters, u64 buckets, u64 seed, Counters* old_counters,
+                    u64 old_buckets, u32* leftover_words) {
+  constexpr u32 stride = block_threads<segment_threads>, group = 4;
+  const Table<Word> table = view(counters, buckets, seed).table;
+  const Table<Word> old = view(old_counters, old_buckets, seed).table;
+  const RowMask leftovers{leftover_words};
+  for (u64 number = block_in_grid(); number < table.segments(); number += blocks_in_grid()) {
+    const u64 first = number * old.segments() / table.segments();
+    const u64 last = ((number + 1) * old.segments() - 1) / table.segments();
+    Segment segment(table, u32(number), Write::insert);
+    segment.load(true);
+    for (u64 at = first * Segment::slots + thread_in_block(); at < (last + 1) * Segment::slots;
+         at += group * stride) {
+      Row rows[group];
+      CUHASH_UNROLL
+      for (u32 n = 0; n < group; ++n) rows[n] = *old.slot(at + n * stride);
+      u32 away = 0, ours = 0;
+      CUHASH_UNROLL
+      for (u32 n = 0; n < group; ++n) {
+        const u64 hash = table.hash(rows[n].key);
+        const u32 live = u32(rows[n].key >= stand_in_key) << n;
+        away |= old.home_segment(hash) != u32(at / Segment::slots) ? live : 0;
+        ours |= table.home_segment(hash) == u32(number) ? live : 0;
+      }
+      const u32 left = segment.write(rows, ours & ~away) | away;
+      if (!mask_of_lanes(left)) continue;
+      for (u32 n = 0; n < group; ++n) leftovers.mark(at + n * stride, left >> n & 1);
+    }
+    segment.store(Allowance::unlimited);
+  }
+}

@@ -1,0 +1,76 @@
+// How a warp writes rows to the table.
+#pragma once
+
+#include <kernels/table/allowance.cuh>
+#include <kernels/table/rows.cuh>
+
+namespace cuhash {
+
+// Applies rows to the table while its size stays within `limit`. Whole warps call every function.
+class Writer {
+ public:
+  // With `prepare` the launch is instead the earlier one that View::write asks for.
+  CUHASH_FN Writer(View map, Write how, bool prepare, u64 limit, Remainders remainders = {})
+      : map_(map),
+        asked_(how),
+        prepare_(prepare),
+        remainders_(remainders),
+        room_(map.table.counters, limit) {}
+
+  CUHASH_FN bool is_needless() const { return prepare_ && Table<Word>::one_cas_per_slot; }
+  CUHASH_FN Write how() const { return prepare_ ? Write::insert : asked_; }
+  CUHASH_FN bool was_refused() const { return mask_of_lanes(refused_); }
+
+  // True if this row added its key.
+  CUHASH_FN bool write(Row row, bool pending) {
+    if (prepare_) row.value = View::identity_word(asked_);
+    bool is_new = false;
+    u32 waiting, tries = 0;
+    do {
+      const bool may_claim = room_.covers(pending);
+      const Outcome outcome = pending ? apply(row, may_claim) : Outcome::present;
+      is_new |= outcome == Outcome::inserted;
+      room_.spend(outcome == Outcome::inserted);
+      // A row that had room and still found no slot has seen the whole table.
+      refused_ |= outcome == Outcome::absent && may_claim;
+      pending = outcome == Outcome::absent && !may_claim;
+      waiting = lanes_where(pending);
+    } while (waiting > 0 && room_.worth_retrying(waiting, tries++));
+    refused_ |= pending;
+    return is_new;
+  }
+
+  // For a round in which the warp had nothing to write.
+  CUHASH_FN void idle() { room_.spend(false); }
+
+  // Comes before any barrier, and last.
+  CUHASH_FN void finish() {
+    room_.settle();
+    if (refused_) atomics::store(&map_.table.counters->refused, 1ull);
+  }
+
+ private:
+  CUHASH_FN Outcome apply(Row row, bool may_claim) const {
+    if constexpr (is_float<Value>) {
+      if (is_float_sum(how())) {
+        const auto [outcome, slot] = map_.table.place(map_.query(row.key), row.value, may_claim);
+        const bool is_stored = outcome == Outcome::inserted && Table<Word>::one_cas_per_slot;
+        if (outcome != Outcome::absent && !is_stored) {
+          remainders_.add(cell_in(&slot->value), slot - map_.table.slot(0),
+                          View::cell_of(row.value));
+        }
+        return outcome;
+      }
+    }
+    return map_.write(how(), row.key, row.value, may_claim);
+  }
+
+  View map_;
+  Write asked_;
+  bool prepare_;
+  Remainders remainders_;
+  Allowance room_;
+  bool refused_ = false;
+};
+
+}  // namespace cuhash
