@@ -1,4 +1,4 @@
-"""The functions with default arguments beside torch.unique, by size and by row order."""
+"""The functions with default arguments beside torch.unique, by row order."""
 
 import pytest
 from workloads import KEYS, distinct_keys, drawn_keys, median_seconds, torch
@@ -41,7 +41,7 @@ ORDERS = {
 
 @pytest.fixture
 def times_torch(benchmark):
-    def measure(call, keys, runs):
+    def measure(call, keys):
         function, options, flag = CALLS[call]
         (values, second), expected = function(keys, **options), torch.unique(keys, **{flag: True})
         assert values.sort().values.equal(expected[0])
@@ -49,21 +49,14 @@ def times_torch(benchmark):
             assert second[values.argsort()].equal(expected[1])
         else:
             assert values[second].equal(keys)
-        ours = benchmark.pedantic(median_seconds, (lambda: function(keys, **options), runs))
-        return median_seconds(lambda: torch.unique(keys, **{flag: True}), runs) / ours
+        ours = benchmark.pedantic(median_seconds, (lambda: function(keys, **options),))
+        return median_seconds(lambda: torch.unique(keys, **{flag: True})) / ours
 
     return measure
 
 
 @pytest.mark.parametrize("call", CALLS)
-@pytest.mark.parametrize("rows", [10**power for power in range(3, 8)])
-def test_by_size(times_torch, report, rows, call):
-    ratio = times_torch(call, drawn_keys(rows, rows // 10), runs=31)
-    report("int64 rows from a tenth as many values, times torch", f"{rows:,}", call, ratio)
-
-
-@pytest.mark.parametrize("call", CALLS)
 @pytest.mark.parametrize("order", ORDERS)
 def test_by_order(times_torch, report, order, call):
-    ratio = times_torch(call, ORDERS[order](KEYS), runs=3)
+    ratio = times_torch(call, ORDERS[order](KEYS))
     report("100M int64 rows, times torch", order, call, ratio)

@@ -7,7 +7,6 @@ from figures import HITS, LOAD, SIZE, SKEW
 from workloads import KEYS, distinct_keys, drawn_keys, shuffled, torch
 
 import cuhash
-from cuhash._interop import Call
 
 SIZES = {"1k": 10**3, "10k": 10**4, "100k": 10**5, "1M": 10**6, "3M": 3 * 10**6, "10M": 10**7}
 SIZES |= {"30M": 3 * 10**7, "100M": 10**8, "1B": 10**9}
@@ -133,8 +132,8 @@ def test_skew(seconds, report, kind, call, path):
         # The same slots on every path: a race decides which keys lie away from home, and a hot one
         # there costs up to a quarter of the rate.
         original = map_of_all_keys()
-        with Call(m._timeline, None) as copying:
-            m._table.slots.copy_from(copying, original._table.slots)
+        with m._timeline.turn() as buffers:
+            m._table.slots.copy_from(buffers.stream, original._table.slots)
         rate = time_get(seconds, m, rows, everywhere(True))
     else:
         rate = KEYS / seconds(lambda: m.accumulate(rows), setup=m.clear) / 1e9

@@ -4,25 +4,21 @@ import importlib
 from typing import Any
 
 from cuhash import arch, atomics
+from cuhash._api import _old_pickles
+from cuhash._api._approx_distinct import approx_distinct
 from cuhash._api._bundle import Bundle
 from cuhash._api._container import load
+from cuhash._api._group_reduce import group_reduce
 from cuhash._api._hashmap import FindResult, HashMap
 from cuhash._api._hashset import HashSet
 from cuhash._api._hyperloglog import HyperLogLog
-from cuhash._api._jobs import (
-    approx_distinct,
-    group_reduce,
-    isin,
-    join,
-    unique_all,
-    unique_counts,
-    unique_inverse,
-    unique_values,
-)
+from cuhash._api._isin import isin
+from cuhash._api._join import join
+from cuhash._api._kernel import Kernel, compile_kernel
 from cuhash._api._keyindex import KeyIndex
 from cuhash._api._multimap import MultiMap
 from cuhash._api._planning import build, get_include, plan
-from cuhash._api._user_kernels import Kernel, compile_kernel
+from cuhash._api._unique import unique_all, unique_counts, unique_inverse, unique_values
 from cuhash._core._errors import (
     CapacityError,
     CompileError,
@@ -69,6 +65,9 @@ __all__ = [
     "UnsupportedError",
     "__version__",
 ]
+
+
+_old_pickles.answer_to_old_names()
 
 
 def __getattr__(name: str) -> Any:

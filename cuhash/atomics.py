@@ -1,14 +1,10 @@
-"""Atomic updates scattered into an array, in place, like `numpy.add.at`.
-
-`target` has one axis, or two with `indices` choosing rows. `values` has one value for each element
-that the indices choose, or is a scalar. An index that is negative or too large raises IndexError
-before anything is written; `check=False` skips it instead, and does not wait for the GPU.
-"""
+"""Atomic updates scattered into an array, in place, like `numpy.add.at`."""
 
 from typing import Any
 
-from cuhash._api._scatter import Options, Updates, fetch, reduce
+from cuhash._api._scatter import scatter
 from cuhash._api._support import support
+from cuhash._api._updates import Updates
 
 __all__ = [
     "add",
@@ -29,14 +25,46 @@ def add(
     indices: Any,
     values: Any,
     *,
+    where: Any = None,
     check: bool = True,
     atomics: str = "auto",
     device: Any = None,
     bundle: Any = None,
     stream: Any = None,
 ) -> None:
-    """Integer sums wrap, and float sums come in any order."""
-    reduce("add", target, indices, values, Options(check, atomics, device, bundle, stream))
+    """Add each value to its cell. Integer sums wrap.
+
+    Parameters
+    ----------
+    target : array
+        Changed in place. It has one axis, or two with `indices` choosing rows.
+    indices : array_like of int
+        Of any shape. They may repeat.
+    values : array_like or number
+        One for each element that the indices choose, or one for all.
+    where : array_like of bool, optional
+        One for each index. An index where it is false is skipped, whatever it holds.
+    check : bool, default True
+        False skips an index that is out of range, and does not wait for the GPU.
+    atomics, device, bundle, stream : optional
+        As for a HashMap.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative or too large. Nothing has then changed.
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape.
+
+    Examples
+    --------
+    >>> cells = np.array([4, 6])
+    >>> cuhash.atomics.add(cells, [0, 0, 1], [1, 2, 3])
+    >>> cells.tolist()
+    [7, 9]
+    """
+    updates = Updates(target, indices, where, {"values": values})
+    scatter("add", updates, None, check, atomics, device, bundle, stream)
 
 
 def min(
@@ -44,14 +72,46 @@ def min(
     indices: Any,
     values: Any,
     *,
+    where: Any = None,
     check: bool = True,
     atomics: str = "auto",
     device: Any = None,
     bundle: Any = None,
     stream: Any = None,
 ) -> None:
-    """NaN propagates, and -0.0 is below 0.0."""
-    reduce("min", target, indices, values, Options(check, atomics, device, bundle, stream))
+    """Lower each cell to its least value. NaN propagates, and -0.0 is below 0.0.
+
+    Parameters
+    ----------
+    target : array
+        Changed in place. It has one axis, or two with `indices` choosing rows.
+    indices : array_like of int
+        Of any shape. They may repeat.
+    values : array_like or number
+        One for each element that the indices choose, or one for all.
+    where : array_like of bool, optional
+        One for each index. An index where it is false is skipped, whatever it holds.
+    check : bool, default True
+        False skips an index that is out of range, and does not wait for the GPU.
+    atomics, device, bundle, stream : optional
+        As for a HashMap.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative or too large. Nothing has then changed.
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape.
+
+    Examples
+    --------
+    >>> cells = np.array([4, 6])
+    >>> cuhash.atomics.min(cells, [0, 0, 1], [3, 2, 9])
+    >>> cells.tolist()
+    [2, 6]
+    """
+    updates = Updates(target, indices, where, {"values": values})
+    scatter("min", updates, None, check, atomics, device, bundle, stream)
 
 
 def max(
@@ -59,14 +119,46 @@ def max(
     indices: Any,
     values: Any,
     *,
+    where: Any = None,
     check: bool = True,
     atomics: str = "auto",
     device: Any = None,
     bundle: Any = None,
     stream: Any = None,
 ) -> None:
-    """NaN propagates, and 0.0 is above -0.0."""
-    reduce("max", target, indices, values, Options(check, atomics, device, bundle, stream))
+    """Raise each cell to its greatest value. NaN propagates, and 0.0 is above -0.0.
+
+    Parameters
+    ----------
+    target : array
+        Changed in place. It has one axis, or two with `indices` choosing rows.
+    indices : array_like of int
+        Of any shape. They may repeat.
+    values : array_like or number
+        One for each element that the indices choose, or one for all.
+    where : array_like of bool, optional
+        One for each index. An index where it is false is skipped, whatever it holds.
+    check : bool, default True
+        False skips an index that is out of range, and does not wait for the GPU.
+    atomics, device, bundle, stream : optional
+        As for a HashMap.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative or too large. Nothing has then changed.
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape.
+
+    Examples
+    --------
+    >>> cells = np.array([4, 6])
+    >>> cuhash.atomics.max(cells, [0, 0, 1], [5, 7, 1])
+    >>> cells.tolist()
+    [7, 6]
+    """
+    updates = Updates(target, indices, where, {"values": values})
+    scatter("max", updates, None, check, atomics, device, bundle, stream)
 
 
 def and_(
@@ -74,14 +166,48 @@ def and_(
     indices: Any,
     values: Any,
     *,
+    where: Any = None,
     check: bool = True,
     atomics: str = "auto",
     device: Any = None,
     bundle: Any = None,
     stream: Any = None,
 ) -> None:
-    """Bitwise, on integers."""
-    reduce("and", target, indices, values, Options(check, atomics, device, bundle, stream))
+    """Keep the bits of each cell that all its values have.
+
+    Parameters
+    ----------
+    target : array
+        Changed in place. It has one axis, or two with `indices` choosing rows.
+    indices : array_like of int
+        Of any shape. They may repeat.
+    values : array_like or number
+        One for each element that the indices choose, or one for all.
+    where : array_like of bool, optional
+        One for each index. An index where it is false is skipped, whatever it holds.
+    check : bool, default True
+        False skips an index that is out of range, and does not wait for the GPU.
+    atomics, device, bundle, stream : optional
+        As for a HashMap.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative or too large. Nothing has then changed.
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape.
+    UnsupportedError
+        If the target holds floats.
+
+    Examples
+    --------
+    >>> cells = np.array([4, 6])
+    >>> cuhash.atomics.and_(cells, [1], 3)
+    >>> cells.tolist()
+    [4, 2]
+    """
+    updates = Updates(target, indices, where, {"values": values})
+    scatter("and", updates, None, check, atomics, device, bundle, stream)
 
 
 def or_(
@@ -89,14 +215,48 @@ def or_(
     indices: Any,
     values: Any,
     *,
+    where: Any = None,
     check: bool = True,
     atomics: str = "auto",
     device: Any = None,
     bundle: Any = None,
     stream: Any = None,
 ) -> None:
-    """Bitwise, on integers."""
-    reduce("or", target, indices, values, Options(check, atomics, device, bundle, stream))
+    """Set the bits of each cell that any of its values has.
+
+    Parameters
+    ----------
+    target : array
+        Changed in place. It has one axis, or two with `indices` choosing rows.
+    indices : array_like of int
+        Of any shape. They may repeat.
+    values : array_like or number
+        One for each element that the indices choose, or one for all.
+    where : array_like of bool, optional
+        One for each index. An index where it is false is skipped, whatever it holds.
+    check : bool, default True
+        False skips an index that is out of range, and does not wait for the GPU.
+    atomics, device, bundle, stream : optional
+        As for a HashMap.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative or too large. Nothing has then changed.
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape.
+    UnsupportedError
+        If the target holds floats.
+
+    Examples
+    --------
+    >>> cells = np.array([4, 6])
+    >>> cuhash.atomics.or_(cells, [0, 0], [1, 2])
+    >>> cells.tolist()
+    [7, 6]
+    """
+    updates = Updates(target, indices, where, {"values": values})
+    scatter("or", updates, None, check, atomics, device, bundle, stream)
 
 
 def xor(
@@ -104,14 +264,48 @@ def xor(
     indices: Any,
     values: Any,
     *,
+    where: Any = None,
     check: bool = True,
     atomics: str = "auto",
     device: Any = None,
     bundle: Any = None,
     stream: Any = None,
 ) -> None:
-    """Bitwise, on integers."""
-    reduce("xor", target, indices, values, Options(check, atomics, device, bundle, stream))
+    """Flip the bits of each cell that each of its values has.
+
+    Parameters
+    ----------
+    target : array
+        Changed in place. It has one axis, or two with `indices` choosing rows.
+    indices : array_like of int
+        Of any shape. They may repeat.
+    values : array_like or number
+        One for each element that the indices choose, or one for all.
+    where : array_like of bool, optional
+        One for each index. An index where it is false is skipped, whatever it holds.
+    check : bool, default True
+        False skips an index that is out of range, and does not wait for the GPU.
+    atomics, device, bundle, stream : optional
+        As for a HashMap.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative or too large. Nothing has then changed.
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape.
+    UnsupportedError
+        If the target holds floats.
+
+    Examples
+    --------
+    >>> cells = np.array([4, 6])
+    >>> cuhash.atomics.xor(cells, [0, 1, 1], 1)
+    >>> cells.tolist()
+    [5, 6]
+    """
+    updates = Updates(target, indices, where, {"values": values})
+    scatter("xor", updates, None, check, atomics, device, bundle, stream)
 
 
 def fetch_add(
@@ -119,6 +313,7 @@ def fetch_add(
     indices: Any,
     values: Any,
     *,
+    where: Any = None,
     out: Any = None,
     check: bool = True,
     atomics: str = "auto",
@@ -126,9 +321,47 @@ def fetch_add(
     bundle: Any = None,
     stream: Any = None,
 ) -> Any:
-    """Adds, and returns what each update found in its cell."""
-    options = Options(check, atomics, device, bundle, stream)
-    return fetch("fetch_add", Updates(target, indices, values=values), options, out)
+    """Add each value to its cell, and return what the cell held.
+
+    Parameters
+    ----------
+    target : array
+        Changed in place. It has one axis, or two with `indices` choosing rows.
+    indices : array_like of int
+        Of any shape. They may repeat.
+    values : array_like or number
+        One for each element that the indices choose, or one for all.
+    where : array_like of bool, optional
+        One for each index. An index where it is false is skipped, whatever it holds.
+    out : array, optional
+        Takes the result. It needs the result's shape and dtype.
+    check : bool, default True
+        False skips an index that is out of range, and does not wait for the GPU.
+    atomics, device, bundle, stream : optional
+        As for a HashMap.
+
+    Returns
+    -------
+    array
+        What each update found in its cell, or 0 if it was skipped.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative or too large. Nothing has then changed.
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape.
+
+    Examples
+    --------
+    >>> cells = np.array([4, 6])
+    >>> cuhash.atomics.fetch_add(cells, [1], 3).tolist()
+    [6]
+    >>> cells.tolist()
+    [4, 9]
+    """
+    updates = Updates(target, indices, where, {"values": values})
+    return scatter("fetch_add", updates, out, check, atomics, device, bundle, stream)
 
 
 def exchange(
@@ -136,6 +369,7 @@ def exchange(
     indices: Any,
     values: Any,
     *,
+    where: Any = None,
     out: Any = None,
     check: bool = True,
     atomics: str = "auto",
@@ -143,9 +377,47 @@ def exchange(
     bundle: Any = None,
     stream: Any = None,
 ) -> Any:
-    """Stores, and returns what each update found in its cell."""
-    options = Options(check, atomics, device, bundle, stream)
-    return fetch("exchange", Updates(target, indices, values=values), options, out)
+    """Store each value in its cell, and return what the cell held.
+
+    Parameters
+    ----------
+    target : array
+        Changed in place. It has one axis, or two with `indices` choosing rows.
+    indices : array_like of int
+        Of any shape. They may repeat.
+    values : array_like or number
+        One for each element that the indices choose, or one for all.
+    where : array_like of bool, optional
+        One for each index. An index where it is false is skipped, whatever it holds.
+    out : array, optional
+        Takes the result. It needs the result's shape and dtype.
+    check : bool, default True
+        False skips an index that is out of range, and does not wait for the GPU.
+    atomics, device, bundle, stream : optional
+        As for a HashMap.
+
+    Returns
+    -------
+    array
+        What each update found in its cell, or 0 if it was skipped.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative or too large. Nothing has then changed.
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape.
+
+    Examples
+    --------
+    >>> cells = np.array([4, 6])
+    >>> cuhash.atomics.exchange(cells, [1], 3).tolist()
+    [6]
+    >>> cells.tolist()
+    [4, 3]
+    """
+    updates = Updates(target, indices, where, {"values": values})
+    return scatter("exchange", updates, out, check, atomics, device, bundle, stream)
 
 
 def compare_exchange(
@@ -154,6 +426,7 @@ def compare_exchange(
     expected: Any,
     desired: Any,
     *,
+    where: Any = None,
     out: Any = None,
     check: bool = True,
     atomics: str = "auto",
@@ -161,11 +434,44 @@ def compare_exchange(
     bundle: Any = None,
     stream: Any = None,
 ) -> Any:
-    """Stores `desired` where a cell has the bits of `expected`. Returns what each update found."""
-    options = Options(check, atomics, device, bundle, stream)
-    return fetch(
-        "compare_exchange",
-        Updates(target, indices, expected=expected, desired=desired),
-        options,
-        out,
-    )
+    """Store `desired` in each cell that has the bits of `expected`, and return what it held.
+
+    Parameters
+    ----------
+    target : array
+        Changed in place. It has one axis, or two with `indices` choosing rows.
+    indices : array_like of int
+        Of any shape. They may repeat.
+    expected, desired : array_like or number
+        One for each element that the indices choose, or one for all.
+    where : array_like of bool, optional
+        One for each index. An index where it is false is skipped, whatever it holds.
+    out : array, optional
+        Takes the result. It needs the result's shape and dtype.
+    check : bool, default True
+        False skips an index that is out of range, and does not wait for the GPU.
+    atomics, device, bundle, stream : optional
+        As for a HashMap.
+
+    Returns
+    -------
+    array
+        What each update found in its cell, or 0 if it was skipped.
+
+    Raises
+    ------
+    IndexError
+        If an index is negative or too large. Nothing has then changed.
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape.
+
+    Examples
+    --------
+    >>> cells = np.array([4, 6])
+    >>> cuhash.atomics.compare_exchange(cells, [0, 1], 6, 0).tolist()
+    [4, 6]
+    >>> cells.tolist()
+    [4, 0]
+    """
+    updates = Updates(target, indices, where, {"expected": expected, "desired": desired})
+    return scatter("compare_exchange", updates, out, check, atomics, device, bundle, stream)

@@ -10,6 +10,7 @@ from support import needs_gpu, skip_if_the_target_lacks
 
 import cuhash
 from cuhash._jit._toolchains import Nvrtc
+from cuhash._ops import _row_table
 from cuhash._runtime import get_device
 
 hypothesis.settings.register_profile(
@@ -58,7 +59,7 @@ def atomics(request):
 @pytest.fixture
 def force_path(monkeypatch):
     """Forces a path at every size. The direct one combines keys from a small size on."""
-    monkeypatch.setattr("cuhash._api._table._paths.COMBINED_ROWS", 10_000)
+    monkeypatch.setattr("cuhash._ops.table._paths.COMBINED_ROWS", 10_000)
     return functools.partial(monkeypatch.setenv, "CUHASH_PATH")
 
 
@@ -73,11 +74,21 @@ def make_map(device, atomics, path):
 
 
 @pytest.fixture
-def where(device, atomics, path, monkeypatch):
+def small_cache(device, monkeypatch):
+    """A table of row numbers first tries 4,096 slots, and starts again if they do not hold the
+    keys."""
+    monkeypatch.setattr(_row_table, "_CACHE_SHARE", 4 * 4096 / get_device(device).cache_bytes)
+    _row_table.plan_row_table.cache_clear()
+    yield
+    _row_table.plan_row_table.cache_clear()
+
+
+@pytest.fixture
+def where(device, atomics, path, small_cache, monkeypatch):
     """The options of any container or function. Small batches take the steps of large ones."""
-    monkeypatch.setattr("cuhash._api._table._temporary.SMALL_BATCH", 2000)
-    monkeypatch.setattr("cuhash._api._table._numbering.SHORTEST_HEAD", 100)
-    monkeypatch.setattr("cuhash._api._table._numbering.PIECE_ROWS", 90_001)
+    monkeypatch.setattr("cuhash._api._temporary_table.LONG_BATCH", 2000)
+
+    monkeypatch.setattr("cuhash._api._batches.PIECE_ROWS", 90_001)
     return {"device": device, "atomics": atomics}
 
 

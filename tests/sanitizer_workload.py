@@ -14,12 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import cuhash
-from cuhash._api import _hyperloglog
-from cuhash._api._cells import put_cells
-from cuhash._api._owners import order_by_owner
-from cuhash._api._scatter import Launcher
-from cuhash._api._table import _numbering, _paths, _temporary
-from cuhash._interop import Call, as_keys
+from cuhash._api import _temporary_table
+from cuhash._interop import as_keys
+from cuhash._ops import _cells, _routing, _row_table, _scatter, _sketch
+from cuhash._ops.table import _paths
 from cuhash._runtime import Memory, Module, _cpu, get_device
 
 WHERE = {"device": sys.argv[1], "atomics": sys.argv[2]}
@@ -34,16 +32,16 @@ def scale_down():
     _paths._FEWEST_LOOKUPS = {8: 2000, 16: 2000}
     _paths._FEWEST_SLOTS_PER_PROCESSOR = 0
     _paths._MOST_BINS = 16
-    _temporary.SMALL_BATCH = _numbering.SHORTEST_HEAD = 2000
-    _hyperloglog._KEYS_PER_REGISTER_FOR_BLOCKS = 1
+    _temporary_table.LONG_BATCH = 2000
+    _sketch._KEYS_PER_REGISTER_FOR_BLOCKS = 1
     _cpu._WORK_PER_THREAD = 256
-    Launcher._has_pair_instruction = lambda _: True
+    _scatter._has_pair_instruction = lambda *_: True
     # Few blocks, each with several tiles to loop over.
     device = get_device(WHERE["device"])
     device.cache_bytes, device.processors = 1 << 17, 4
 
 
-def allocate_exactly(_, nbytes, is_optional=False):
+def allocate_exactly(_, nbytes):
     """With no slack for an overrun to hide in, and no zeros for a kernel to rely on."""
     libc, address, owner = ctypes.CDLL(None), ctypes.c_void_p(), set()
     assert libc.posix_memalign(ctypes.byref(address), 256, ctypes.c_size_t(nbytes)) == 0
@@ -77,9 +75,9 @@ def tables_at_their_limit(key):
     except cuhash.CapacityError:
         fixed.erase(keys[::2])
     assert 0 < fixed.count(keys) == len(fixed) < ROWS // 2
-    # A survey that is far too low, so that the table grows in the middle of the batch.
+    # An estimate that is far too low, so that the table grows in the middle of the batch.
     growing = cuhash.HashSet(key, **WHERE)
-    growing._table.slots.survey = lambda *_: 1.0
+    growing._table.estimate = lambda *_: 1.0
     growing.insert(keys)
     assert len(growing) == ROWS
 
@@ -115,10 +113,28 @@ def functions_and_multimaps():
     sums = cuhash.HashMap("int64", "float64", capacity=10 * ROWS, **WHERE)
     sums.accumulate(SKEWED, 0.1)
     assert abs(sums[5] - 0.1 * counts.max()) < 1e-12
-    # Only a captured insert launches it.
-    with Call(pairs._timeline, None) as call:
-        named = _numbering.Rows(0, ROWS, only=call.zeroed_scratch(_numbering.mask_bytes(ROWS)))
-        pairs._groups.veto_unless_room(call, 10 * ROWS, named)
+
+
+def masks_and_sizes():
+    where, keys = DISTINCT % 3 > 0, SKEWED.astype("int32")
+    unique, counts = np.unique(keys[where], return_counts=True)
+    for size in (9, ROWS):
+        assert cuhash.unique_all(keys, where=where, size=size, **WHERE).length == len(unique)
+        means = cuhash.group_reduce(keys, 0.5, "mean", where=where, size=size, **WHERE).values
+        assert (means[: len(unique)] == 0.5).all()
+        assert cuhash.join(keys, keys[1:3], size=size, **WHERE).length == 2
+    assert cuhash.unique_counts(keys, order="any", **WHERE).counts.sum() == ROWS
+    assert cuhash.isin(keys, unique, invert=True, where=where, **WHERE).sum() == 0
+    m = cuhash.HashMap("int32", "int32", **WHERE)
+    m.accumulate(keys, where=where)
+    assert m.values(like=np, size=ROWS)[0].sum() == m.count(keys, where=where) == counts.sum()
+    pairs, sketch = cuhash.MultiMap("int64", "int8", **WHERE), cuhash.HyperLogLog("int32", **WHERE)
+    pairs.insert(keys, 1, where=where)
+    sketch.add(keys, where=where)
+    assert len(pairs) == counts.sum() > sketch.count()
+    cells = np.zeros(6)
+    cuhash.atomics.add(cells, keys, 1, where=keys == 5, **WHERE)
+    assert cells[5] == (keys == 5).sum()
 
 
 def sketches():
@@ -143,7 +159,7 @@ def scatters():
             cuhash.atomics.compare_exchange(cells, chosen, 1, 2, **WHERE)
             assert (cuhash.atomics.exchange(cells, [49, len(cells) - 1], 3, **WHERE)[0] == 2).all()
     # Only an unchecked sum on a GPU goes without remainders.
-    Launcher.prepare = lambda *_, **__: None
+    _scatter.ScatterPlan.keeping = lambda plan, _: plan
     for dtype in ("float16", "float64"):
         cells = np.zeros((ROWS, 2), dtype)
         cuhash.atomics.add(cells, chosen, 1, **WHERE)
@@ -154,12 +170,15 @@ def routing():
     """As a ShardedMap does it, without the time that torch takes to load under a sanitizer."""
     m = cuhash.HashMap("int64", "int64", **WHERE)
     keys = as_keys(DISTINCT, m._key)
-    with Call(m._timeline, None, keys.view) as call:
-        places, *ordered = (call.scratch(8 * ROWS) for _ in range(3))
-        assert sum(order_by_owner(call, m._loader, m._key, keys, 40, places, ordered[0])) == ROWS
-        values = call.read_values(keys.view, m._value)
-        put_cells(call, m._loader, places, ROWS, values, 8, ordered[1])
-        assert np.array_equal(*(call.download(array, ROWS, "int64") for array in ordered))
+    with m._timeline.turn(None, keys) as buffers:
+        places, starts, *ordered = (buffers.scratch(8 * ROWS) for _ in range(4))
+        batch, stream = _row_table.Batch(buffers.read(keys, m._value), ROWS), buffers.stream
+        plan = _routing.plan(m._loader, m._key, batch, 40)
+        _routing.run(
+            plan, stream, buffers.scratch(plan.workspace_bytes), batch, places, ordered[0], starts
+        )
+        _cells.put(m._loader, stream, places, ROWS, (batch.keys, 1, 0), 8, ordered[1])
+        assert np.array_equal(*(buffers.download(array, ROWS, "int64") for array in ordered))
 
 
 def refs():
@@ -187,12 +206,20 @@ def main():
     sources = "".join(
         file.read_text() for file in Path(cuhash.get_include()).glob("kernels/*/*.cu")
     )
-    kernels = set(re.findall(r"CUHASH_KERNEL\(.*?\)\s+(\w+)\(", sources))
-    reached, find_kernel = set(), Module.kernel
-    Module.kernel = lambda self, name, *rest: reached.add(name) or find_kernel(self, name, *rest)
+    kernels = set(re.findall(r"CUHASH_ENTRY\((\w+),", sources))
+    reached, load = set(), Module._load
+    Module._load = lambda self, name, *rest: reached.add(name) or load(self, name, *rest)
     _cpu._CpuStream.allocate = allocate_exactly
     scale_down()
-    for part in (tables_on_every_path, functions_and_multimaps, sketches, scatters, routing, refs):
+    for part in (
+        tables_on_every_path,
+        functions_and_multimaps,
+        masks_and_sizes,
+        sketches,
+        scatters,
+        routing,
+        refs,
+    ):
         part()
     assert kernels <= reached, f"never reached: {sorted(kernels - reached)}"
     print(f"All {len(kernels)} kernels were launched.")

@@ -1,15 +1,13 @@
 """A folder of prebuilt images."""
 
-import functools
 import os
 import warnings
 from pathlib import Path
 from typing import Any
 
-from cuhash._core import _settings
 from cuhash._core._errors import FormatError, UnsupportedError
+from cuhash._jit._bundles import open_manifest
 from cuhash._jit._entry_points import has_c_kernel
-from cuhash._jit._manifest import MANIFEST, Manifest, read_manifest
 from cuhash._jit._resolver import fitting_entries, from_bundle, wanted_atomics
 from cuhash._runtime import get_device
 from cuhash.arch._compilers import driver_loads
@@ -72,27 +70,3 @@ class Bundle:
 
     def __repr__(self) -> str:
         return f"cuhash.Bundle({str(self.path)!r})"
-
-
-def manifest_of(bundle: Bundle | str | os.PathLike[str] | None) -> Manifest | None:
-    """For a container's `bundle=`, which replaces CUHASH_BUNDLE."""
-    bundle = _settings.path("CUHASH_BUNDLE") if bundle is None else bundle
-    if bundle is None:
-        return None
-    if not isinstance(bundle, Bundle | str | os.PathLike):
-        raise TypeError(f"bundle must be a cuhash.Bundle or its path, not {bundle!r}")
-    return (bundle if isinstance(bundle, Bundle) else Bundle(bundle))._manifest
-
-
-def open_manifest(folder: Path) -> Manifest:
-    """The same object until the manifest changes, so that its modules are loaded once."""
-    try:
-        status = (folder / MANIFEST).stat()
-    except OSError:
-        return read_manifest(folder)
-    return _remembered(folder, status.st_ino, status.st_mtime_ns, status.st_size)
-
-
-@functools.lru_cache(maxsize=16)
-def _remembered(folder: Path, *_status: int) -> Manifest:
-    return read_manifest(folder)

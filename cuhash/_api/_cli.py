@@ -16,10 +16,10 @@ from rich.progress import Progress
 from rich.table import Table
 
 from cuhash._api import _planning, _support
-from cuhash._api._bundle import manifest_of
 from cuhash._core import _settings
 from cuhash._core._errors import CompileError, Error, UnsupportedError
 from cuhash._core._version import __version__
+from cuhash._jit._bundles import manifest_of
 from cuhash._jit._host import find_compiler
 from cuhash._jit._modules import sources_digest
 from cuhash._jit._packages import cuda_package_versions, require_cuda_packages

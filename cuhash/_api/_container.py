@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
 from cuhash import _io
-from cuhash._api._loading import Loader
 from cuhash._api._refs import Descriptor, Ref
+from cuhash._api._timeline import Timeline
 from cuhash._core._errors import FormatError
-from cuhash._interop import Call, Timeline
+from cuhash._interop import Buffers
 from cuhash._io import Contents, Location, SavedFile
 from cuhash._jit._modules import ModuleSpec
-from cuhash._runtime import HOST, Image, get_device
+from cuhash._runtime import HOST, Image, Loader, get_device
 
 _CLASS_OF_KIND: dict[str, type["Container"]] = {}
 
@@ -31,13 +31,12 @@ class Container(ABC):
     ) -> None:
         self._loader = loader = Loader(get_device(device), atomics, bundle)
         self._module = loader(spec)
-        noun = type(self).__name__
-        self._timeline = Timeline(loader.device, noun, capturable, loader.converter).watched()
+        self._timeline = Timeline(loader, type(self).__name__, capturable)
 
     @property
     def device(self) -> str:
         """Where it lives, such as "cuda:0" or "cpu"."""
-        return self._timeline.device.name
+        return self._loader.device.name
 
     @property
     def atomics(self) -> str:
@@ -50,18 +49,62 @@ class Container(ABC):
         return self._module.image
 
     def copy(self, *, stream: Any = None) -> Self:
-        """An independent container with the same contents and settings."""
+        """Make an independent container with the same contents and settings.
+
+        Parameters
+        ----------
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        container
+
+        Raises
+        ------
+        ValueError
+            If it is closed.
+
+        Examples
+        --------
+        >>> seen = cuhash.HashSet("int64")
+        >>> twin = seen.copy()
+        >>> twin.insert([7])
+        >>> len(seen), len(twin)
+        (0, 1)
+        """
         twin = object.__new__(type(self))
-        with Call(self._timeline, stream) as call:
+        with self._timeline.turn(stream) as buffers:
             vars(twin).update(vars(self))
             twin._descriptor = None
-            twin._copy_memory(call)
+            state = twin._copy_memory(buffers)
         twin._timeline = self._timeline.branch()
+        twin._timeline.state += state
         return twin
 
     def save(self, path: Location, *, stream: Any = None) -> None:
-        """Writes its contents to that path or binary file, for cuhash.load() on any device. An
-        earlier file at the path stays whole until this one is."""
+        """Write its contents, for `cuhash.load` on any device.
+
+        Parameters
+        ----------
+        path : path or binary file
+            An earlier file at the path stays whole until this one is.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        OSError
+            If the file cannot be written.
+
+        Examples
+        --------
+        >>> seen = cuhash.HashSet("int64")
+        >>> seen.insert([7, 3])
+        >>> seen.save("seen.npz")
+        >>> len(cuhash.load("seen.npz"))
+        2
+        """
         _io.write(path, self._kind, self._contents(stream))
 
     @abstractmethod
@@ -75,18 +118,36 @@ class Container(ABC):
         """A GPU's container comes back on the default device, since that GPU may not be there."""
         file = io.BytesIO()
         self.save(file)
-        return load, (file, "cpu" if self._timeline.device.ordinal == HOST else None)
+        return load, (file, "cpu" if self._loader.device.ordinal == HOST else None)
 
     def close(self, *, stream: Any = None) -> None:
-        """Waits for its work and frees its memory. Any later call but close() raises ValueError."""
+        """Wait for its work and free its memory. Any later call but this one raises ValueError.
+
+        Parameters
+        ----------
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        ValueError
+            Inside a graph capture.
+
+        Examples
+        --------
+        >>> seen = cuhash.HashSet("int64")
+        >>> seen.close()
+        >>> seen.nbytes
+        0
+        """
         try:
-            with Call(self._timeline, stream) as call:
-                call.wait_for_unseen_work()
+            with self._timeline.turn(stream) as buffers:
+                buffers.wait_for_unseen_work()
                 self._timeline.closed = True
                 if self._descriptor:
-                    self._descriptor.revoke(call)
-                self._release_memory(call)
-                call.device.return_memory(call.stream)
+                    self._descriptor.revoke(buffers)
+                self._release_memory(buffers)
+                buffers.device.return_memory(buffers.stream)
         except ValueError:
             if not self._timeline.closed:
                 raise
@@ -98,30 +159,31 @@ class Container(ABC):
                 "grow=False and a capacity"
             )
         if self._descriptor is None or self._timeline.closed:
-            with Call(self._timeline, None) as call:
-                descriptor = self._descriptor or Descriptor(call, self, signature)
-                descriptor.describe(call, self._ref_fields())
+            with self._timeline.turn() as buffers:
+                descriptor = self._descriptor or Descriptor(buffers, self, signature)
+                descriptor.describe(buffers, self._ref_fields())
                 self._descriptor, self._timeline.has_unseen_work = descriptor, True
         return self._descriptor.ref
 
-    def _raise_for_strangers(self, call: Call) -> None:
+    def _raise_for_strangers(self, buffers: Buffers) -> None:
         if self._descriptor:
-            self._descriptor.raise_for_strangers(call)
+            self._descriptor.raise_for_strangers(buffers)
 
     @abstractmethod
     def _ref_fields(self) -> tuple[int, ...]:
         """Those of nvrtc_src/cuhash/descriptor.cuh, from `memory` on."""
 
     @abstractmethod
-    def _after_kernel(self, call: Call) -> None:
+    def _after_kernel(self, buffers: Buffers) -> None:
         """Follows a user's kernel that had a ref to it."""
 
     @abstractmethod
-    def _copy_memory(self, call: Call) -> None:
-        """Replaces the memory that this object shares with its original by a copy."""
+    def _copy_memory(self, buffers: Buffers) -> list[Any]:
+        """Replaces the memory that this object shares with its original by a copy, and returns
+        what holds that."""
 
     @abstractmethod
-    def _release_memory(self, call: Call) -> None: ...
+    def _release_memory(self, buffers: Buffers) -> None: ...
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -144,7 +206,31 @@ def load(
     bundle: Any = None,
     stream: Any = None,
 ) -> Any:
-    """The container that save() wrote to that path or binary file."""
+    """Read a container that its `save` wrote, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path : path or binary file
+    device, atomics, bundle, stream : optional
+        As for a HashMap.
+
+    Returns
+    -------
+    container
+
+    Raises
+    ------
+    FormatError
+        If the file is damaged, foreign, or from a newer release.
+    OSError
+        If it cannot be read.
+
+    Examples
+    --------
+    >>> cuhash.KeyIndex("int32").save("index.npz")
+    >>> cuhash.load("index.npz").key_dtype
+    dtype('int32')
+    """
     with _io.opened(path) as saved:
         if saved.kind not in _CLASS_OF_KIND:
             raise FormatError(

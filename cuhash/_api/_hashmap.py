@@ -1,23 +1,26 @@
 """The hash map."""
 
+import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
-from cuhash._api import _refs
-from cuhash._api._erasable import ErasableContainer
-from cuhash._api._keyed import TableArguments
-from cuhash._api._table import Rows, get_if_plain
-from cuhash._core import _arguments, _dtypes
+from cuhash._api import _batches, _listing, _refs
+from cuhash._api._batches import Keep, checked_keep
+from cuhash._api._keyed import KeyedContainer, TableArguments
+from cuhash._core import _dtypes
 from cuhash._core._dtypes import BOOL
-from cuhash._interop import Call, Keys, Result, as_keys, as_outputs, as_values
+from cuhash._interop import Buffers, View, as_keys, as_mask, as_output, as_outputs, as_values
 from cuhash._keys import named_key
+from cuhash._ops._workspace import NO_VALUES
 
-_NUMBERS = (int, float)
+Reduction = Literal["add", "sum", "min", "max", "and", "or", "xor"]
 
 
 class FindResult(NamedTuple):
+    """What HashMap.find returns: each key's value, or 0, and whether it is present."""
+
     values: Any
     found: Any
 
@@ -28,12 +31,47 @@ def out_pair(out: Any) -> Sequence[Any]:
     return (None, None) if out is None else out
 
 
-class HashMap(ErasableContainer, kind="HashMap"):
+class HashMap(KeyedContainer, kind="HashMap"):
     """A map from numbers, or rows of them, to numbers, whose calls take whole arrays.
 
-    `capacity` distinct keys always fit without growth, at `max_load` keys a slot. With
-    `grow=False` a batch that does not fit raises CapacityError. `seed` changes nothing but the
-    order of items().
+    Parameters
+    ----------
+    key_dtype : dtype or (dtype, int)
+        An integer or float of up to 64 bits, or a row of up to 8, such as ``("int32", 3)``.
+    value_dtype : dtype
+        An integer or float of up to 64 bits, float16 and bfloat16 included.
+    capacity : int, default 0
+        So many distinct keys always fit without growth.
+    max_load : float, default 0.5
+        The keys for each slot at capacity, from 0.1 to 0.95.
+    grow : bool, default True
+        With False a batch that does not fit raises CapacityError, and calls can be captured.
+    seed : int, optional
+        Of the hash. It changes nothing but the order of `items`.
+    scratch_limit : int, optional
+        The most bytes that a call takes to go faster. The default is a third of the device's.
+    atomics : {"auto", "cas", "atomic_ref"}
+        The strategy that its kernels are built with.
+    device : str, optional
+        "cuda", "cuda:N" or "cpu". The default is the current GPU, if there is one.
+    bundle : Bundle or path, optional
+        Prebuilt kernels.
+    stream : stream, optional
+        Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an argument is not one of those.
+    OutOfMemoryError
+        If the device has no room for the capacity.
+
+    Examples
+    --------
+    >>> counts = cuhash.HashMap("int64", "int64")
+    >>> counts.accumulate([7, 3, 7])
+    >>> counts.get([7, 3, 42]).tolist(), len(counts), counts[7]
+    ([2, 1, 0], 2, 2)
     """
 
     _other_dtype = "value_dtype"
@@ -46,105 +84,439 @@ class HashMap(ErasableContainer, kind="HashMap"):
 
     @property
     def value_dtype(self) -> np.dtype[Any]:
+        """As a NumPy dtype."""
         return self._value.numpy
 
     def insert(
         self,
         keys: Any,
         values: Any,
-        keep: str = "any",
+        keep: Keep = "any",
         return_new: bool = False,
         *,
+        where: Any = None,
         out: Any = None,
         stream: Any = None,
     ) -> Any:
-        """Adds the keys that are absent.
+        """Add the keys that are absent. A key that is present keeps its value.
 
-        Among equal keys in one call the "first" or "last" row wins, or "any", which is the fastest.
-        `return_new` gives a mask of the rows that added a key.
+        Parameters
+        ----------
+        keys : array_like
+            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
+            of k.
+        values : array_like or number
+            One for each key, or one for all.
+        keep : {"any", "first", "last"}
+            Which of the rows with one key wins. "any" is the fastest.
+        return_new : bool, default False
+            Whether to return a mask.
+        where : array_like of bool, optional
+            One for each row. A row where it is false is skipped.
+        out : array, optional
+            Takes the result. It needs the result's shape and dtype.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        array of bool or None
+            With `return_new`, the rows that added a key.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, dtype or shape. Nothing has then changed.
+        CapacityError
+            If it may not grow and is full. The rows whose key is now present were applied.
+
+        Examples
+        --------
+        >>> m = cuhash.HashMap("int64", "int64")
+        >>> m.insert([7, 3, 7], [1, 2, 3], keep="first", return_new=True).tolist()
+        [True, True, False]
+        >>> m[7]
+        1
         """
-        return self._write(keys, values, "insert", stream, keep, return_new, out)
+        keep, keys = checked_keep(keep, return_new, out), as_keys(keys, self._key)
+        values, where = as_values(values, self._value, keys, "values"), as_mask(where, keys)
+        out = as_output(out, BOOL, keys.row_shape)
+        return self._timeline.run(
+            _batches.write,
+            stream,
+            self._table,
+            keys,
+            values,
+            where,
+            "insert",
+            keep,
+            return_new,
+            out,
+        )
 
-    def assign(self, keys: Any, values: Any, keep: str = "any", *, stream: Any = None) -> None:
-        """Like insert(), but a key that is present takes the new value."""
-        self._write(keys, values, "assign", stream, keep)
+    def assign(
+        self, keys: Any, values: Any, keep: Keep = "any", *, where: Any = None, stream: Any = None
+    ) -> None:
+        """Set each key's value, whether or not it is present.
+
+        Parameters
+        ----------
+        keys : array_like
+            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
+            of k.
+        values : array_like or number
+            One for each key, or one for all.
+        keep : {"any", "first", "last"}
+            Which of the rows with one key wins. "any" is the fastest.
+        where : array_like of bool, optional
+            One for each row. A row where it is false is skipped.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, dtype or shape. Nothing has then changed.
+        CapacityError
+            If it may not grow and is full. The rows whose key is now present were applied.
+
+        Examples
+        --------
+        >>> m = cuhash.HashMap("int64", "int64")
+        >>> m.assign([7, 7], [1, 2], keep="last")
+        >>> m[7]
+        2
+        """
+        keep, keys = checked_keep(keep, False, None), as_keys(keys, self._key)
+        values, where = as_values(values, self._value, keys, "values"), as_mask(where, keys)
+        self._timeline.run(_batches.write, stream, self._table, keys, values, where, "assign", keep)
 
     def accumulate(
-        self, keys: Any, values: Any = 1, op: str = "add", *, stream: Any = None
+        self,
+        keys: Any,
+        values: Any = 1,
+        op: Reduction = "add",
+        *,
+        where: Any = None,
+        stream: Any = None,
     ) -> None:
-        """Reduces each row into its key's value; a new key starts from its first value.
+        """Reduce each row into its key's value. A new key starts from its first value.
 
-        `op` is "add", "min" or "max", or for integer values "and", "or" or "xor".
+        Parameters
+        ----------
+        keys : array_like
+            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
+            of k.
+        values : array_like or number, default 1
+            One for each key, or one for all. The default counts.
+        op : {"add", "sum", "min", "max", "and", "or", "xor"}
+            "sum" is "add". The last three are for integer values.
+        where : array_like of bool, optional
+            One for each row. A row where it is false is skipped.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, dtype or shape. Nothing has then changed.
+        CapacityError
+            If it may not grow and is full. The rows whose key is now present were applied.
+        UnsupportedError
+            For a bitwise `op` on floats.
+
+        Examples
+        --------
+        >>> highest = cuhash.HashMap("int64", "float32")
+        >>> highest.accumulate([7, 7, 7], [0.5, 2.5, 9], "max", where=[True, True, False])
+        >>> highest[7]
+        2.5
         """
-        op = _arguments.choice("op", op, _dtypes.REDUCTIONS)
-        self._value.check_reduction(op)
-        self._write(keys, values, op, stream)
-
-    def find(self, keys: Any, *, out: Any = None, stream: Any = None) -> FindResult:
-        """Each key's value, or 0, and whether it was found. `out` is a pair of arrays."""
-        out = out_pair(out)
+        how = _dtypes.reduction(op)
+        self._value.check_reduction(how)
         keys = as_keys(keys, self._key)
-        values_view, found_view = as_outputs(out, (self._value, BOOL), keys.shape)
-        with Call(self._timeline, stream, keys.view, values_view, found_view) as call:
-            values = Result.for_keys(call, out[0], values_view, self._value, keys)
-            found = Result.for_keys(call, out[1], found_view, BOOL, keys)
-            self._look_up(call, keys, 0, values.address, found.address)
-            return FindResult(values.deliver(), found.deliver())
+        values, where = as_values(values, self._value, keys, "values"), as_mask(where, keys)
+        self._timeline.run(_batches.write, stream, self._table, keys, values, where, how)
 
-    def get(self, keys: Any, default: Any = 0, *, out: Any = None, stream: Any = None) -> Any:
-        """Each key's value, or `default`, which is a scalar or has the keys' shape."""
-        key, value = self._key, self._value
-        if out is not None and stream is None and type(default) in _NUMBERS and not key.axes:
-            is_plain = type(default) is int and default in value.plain_integers
-            bits: Any = default if is_plain else as_values(default, value, None, "default")
-            if get_if_plain(self._timeline, self._table, keys, key.dtype, bits, out, value):
-                return out
-        return self._get(keys, default, out, stream)
+    def erase(self, keys: Any, *, where: Any = None, stream: Any = None) -> None:
+        """Remove those of the keys that are present.
 
-    def items(self, *, like: Any = None, stream: Any = None) -> tuple[Any, Any]:
-        """All keys and their values, as arrays of the library of `like`, else cuhash.Array.
+        Parameters
+        ----------
+        keys : array_like
+            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
+            of k.
+        where : array_like of bool, optional
+            One for each row. A row where it is false is skipped.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
 
-        The order is unspecified, and the same for keys() and values() until the next change.
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, dtype or shape. Nothing has then changed.
+
+        Examples
+        --------
+        >>> m = cuhash.HashMap("int64", "int64")
+        >>> m.insert([7, 3], 1)
+        >>> m.erase([7, 42])
+        >>> m.keys().tolist()
+        [3]
         """
-        keys, values = self._list(True, True, like, stream)
-        return keys, values
+        keys = as_keys(keys, self._key)
+        self._timeline.run(_batches.erase, stream, self._table, keys, as_mask(where, keys))
 
-    def values(self, *, like: Any = None, stream: Any = None) -> Any:
-        return self._list(False, True, like, stream)[1]
+    def find(
+        self, keys: Any, *, where: Any = None, out: Any = None, stream: Any = None
+    ) -> FindResult:
+        """Look up each key's value, and whether it has one.
+
+        Parameters
+        ----------
+        keys : array_like
+            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
+            of k.
+        where : array_like of bool, optional
+            One for each row. A row where it is false is skipped.
+        out : pair of arrays, optional
+            Take the results.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        values, found : array
+            In the keys' shape and library. An absent or skipped key has 0 and False.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, dtype or shape. Nothing has then changed.
+
+        Examples
+        --------
+        >>> m = cuhash.HashMap("int64", "int64")
+        >>> m.insert([7], 70)
+        >>> [array.tolist() for array in m.find([7, 3])]
+        [[70, 0], [True, False]]
+        """
+        out, keys = out_pair(out), as_keys(keys, self._key)
+        where, outs = as_mask(where, keys), as_outputs(out, (self._value, BOOL), keys.row_shape)
+        return FindResult(
+            *self._timeline.run(_batches.find, stream, self._table, keys, where, *outs)
+        )
+
+    def get(
+        self, keys: Any, default: Any = 0, *, where: Any = None, out: Any = None, stream: Any = None
+    ) -> Any:
+        """Look up each key's value.
+
+        Parameters
+        ----------
+        keys : array_like
+            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
+            of k.
+        default : number or array_like, default 0
+            For a key that is absent or skipped: one for all, or one for each.
+        where : array_like of bool, optional
+            One for each row. A row where it is false is skipped.
+        out : array, optional
+            Takes the result. It needs the result's shape and dtype.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        array
+            In the keys' shape and library.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, dtype or shape. Nothing has then changed.
+
+        Examples
+        --------
+        >>> m = cuhash.HashMap("int64", "int64")
+        >>> m.insert([7], 70)
+        >>> m.get([7, 3], -1).tolist()
+        [70, -1]
+        """
+        keys, dtype = as_keys(keys, self._key), self._value
+        default, where = as_values(default, dtype, keys, "default"), as_mask(where, keys)
+        out = as_output(out, dtype, keys.row_shape)
+        return self._timeline.run(_batches.get, stream, self._table, keys, default, where, out)
+
+    def items(
+        self, *, like: Any = None, size: int | None = None, fill_value: Any = 0, stream: Any = None
+    ) -> tuple[Any, ...]:
+        """List all keys and their values.
+
+        The order is unspecified, and the same for `keys` and `values` until the next change.
+
+        Parameters
+        ----------
+        like : array or module, optional
+            Whose library the results come in, such as `torch`. The default is `cuhash.Array`.
+        size : int, optional
+            The number of entries in each result of unknown length. The call then never waits and
+            can be captured, and its tuple ends in the true `length`, a 0-d int64 array, even if
+            that is more.
+        fill_value : number, default 0
+            With `size`, the key past the true length.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        keys, values : array
+
+        Raises
+        ------
+        CapacityError
+            If a replayed graph or a kernel found no room since the last call that waited.
+
+        Examples
+        --------
+        >>> m = cuhash.HashMap("int64", "int64")
+        >>> m.insert([7], 70)
+        >>> [array.tolist() for array in m.items()]
+        [[7], [70]]
+        """
+        listing = functools.partial(_listing.entries, has_keys=True, value=self._value)
+        return tuple(self._list(listing, like, size, fill_value, stream))
+
+    def keys(
+        self, *, like: Any = None, size: int | None = None, fill_value: Any = 0, stream: Any = None
+    ) -> Any:
+        """List all keys, in the order of `items`.
+
+        Parameters
+        ----------
+        like : array or module, optional
+            Whose library the results come in, such as `torch`. The default is `cuhash.Array`.
+        size : int, optional
+            The number of entries in each result of unknown length. The call then never waits and
+            can be captured, and its tuple ends in the true `length`, a 0-d int64 array, even if
+            that is more.
+        fill_value : number, default 0
+            With `size`, the key past the true length.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        array
+
+        Raises
+        ------
+        CapacityError
+            If a replayed graph or a kernel found no room since the last call that waited.
+
+        Examples
+        --------
+        >>> m = cuhash.HashMap("int64", "int64")
+        >>> m.insert([7], 70)
+        >>> m.keys(like=np).tolist()
+        [7]
+        """
+        listing = functools.partial(_listing.entries, has_keys=True, value=None)
+        return self._list(listing, like, size, fill_value, stream)
+
+    def values(self, *, like: Any = None, size: int | None = None, stream: Any = None) -> Any:
+        """List all values, in the order of `items`.
+
+        Parameters
+        ----------
+        like : array or module, optional
+            Whose library the results come in, such as `torch`. The default is `cuhash.Array`.
+        size : int, optional
+            The number of entries in each result of unknown length. The call then never waits and
+            can be captured, and its tuple ends in the true `length`, a 0-d int64 array, even if
+            that is more.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        array
+
+        Raises
+        ------
+        CapacityError
+            If a replayed graph or a kernel found no room since the last call that waited.
+
+        Examples
+        --------
+        >>> m = cuhash.HashMap("int64", "int64")
+        >>> m.insert([7], 70)
+        >>> m.values().tolist()
+        [70]
+        """
+        listing = functools.partial(_listing.entries, has_keys=False, value=self._value)
+        return self._list(listing, like, size, 0, stream)
 
     def ref(self) -> _refs.Ref:
-        """The map as a kernel's cuhash::MapRef<Key, Value>. It needs grow=False."""
+        """Give the map as an argument for your own kernel.
+
+        Returns
+        -------
+        numpy.uint64
+            What the kernel takes as a ``cuhash::MapRef<Key, Value>``.
+
+        Raises
+        ------
+        ValueError
+            Unless it was made with ``grow=False``.
+
+        Examples
+        --------
+        >>> m = cuhash.HashMap("int64", "int64", capacity=10, grow=False)
+        >>> source = '''extern "C" __global__ void put(cuhash::MapRef<long, long> m) {
+        ...   m.insert(7, 70);
+        ... }'''
+        >>> cuhash.compile_kernel(source, "put").launch(1, 1, m.ref())
+        >>> m[7]
+        70
+        """
         return self._ref(_refs.signature("MapRef", self._key, self._value))
 
     def __getitem__(self, keys: Any) -> Any:
         """The values, or a Python number for one key on the host. A missing key raises KeyError."""
+
+        def get_all(buffers: Buffers, keys: View) -> Any:
+            self._require_all(buffers, keys)
+            return _batches.get(buffers, self._table, keys, 0, None, None)
+
         keys = as_keys(keys, self._key)
-        with Call(self._timeline, None, keys.view) as call:
-            rows = self._rows_if_present(call, keys)
-            result = Result.new(call, keys.view, keys.shape, self._value)
-            if keys.length:
-                self._table.find(call, rows, result.address, 0)
-            values = result.deliver()
-        return values.item() if isinstance(values, np.ndarray) and not keys.shape else values
+        values = self._timeline.run(get_all, None, keys)
+        return values.item() if isinstance(values, np.ndarray) and not keys.row_shape else values
 
     def __setitem__(self, keys: Any, values: Any) -> None:
         self.assign(keys, values, keep="last")
 
     def __delitem__(self, keys: Any) -> None:
         """A missing key raises KeyError, and nothing is erased."""
-        keys = as_keys(keys, self._key)
-        with Call(self._timeline, None, keys.view) as call:
-            self._table.slots.erase(call, self._rows_if_present(call, keys))
 
-    def _rows_if_present(self, call: Call, keys: Keys) -> Rows:
-        rows = self._rows(call, keys)
-        if self._table.count(call, rows) == keys.length:
-            return rows
-        found = call.scratch(keys.length)
-        self._table.find(call, rows, 0, found)
-        row = int(call.download(found, keys.length, np.bool_).argmin())
+        def erase_all(buffers: Buffers, keys: View) -> None:
+            self._require_all(buffers, keys)
+            _batches.erase(buffers, self._table, keys, None)
+
+        self._timeline.run(erase_all, None, as_keys(keys, self._key))
+
+    def _require_all(self, buffers: Buffers, keys: View) -> None:
         key = self._key
-        missing = call.download(rows.keys + row * key.width, key.columns, key.dtype.numpy).tolist()
+        with buffers.scratch_scope():
+            source = buffers.read(keys, key.dtype)
+            if self._table.count(buffers, source, keys.rows) == keys.rows:
+                return
+            found = buffers.scratch(keys.rows)
+            self._table.find(buffers, source, keys.rows, 0, NO_VALUES, 0, found)
+            row = int(buffers.download(found, keys.rows, np.bool_).argmin())
+            missing = buffers.download(
+                source + row * key.width, key.columns, key.dtype.numpy
+            ).tolist()
         raise KeyError(tuple(missing) if key.axes else missing[0])
 
     def _types(self) -> str:

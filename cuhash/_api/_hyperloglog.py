@@ -1,6 +1,5 @@
 """The HyperLogLog sketch."""
 
-import itertools
 from typing import Any, Self
 
 import numpy as np
@@ -9,28 +8,44 @@ from cuhash._api import _refs
 from cuhash._api._container import Container
 from cuhash._core import _arguments
 from cuhash._core._dtypes import UINT8, UINT32
-from cuhash._interop import Call, Result, as_input, as_keys
+from cuhash._core._signals import signals_held_if
+from cuhash._interop import Buffers, View, as_input, as_keys, as_mask
 from cuhash._io import Contents, SavedFile, _datasketches
 from cuhash._jit._modules import SCHEMES, sketch_module
 from cuhash._keys import named_key
-from cuhash._ops import _estimator
+from cuhash._ops import _estimator, _sketch
+from cuhash._ops._row_table import Batch
 
 PRECISIONS = (4, 18)
 
-_BYTES_PER_THREAD = 32
-
-# Below so many keys a register, clearing and flushing each block's own registers does not pay.
-_KEYS_PER_REGISTER_FOR_BLOCKS = 64
-
-# Where a long batch pauses to raise the floor, in keys a register. No register is below 3 after the
-# first stretch of distinct keys, or below 5 after the second.
-_FLOOR_STOPS = (128, 512)
-
 
 class HyperLogLog(Container, kind="HyperLogLog"):
-    """Estimates how many distinct keys it has seen, in 2**precision registers.
+    """Estimates how many distinct keys it has seen, in a fixed few kilobytes.
 
     The registers are the same for any order, batching, strategy and device.
+
+    Parameters
+    ----------
+    dtype : dtype or (dtype, int), default "int64"
+        Of its keys, as for a HashMap.
+    precision : int, default 14
+        From 4 to 18. It has ``2 ** precision`` registers.
+    scheme : {"xxh64", "datasketches"}
+        How keys are hashed: as Spark does, or as Apache DataSketches does.
+    atomics, device, bundle, stream : optional
+        As for a HashMap.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an argument is not one of those.
+
+    Examples
+    --------
+    >>> sketch = cuhash.HyperLogLog()
+    >>> sketch.add(np.arange(100_000) % 5000)
+    >>> abs(sketch.count() / 5000 - 1) < 3 * sketch.relative_error
+    True
     """
 
     def __init__(
@@ -49,25 +64,29 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         self._scheme = _arguments.choice("scheme", scheme, SCHEMES)
         spec = sketch_module(self._key, self._scheme)
         super().__init__(spec, atomics, device, bundle, capturable=True)
-        with Call(self._timeline, stream) as call:
-            self._start_empty(call, precision)
+        with self._timeline.turn(stream) as buffers:
+            self._start_empty(buffers, precision)
 
-    def _start_empty(self, call: Call, precision: int) -> None:
+    def _start_empty(self, buffers: Buffers, precision: int) -> None:
         self._precision, self._size = precision, 1 << precision
         # The registers, and their floor: see kernels/sketch/hyperloglog.cu.
-        self._memory = call.allocate((self._size + 1) * UINT32.width)
-        call.stream.zero(self._memory.address, self._memory.nbytes)
+        self._memory = buffers.allocate((self._size + 1) * UINT32.width)
+        buffers.stream.zero(self._memory.address, self._memory.nbytes)
+        self._timeline.state[:] = [self._memory]
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """Of its keys."""
         return self._key.numpy
 
     @property
     def precision(self) -> int:
+        """The base-2 logarithm of its number of registers."""
         return self._precision
 
     @property
     def scheme(self) -> str:
+        """How it hashes: "xxh64" or "datasketches"."""
         return self._scheme
 
     @property
@@ -80,54 +99,161 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         """The device memory that it holds."""
         return 0 if self._timeline.closed else self._memory.nbytes
 
-    def add(self, keys: Any, *, stream: Any = None) -> None:
+    def add(self, keys: Any, *, where: Any = None, stream: Any = None) -> None:
+        """Observe the keys. It never waits for the GPU.
+
+        Parameters
+        ----------
+        keys : array_like
+            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
+            of k.
+        where : array_like of bool, optional
+            One for each row. A row where it is false is skipped.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, dtype or shape. Nothing has then changed.
+
+        Examples
+        --------
+        >>> sketch = cuhash.HyperLogLog()
+        >>> sketch.add([7, 3, 0], where=[True, True, False])
+        >>> sketch.count()
+        2
+        """
         keys = as_keys(keys, self._key)
-        with Call(self._timeline, stream, keys.view) as call:
-            if keys.length:
-                self._add(call, call.read(keys.view, self._key.dtype), keys.length)
+        self._timeline.run(self._add, stream, keys, as_mask(where, keys))
 
-    def _add(self, call: Call, keys: int, count: int) -> None:
-        registers, width = self._registers(call), self._key.width
-
-        def launch(name: str, shared: int, first: int, end: int, *options: int) -> None:
-            arguments = (registers, self._precision, keys + first * width, end - first, *options)
-            work = (end - first) * width // _BYTES_PER_THREAD
-            self._module.kernel(name, shared).launch(call.stream, work, arguments)
-
-        word_bytes, nibble_bytes = 4 * self._size, self._size // 2
-        if count < _KEYS_PER_REGISTER_FOR_BLOCKS * self._size:
-            launch("sketch_add_direct", 0, 0, count, 0)
-        elif word_bytes <= call.device.shared_memory:
-            launch("sketch_add_words", word_bytes, 0, count)
-        else:
-            has_nibbles = nibble_bytes <= call.device.shared_memory
-            stops = [stop * self._size for stop in _FLOOR_STOPS if 2 * stop * self._size <= count]
-            for first, end in itertools.pairwise([0, *stops, count]):
-                raise_floor = self._module.kernel("sketch_raise_floor", 4)
-                raise_floor.launch(call.stream, 0, (registers, self._size))
-                if has_nibbles:
-                    launch("sketch_add_nibbles", nibble_bytes, first, end)
-                launch("sketch_add_direct", 0, first, end, int(has_nibbles))
+    def _add(self, buffers: Buffers, keys: View, where: View | None) -> None:
+        if keys.rows:
+            module, precision = self._module, self._precision
+            batch = Batch(buffers.read(keys, self._key.dtype), keys.rows, buffers.read_mask(where))
+            with signals_held_if(not _sketch.is_one_launch(module, precision, batch)):
+                _sketch.add(
+                    module, buffers.stream, self._memory.address, precision, batch, self._key.width
+                )
 
     def count(self, *, stream: Any = None) -> int:
-        """The estimate of how many distinct keys have been added."""
+        """Estimate how many distinct keys have been added. It waits for the GPU.
+
+        Parameters
+        ----------
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        int
+
+        Raises
+        ------
+        ValueError
+            If it is closed.
+
+        Examples
+        --------
+        >>> sketch = cuhash.HyperLogLog()
+        >>> sketch.add([7, 3, 7])
+        >>> sketch.count()
+        2
+        """
         return round(_estimator.estimate(self.registers(stream=stream), self._highest_rank()))
 
     def registers(self, *, stream: Any = None) -> np.ndarray[Any, np.dtype[np.uint8]]:
-        with Call(self._timeline, stream) as call:
-            self._raise_for_strangers(call)
-            return call.download(self._memory.address, self._size, np.uint32).astype(np.uint8)
+        """Copy the registers to the host. It waits for the GPU.
+
+        Parameters
+        ----------
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        numpy.ndarray of uint8
+
+        Raises
+        ------
+        ValueError
+            If it is closed.
+
+        Examples
+        --------
+        >>> cuhash.HyperLogLog(precision=4).registers().shape
+        (16,)
+        """
+        with self._timeline.turn(stream) as buffers:
+            self._raise_for_strangers(buffers)
+            return buffers.download(self._memory.address, self._size, np.uint32).astype(np.uint8)
 
     def check(self, *, stream: Any = None) -> None:
-        """Waits for the calls made so far, and raises what a kernel has flagged."""
+        """Wait for the calls made so far, and raise what a kernel has flagged.
+
+        Parameters
+        ----------
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        TypeError
+            If a kernel took its ref as that of another type.
+
+        Examples
+        --------
+        >>> cuhash.HyperLogLog().check()
+        """
         self.registers(stream=stream)
 
     def ref(self) -> _refs.Ref:
-        """The sketch as a kernel's cuhash::HyperLogLogRef<Key>."""
+        """Give the sketch as an argument for your own kernel.
+
+        Returns
+        -------
+        numpy.uint64
+            What the kernel takes as a ``cuhash::HyperLogLogRef<Key>``.
+
+        Raises
+        ------
+        ValueError
+            If it is closed.
+
+        Examples
+        --------
+        >>> sketch = cuhash.HyperLogLog()
+        >>> source = 'extern "C" __global__ void see(cuhash::HyperLogLogRef<long> s) { s.add(7); }'
+        >>> cuhash.compile_kernel(source, "see").launch(1, 1, sketch.ref())
+        >>> sketch.count()
+        1
+        """
         return self._ref(_refs.signature("HyperLogLogRef", self._key))
 
     def merge(self, other: "HyperLogLog", *, stream: Any = None) -> None:
-        """Adds everything that `other` has seen. It may be on another device, or finer."""
+        """Add everything that another sketch has seen. ``a | b`` makes a new one instead.
+
+        Parameters
+        ----------
+        other : HyperLogLog
+            It may be on another device, or have a higher precision.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        ValueError
+            If it hashes differently, or has a lower precision.
+
+        Examples
+        --------
+        >>> one, other = cuhash.HyperLogLog(), cuhash.HyperLogLog()
+        >>> one.add([7, 3])
+        >>> other.add([3, 9])
+        >>> one.merge(other)
+        >>> one.count()
+        3
+        """
         self._check_mergeable(other)
         if other._precision < self._precision:
             raise ValueError(
@@ -140,10 +266,16 @@ class HyperLogLog(Container, kind="HyperLogLog"):
 
     def _raise_to(self, registers: Any, stream: Any) -> None:
         theirs = as_input(registers, UINT32, "registers")
-        with Call(self._timeline, stream, theirs) as call:
-            finer = (theirs.size // self._size).bit_length() - 1
-            arguments = (self._registers(call), self._precision, call.read(theirs, UINT32), finer)
-            self._module.kernel("sketch_merge").launch(call.stream, theirs.size, arguments)
+        with self._timeline.turn(stream, theirs) as buffers:
+            others = buffers.read(theirs, UINT32)
+            _sketch.merge(
+                self._module,
+                buffers.stream,
+                self._memory.address,
+                self._precision,
+                others,
+                theirs.size,
+            )
 
     def _check_mergeable(self, other: Any) -> None:
         if not isinstance(other, HyperLogLog):
@@ -171,7 +303,27 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         return _estimator.highest_rank(self._precision)
 
     def to_datasketches(self, *, stream: Any = None) -> bytes:
-        """The bytes of an Apache DataSketches HLL_8 sketch. It needs scheme="datasketches"."""
+        """Write it as an Apache DataSketches HLL_8 sketch.
+
+        Parameters
+        ----------
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        bytes
+
+        Raises
+        ------
+        ValueError
+            Unless it was made with ``scheme="datasketches"``.
+
+        Examples
+        --------
+        >>> len(cuhash.HyperLogLog(precision=10, scheme="datasketches").to_datasketches()) > 0
+        True
+        """
         if self._scheme != "datasketches":
             raise ValueError(
                 f"this sketch hashes by {self._scheme}, which DataSketches does not: make it with "
@@ -181,9 +333,31 @@ class HyperLogLog(Container, kind="HyperLogLog"):
 
     @classmethod
     def from_datasketches(cls, blob: Any, dtype: Any = "int64", **options: Any) -> Self:
-        """From the bytes of any DataSketches HLL sketch. A precision above 18 is folded to 18.
+        """Read any Apache DataSketches HLL sketch. A precision above 18 is folded to 18.
 
-        `dtype` is that of the keys that add() will take, and `options` are the constructor's.
+        Parameters
+        ----------
+        blob : bytes
+        dtype : dtype, default "int64"
+            Of the keys that `add` will take.
+        **options
+            `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
+
+        Returns
+        -------
+        HyperLogLog
+
+        Raises
+        ------
+        FormatError
+            If the bytes are no such sketch.
+
+        Examples
+        --------
+        >>> sketch = cuhash.HyperLogLog(scheme="datasketches")
+        >>> sketch.add([7, 3])
+        >>> cuhash.HyperLogLog.from_datasketches(sketch.to_datasketches()).count()
+        2
         """
         registers = _datasketches.registers_of(blob, PRECISIONS[1])
         sketch = cls(dtype, len(registers).bit_length() - 1, scheme="datasketches", **options)
@@ -208,14 +382,35 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         return sketch
 
     def _snapshot(self, stream: Any) -> Any:
-        with Call(self._timeline, stream) as call:
-            copy = Result.new(call, None, (self._size,), UINT32)
-            call.stream.copy(copy.address, self._registers(call), self._size * UINT32.width)
-            return copy.deliver()
+        with self._timeline.turn(stream) as buffers:
+            copy, address = buffers.new(None, (self._size,), UINT32)
+            buffers.stream.copy(address, self._memory.address, self._size * UINT32.width)
+        return copy
 
     def clear(self, *, stream: Any = None) -> None:
-        with Call(self._timeline, stream) as call:
-            call.stream.zero(self._registers(call), self._memory.nbytes)
+        """Forget every key.
+
+        Parameters
+        ----------
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        ValueError
+            If it is closed.
+
+        Examples
+        --------
+        >>> sketch = cuhash.HyperLogLog()
+        >>> sketch.add([7])
+        >>> sketch.clear()
+        >>> sketch.count()
+        0
+        """
+        self._timeline.run(
+            lambda buffers: buffers.stream.zero(self._memory.address, self._memory.nbytes), stream
+        )
 
     def __or__(self, other: "HyperLogLog") -> "HyperLogLog":
         if not isinstance(other, HyperLogLog):
@@ -223,9 +418,9 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         self._check_mergeable(other)
         union = self.copy()
         if other._precision < self._precision:
-            with Call(union._timeline, None) as call:
-                call.held.append(union._memory)
-                union._start_empty(call, other._precision)
+            with union._timeline.turn() as buffers:
+                buffers.held.append(union._memory)
+                union._start_empty(buffers, other._precision)
             union.merge(self)
         union.merge(other)
         return union
@@ -238,18 +433,15 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         state = "closed" if self._timeline.closed else f"precision={self._precision}"
         return f"<cuhash.HyperLogLog of {self._key} on {self.device}, {state}>"
 
-    def _registers(self, call: Call) -> int:
-        call.held.append(self._memory)
-        return self._memory.address
-
     def _ref_fields(self) -> tuple[int, ...]:
         return self._memory.address, self._precision, SCHEMES.index(self._scheme)
 
-    def _after_kernel(self, call: Call) -> None:
-        call.held.append(self._memory)
+    def _after_kernel(self, buffers: Buffers) -> None:
+        pass
 
-    def _copy_memory(self, call: Call) -> None:
-        self._memory = call.duplicate(self._memory)
+    def _copy_memory(self, buffers: Buffers) -> list[Any]:
+        self._memory = buffers.duplicate(self._memory)
+        return [self._memory]
 
-    def _release_memory(self, call: Call) -> None:
-        call.stream.release(self._memory)
+    def _release_memory(self, buffers: Buffers) -> None:
+        buffers.release(self._memory)

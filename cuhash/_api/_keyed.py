@@ -1,29 +1,25 @@
-"""What the containers that are built on a table share."""
+"""The calls that every container with a table has."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NoReturn, Self, TypedDict
 
 import numpy as np
 
+from cuhash._api import _batches
 from cuhash._api._container import Container
-from cuhash._api._table import DEFAULT_MAX_LOAD, Options, Rows, Table, checked_load, open_table
+from cuhash._api._lengths import checked_size, fill_bits
+from cuhash._api._table import Table
+from cuhash._api._table_options import Options, checked_load, open_table
 from cuhash._core import _arguments
 from cuhash._core._dtypes import BOOL, DType
 from cuhash._core._errors import OutOfMemoryError
-from cuhash._interop import (
-    Call,
-    Keys,
-    Result,
-    View,
-    as_keys,
-    as_like,
-    as_output,
-    as_values,
-)
+from cuhash._interop import Buffers, View, as_keys, as_like, as_mask, as_output
 from cuhash._io import Contents, SavedFile
 from cuhash._jit._modules import map_module
 from cuhash._keys import KeyType
+from cuhash._ops.table import _upkeep
+from cuhash._ops.table._layout import DEFAULT_MAX_LOAD
 
 
 class TableArguments(TypedDict, total=False):
@@ -39,6 +35,8 @@ class TableArguments(TypedDict, total=False):
 
 
 class KeyedContainer(Container):
+    """It holds a Table, which has the keys and decides when to wait or grow."""
+
     # The constructor's other dtype, by the name of its argument and its property.
     _other_dtype: ClassVar[str | None] = None
     _saves_values: ClassVar[bool] = False
@@ -58,11 +56,11 @@ class KeyedContainer(Container):
         bundle: Any = None,
         stream: Any = None,
     ) -> None:
-        self._key, self._slot_value = key, slot_value
+        self._key = key
         options = Options.checked(capacity, max_load, grow, seed, scratch_limit)
         super().__init__(map_module(key, slot_value), atomics, device, bundle, capturable=not grow)
-        with Call(self._timeline, stream) as call:
-            self._table: Table = open_table(call, self._loader, key, slot_value, options)
+        self._table: Table = self._timeline.run(open_table, stream, key, slot_value, options)
+        self._timeline.state.append(self._table)
 
     @property
     def key_dtype(self) -> np.dtype[Any]:
@@ -76,6 +74,7 @@ class KeyedContainer(Container):
 
     @property
     def max_load(self) -> float:
+        """The keys for each slot at capacity."""
         return self._table.slots.layout.max_load
 
     @property
@@ -88,59 +87,170 @@ class KeyedContainer(Container):
         """The device memory that it holds."""
         return 0 if self._timeline.closed else self._table.slots.layout.nbytes
 
-    def contains(self, keys: Any, *, out: Any = None, stream: Any = None) -> Any:
-        """Whether each key is present."""
-        keys = as_keys(keys, self._key)
-        out_view = as_output(out, BOOL, keys.shape)
-        with Call(self._timeline, stream, keys.view, out_view) as call:
-            found = Result.for_keys(call, out, out_view, BOOL, keys)
-            self._mark_present(call, keys, found.address)
-            return found.deliver()
+    def contains(self, keys: Any, *, where: Any = None, out: Any = None, stream: Any = None) -> Any:
+        """Tell whether each key is present.
 
-    def _mark_present(self, call: Call, keys: Keys, found: int) -> None:
-        self._look_up(call, keys, 0, 0, found)
+        Parameters
+        ----------
+        keys : array_like
+            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
+            of k.
+        where : array_like of bool, optional
+            One for each row. A row where it is false is skipped.
+        out : array, optional
+            Takes the result. It needs the result's shape and dtype.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
 
-    def count(self, keys: Any, *, stream: Any = None) -> int:
-        """How many of these keys are present, repeats counted."""
+        Returns
+        -------
+        array of bool
+            In the keys' shape and library. A skipped row is False.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, dtype or shape. Nothing has then changed.
+
+        Examples
+        --------
+        >>> seen = cuhash.HashSet("int64")
+        >>> seen.insert([7, 3])
+        >>> seen.contains([3, 4]).tolist()
+        [True, False]
+        """
         keys = as_keys(keys, self._key)
-        with Call(self._timeline, stream, keys.view) as call:
-            self._raise_for_strangers(call)
-            return self._table.count(call, self._rows(call, keys))
+        where, out = as_mask(where, keys), as_output(out, BOOL, keys.row_shape)
+        return self._timeline.run(self._contains, stream, keys, where, out)
+
+    def _contains(self, buffers: Buffers, keys: View, where: View | None, out: View | None) -> Any:
+        return _batches.contains(buffers, self._table, keys, where, out)
+
+    def count(self, keys: Any, *, where: Any = None, stream: Any = None) -> int:
+        """Count the keys that are present, repeats included. It waits for the GPU.
+
+        Parameters
+        ----------
+        keys : array_like
+            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
+            of k.
+        where : array_like of bool, optional
+            One for each row. A row where it is false is skipped.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        int
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, dtype or shape. Nothing has then changed.
+        CapacityError
+            If a replayed graph or a kernel found no room since the last call that waited.
+
+        Examples
+        --------
+        >>> seen = cuhash.HashSet("int64")
+        >>> seen.insert([7, 3])
+        >>> seen.count([3, 3, 4])
+        2
+        """
+        keys = as_keys(keys, self._key)
+        return self._timeline.run(self._count, stream, keys, as_mask(where, keys))
+
+    def _count(self, buffers: Buffers, keys: View, where: View | None) -> int:
+        self._raise_for_strangers(buffers)
+        return self._table.count(buffers, *_batches.batch_of(buffers, self._table, keys, where))
 
     def check(self, *, stream: Any = None) -> None:
-        """Waits for the calls made so far, and raises what a captured one or a kernel flagged."""
-        with Call(self._timeline, stream) as call:
-            self._length(call)
+        """Wait for the calls made so far, and raise what a captured one or a kernel flagged.
+
+        Parameters
+        ----------
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        CapacityError
+            If a replayed graph or a kernel found no room since the last call that waited.
+        Error
+            If a replay or a kernel ran at the same time as another call, and broke it.
+
+        Examples
+        --------
+        >>> cuhash.HashSet("int64").check()
+        """
+        self._timeline.run(self._length, stream)
 
     def clear(self, *, stream: Any = None) -> None:
-        """Removes every key, and keeps the capacity."""
-        with Call(self._timeline, stream) as call:
-            self._clear(call)
+        """Remove every key, and keep the capacity.
 
-    def _clear(self, call: Call) -> None:
-        self._table.clear(call)
+        Parameters
+        ----------
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        ValueError
+            If it is closed.
+
+        Examples
+        --------
+        >>> seen = cuhash.HashSet("int64")
+        >>> seen.insert([7, 3])
+        >>> seen.clear()
+        >>> len(seen)
+        0
+        """
+        self._timeline.run(self._clear, stream)
+
+    def _clear(self, buffers: Buffers) -> None:
+        self._table.clear(buffers)
 
     def reserve(self, n: int, *, stream: Any = None) -> None:
-        """Raises the capacity to at least `n`, with grow=False too. That ends any graph."""
-        n = _arguments.integer("n", n, 0)
-        with Call(self._timeline, stream) as call:
-            slots = self._table.slots
-            self._reserve(call, n)
-            if self._descriptor and self._table.slots is not slots:
-                self._descriptor.describe(call, self._ref_fields())
+        """Raise the capacity, with ``grow=False`` too. That ends any graph that uses it.
 
-    def _reserve(self, call: Call, capacity: int) -> None:
-        self._table.reserve(call, capacity)
+        Parameters
+        ----------
+        n : int
+            The least capacity.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        OutOfMemoryError
+            If the device has no room. Nothing has then changed.
+
+        Examples
+        --------
+        >>> seen = cuhash.HashSet("int64", grow=False)
+        >>> seen.reserve(5000)
+        >>> seen.capacity
+        5000
+        """
+        n = _arguments.integer("n", n, 0)
+        with self._timeline.turn(stream) as buffers:
+            slots = self._table.slots
+            self._reserve(buffers, n)
+            if self._descriptor and self._table.slots is not slots:
+                self._descriptor.describe(buffers, self._ref_fields())
+
+    def _reserve(self, buffers: Buffers, capacity: int) -> None:
+        self._table.reserve(buffers, capacity)
 
     def __len__(self) -> int:
-        with Call(self._timeline, None) as call:
-            return self._length(call)
+        return self._timeline.run(self._length, None)
 
     def __contains__(self, key: Any) -> bool:
         keys = as_keys(key, self._key)
-        if keys.shape:
+        if keys.row_shape:
             raise TypeError("`in` takes one key: for an array of them, call contains()")
-        return bool(self.contains(keys.view))
+        return bool(self.contains(keys))
 
     def __iter__(self) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} cannot be iterated: it lists its keys as arrays")
@@ -152,35 +262,24 @@ class KeyedContainer(Container):
     def _types(self) -> str:
         return f"of {self._key}"
 
-    def _length(self, call: Call) -> int:
-        self._raise_for_strangers(call)
-        return self._table.length(call)
+    def _length(self, buffers: Buffers) -> int:
+        self._raise_for_strangers(buffers)
+        return self._table.length(buffers)
 
-    def _rows(self, call: Call, keys: Keys, values: View | int = 0) -> Rows:
-        address = call.read(keys.view, self._key.dtype)
-        return Rows(address, keys.length, call.read_values(values, self._slot_value))
+    def _list(
+        self, listing: Callable[..., list[Any]], like: Any, size: Any, fill_value: Any, stream: Any
+    ) -> Any:
+        """listing(buffers, table, like, length, fill=) is one of _listing.py's. A lone array comes
+        back by itself."""
+        size, fill = checked_size(size), fill_bits(fill_value, self._key.dtype)
 
-    def _look_up(
-        self, call: Call, keys: Keys, default: View | int, values: int, found: int
-    ) -> None:
-        if keys.length:
-            self._table.find(call, self._rows(call, keys, default), values, found)
+        def list_entries(buffers: Buffers, like: View | None) -> list[Any]:
+            if size is None:
+                return listing(buffers, self._table, like, self._length(buffers))
+            return listing(buffers, self._table, like, size, fill=fill)
 
-    def _get(self, keys: Any, default: Any, out: Any, stream: Any) -> Any:
-        keys, dtype = as_keys(keys, self._key), self._slot_value
-        default = as_values(default, dtype, keys, "default")
-        out_view = as_output(out, dtype, keys.shape)
-        with Call(self._timeline, stream, keys.view, default, out_view) as call:
-            values = Result.for_keys(call, out, out_view, dtype, keys, default)
-            self._look_up(call, keys, default, values.address, 0)
-            return values.deliver()
-
-    def _listing(self, like: Any, stream: Any) -> tuple[Call, View | None]:
-        like = as_like(like, self._timeline.device)
-        return Call(self._timeline, stream, like), like
-
-    def _new_keys(self, call: Call, like: View | None, length: int) -> Result:
-        return Result.new(call, like, (length, *self._key.axes), self._key.dtype)
+        arrays = self._timeline.run(list_entries, stream, as_like(like, self._loader.device))
+        return tuple(arrays) if len(arrays) > 1 else arrays[0]
 
     def _contents(self, stream: Any) -> Contents:
         arrays = dict(zip(("keys", "values"), self._arrays_to_save(stream), strict=False))
@@ -244,13 +343,14 @@ class KeyedContainer(Container):
     def _ref_fields(self) -> tuple[int, ...]:
         slots = self._table.slots
         layout = slots.layout
-        return (*slots.table, layout.capacity, layout.slots - layout.tolerated_tombstones)
+        return (*slots.map, layout.capacity, layout.slots - layout.tolerated_tombstones)
 
-    def _after_kernel(self, call: Call) -> None:
-        self._table.slots.clean(call)
+    def _after_kernel(self, buffers: Buffers) -> None:
+        _upkeep.clean(self._table.slots, buffers.stream)
 
-    def _copy_memory(self, call: Call) -> None:
-        self._table = self._table.copy(call)
+    def _copy_memory(self, buffers: Buffers) -> list[Any]:
+        self._table = self._table.copy(buffers)
+        return [self._table]
 
-    def _release_memory(self, call: Call) -> None:
-        call.stream.release(self._table.slots.memory)
+    def _release_memory(self, buffers: Buffers) -> None:
+        buffers.release(self._table.slots.memory)

@@ -4,19 +4,39 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from cuhash._api import _refs
+from cuhash._api import _batches, _listing, _refs
 from cuhash._api._keyed import KeyedContainer, TableArguments
-from cuhash._api._table import Numbering
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import INT32, INT64
-from cuhash._interop import Call, Result, as_keys, as_output
+from cuhash._interop import as_keys, as_mask, as_output
 from cuhash._io import SavedFile
 from cuhash._keys import named_key
 
 
 class KeyIndex(KeyedContainer, kind="KeyIndex"):
-    """Numbers keys 0, 1, 2, ... in the order in which they first occur. An id never changes, and is
-    the same on every run, strategy and device. It takes HashMap's options."""
+    """Numbers keys 0, 1, 2, ... in the order in which they first occur.
+
+    An id never changes, and is the same on every run, strategy and device.
+
+    Parameters
+    ----------
+    key_dtype : dtype or (dtype, int)
+        An integer or float of up to 64 bits, or a row of up to 8, such as ``("int32", 3)``.
+    id_dtype : {"int64", "int32"}
+    **options
+        Those of a HashMap.
+
+    Raises
+    ------
+    TypeError, ValueError, OutOfMemoryError
+        As for a HashMap.
+
+    Examples
+    --------
+    >>> index = cuhash.KeyIndex("int64")
+    >>> index.add([70, 30, 70]).tolist(), index.add([90, 30]).tolist()
+    ([0, 1, 0], [2, 1])
+    """
 
     _other_dtype = "id_dtype"
 
@@ -28,33 +48,146 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
 
     @property
     def id_dtype(self) -> np.dtype[Any]:
-        return self._slot_value.numpy
+        """As a NumPy dtype."""
+        return self._table.value.numpy
 
-    def add(self, keys: Any, *, out: Any = None, stream: Any = None) -> Any:
-        """Each key's id. New keys get the next ones."""
-        keys, dtype = as_keys(keys, self._key), self._slot_value
-        out_view = as_output(out, dtype, keys.shape)
-        with Call(self._timeline, stream, keys.view, out_view) as call:
-            ids = Result.for_keys(call, out, out_view, dtype, keys, in_one_pass=False)
-            Numbering(call, self._table).add(self._rows(call, keys), ids.address)
-            return ids.deliver()
+    def add(self, keys: Any, *, where: Any = None, out: Any = None, stream: Any = None) -> Any:
+        """Give each key its id. New keys get the next ones.
 
-    def get(self, keys: Any, *, out: Any = None, stream: Any = None) -> Any:
-        """Each key's id, or -1."""
-        return self._get(keys, -1, out, stream)
+        It waits for the GPU only if the batch might not fit in the capacity.
 
-    def keys(self, *, like: Any = None, stream: Any = None) -> Any:
-        """All keys in the order of their ids, in the library of `like` or else a cuhash.Array."""
-        call, like = self._listing(like, stream)
-        with call:
-            length = self._length(call)
-            keys = self._new_keys(call, like, length)
-            Numbering(call, self._table).list_keys(keys.address, length)
-            return keys.deliver()
+        Parameters
+        ----------
+        keys : array_like
+            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
+            of k.
+        where : array_like of bool, optional
+            One for each row. A row where it is false is skipped.
+        out : array, optional
+            Takes the result. It needs the result's shape and dtype.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        array
+            In the keys' shape and library. A skipped row has -1.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, dtype or shape. Nothing has then changed.
+        CapacityError
+            If it may not grow and is full. The rows whose key is now present were applied.
+
+        Examples
+        --------
+        >>> index = cuhash.KeyIndex("int64")
+        >>> index.add([70, 0, 30, 70], where=[True, False, True, True]).tolist()
+        [0, -1, 1, 0]
+        """
+        keys, table = as_keys(keys, self._key), self._table
+        where, out = as_mask(where, keys), as_output(out, table.value, keys.row_shape)
+        return self._timeline.run(_batches.add_ids, stream, table, keys, where, out)
+
+    def get(self, keys: Any, *, where: Any = None, out: Any = None, stream: Any = None) -> Any:
+        """Look up each key's id, and add none.
+
+        Parameters
+        ----------
+        keys : array_like
+            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
+            of k.
+        where : array_like of bool, optional
+            One for each row. A row where it is false is skipped.
+        out : array, optional
+            Takes the result. It needs the result's shape and dtype.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        array
+            In the keys' shape and library. An absent or skipped key has -1.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, dtype or shape. Nothing has then changed.
+
+        Examples
+        --------
+        >>> index = cuhash.KeyIndex("int64")
+        >>> _ = index.add([70, 30])
+        >>> index.get([30, 5]).tolist()
+        [1, -1]
+        """
+        keys, table = as_keys(keys, self._key), self._table
+        where, out = as_mask(where, keys), as_output(out, table.value, keys.row_shape)
+        return self._timeline.run(_batches.get, stream, table, keys, -1, where, out)
+
+    def keys(
+        self, *, like: Any = None, size: int | None = None, fill_value: Any = 0, stream: Any = None
+    ) -> Any:
+        """List all keys, in the order of their ids.
+
+        Parameters
+        ----------
+        like : array or module, optional
+            Whose library the results come in, such as `torch`. The default is `cuhash.Array`.
+        size : int, optional
+            The number of entries in each result of unknown length. The call then never waits and
+            can be captured, and its tuple ends in the true `length`, a 0-d int64 array, even if
+            that is more.
+        fill_value : number, default 0
+            With `size`, the key past the true length.
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Returns
+        -------
+        array
+
+        Raises
+        ------
+        CapacityError
+            If a replayed graph or a kernel found no room since the last call that waited.
+
+        Examples
+        --------
+        >>> index = cuhash.KeyIndex("int64")
+        >>> _ = index.add([70, 30, 70])
+        >>> keys, length = index.keys(size=3, fill_value=-1)
+        >>> keys.tolist(), length.tolist()
+        ([70, 30, -1], 2)
+        """
+        return self._list(_listing.keys_by_id, like, size, fill_value, stream)
 
     def ref(self) -> _refs.Ref:
-        """The index as a kernel's cuhash::IndexRef<Key, Id>. It needs grow=False."""
-        return self._ref(_refs.signature("IndexRef", self._key, self._slot_value))
+        """Give the index as an argument for your own kernel.
+
+        Returns
+        -------
+        numpy.uint64
+            What the kernel takes as a ``cuhash::IndexRef<Key, Id>``.
+
+        Raises
+        ------
+        ValueError
+            Unless it was made with ``grow=False``.
+
+        Examples
+        --------
+        >>> index = cuhash.KeyIndex("int64", capacity=10, grow=False)
+        >>> found = index.add([70, 30])
+        >>> source = '''extern "C" __global__ void look(cuhash::IndexRef<long> index, long* id) {
+        ...   *id = index.get(30);
+        ... }'''
+        >>> cuhash.compile_kernel(source, "look").launch(1, 1, index.ref(), found)
+        >>> int(found[0])
+        1
+        """
+        return self._ref(_refs.signature("IndexRef", self._key, self._table.value))
 
     def _arrays_to_save(self, stream: Any) -> tuple[Any, ...]:
         return (self.keys(stream=stream),)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cuhash._core._dtypes import VALUE_DTYPES, DType
-from cuhash._interop import Call
+from cuhash._interop import Buffers
 from cuhash._keys import KeyType
 
 LAYOUT_VERSION = 1
@@ -55,28 +55,28 @@ class Descriptor:
     """What a container's refs point to. It outlives the container's memory, so that a kernel that
     comes after close() is turned away."""
 
-    def __init__(self, call: Call, container: Any, signature: int) -> None:
+    def __init__(self, buffers: Buffers, container: Any, signature: int) -> None:
         self.signature = signature
-        self._memory = call.allocate(8 * _FIELDS)
-        call.stream.zero(self._memory.address, self._memory.nbytes)
-        call.stream.upload(self._memory.address, np.array([signature], np.int64))
+        self._memory = buffers.allocate(8 * _FIELDS)
+        buffers.stream.zero(self._memory.address, self._memory.nbytes)
+        buffers.stream.upload(self._memory.address, np.array([signature], np.int64))
         self.ref = Ref(self._memory.address)
         _CONTAINERS[id(self.ref)] = container
 
-    def describe(self, call: Call, fields: tuple[int, ...]) -> None:
+    def describe(self, buffers: Buffers, fields: tuple[int, ...]) -> None:
         """`fields` start at `memory`. It waits, so that a kernel on any stream may follow."""
-        call.stream.upload(self._memory.address + 8 * _MEMORY, np.array(fields, np.int64))
-        call.device.synchronize()
+        buffers.stream.upload(self._memory.address + 8 * _MEMORY, np.array(fields, np.int64))
+        buffers.device.synchronize()
 
-    def revoke(self, call: Call) -> None:
-        call.stream.zero(self._memory.address, 8)
+    def revoke(self, buffers: Buffers) -> None:
+        buffers.stream.zero(self._memory.address, 8)
 
-    def raise_for_strangers(self, call: Call) -> None:
+    def raise_for_strangers(self, buffers: Buffers) -> None:
         address = self._memory.address + 8 * _STRANGER
-        stranger = int(call.download(address, 1, np.uint64)[0])
+        stranger = int(buffers.download(address, 1, np.uint64)[0])
         if stranger:
-            call.stream.zero(address, 8)
-            call.device.synchronize()
+            buffers.stream.zero(address, 8)
+            buffers.device.synchronize()
             raise TypeError(
                 f"a kernel did nothing, because it {mismatch(stranger, self.signature)}"
             )

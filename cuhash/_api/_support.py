@@ -3,11 +3,11 @@
 import contextlib
 from typing import Any
 
-from cuhash._api._bundle import manifest_of
 from cuhash._api._planning import native_capabilities
 from cuhash._core import _arguments, _dtypes
 from cuhash._core._dtypes import DType
 from cuhash._core._errors import FormatError, UnsupportedError
+from cuhash._jit._bundles import manifest_of
 from cuhash._jit._modules import scatter_module
 from cuhash._jit._resolver import CPU_TIER, from_bundle, jit_target, wanted_atomics
 from cuhash._runtime import HOST, cards, ordinal_of

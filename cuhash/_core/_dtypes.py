@@ -6,6 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from cuhash._core import _arguments
 from cuhash._core._errors import UnsupportedError
 
 # Numbered as Op in nvrtc_src/cuhash/types.cuh.
@@ -13,7 +14,7 @@ REDUCTIONS = ("add", "min", "max", "and", "or", "xor")
 
 
 class Kind(IntEnum):
-    """Numbered as in kernels/common/convert.cu."""
+    """Numbered as in kernels/common/numbers.cuh."""
 
     SIGNED = 0
     UNSIGNED = 1
@@ -130,3 +131,9 @@ class _ArrayDTypes(dict[Any, DType]):
 
 # By NumPy's and torch's own dtype objects.
 OF_ARRAY = _ArrayDTypes()
+
+
+def reduction(op: Any, *others: str) -> str:
+    """The one that `op` names, among REDUCTIONS and `others`."""
+    op = _arguments.choice("op", op, (*REDUCTIONS, "sum", *others))
+    return "add" if op == "sum" else op

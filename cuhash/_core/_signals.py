@@ -1,6 +1,6 @@
-"""Puts off Ctrl-C, and its like, until a call has queued all its work.
+"""Puts off Ctrl-C, and its like, until a change has queued all its work.
 
-A write is several launches, and a table is whole only before the first and after the last. Python
+Where a write is several launches, a table is whole only before the first and after the last. Python
 runs a signal's handler between any two lines, so no `try` can keep its exception out from between
 them.
 """
@@ -32,7 +32,7 @@ class _Action(ctypes.Structure):
 
 
 class HeldSignals:
-    """Holds them from when it is made until release()."""
+    """Holds them from when it is made until release(), or the end of its `with`."""
 
     # The thread that holds them. Under any other, as in a forked child, or if a signal cuts in
     # while handlers are being swapped, _note() just passes the signal on.
@@ -74,6 +74,12 @@ class HeldSignals:
         else:
             self._handlers[number](number, frame)
 
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
     def release(self) -> None:
         self._holder = None
         for number, handler in self._handlers.items():
@@ -82,3 +88,25 @@ class HeldSignals:
             with contextlib.ExitStack() as each:
                 for number, frame in self._arrived.items():
                     each.callback(self._handlers[number], number, frame)
+
+
+_NOT_HELD = contextlib.nullcontext()
+
+
+def signals_held_if(is_needed: bool) -> contextlib.AbstractContextManager[None]:
+    return HeldSignals() if is_needed else _NOT_HELD
+
+
+_last_harmless: tuple[Any, ...] = ()
+
+
+def has_own_handlers() -> bool:
+    """Whether a handler may do more than raise KeyboardInterrupt, such as save a container."""
+    global _last_harmless
+    handlers = tuple(map(_signal.getsignal, _SIGNALS))
+    if handlers == _last_harmless:
+        return False
+    if any(callable(one) and one is not _signal.default_int_handler for one in handlers):
+        return True
+    _last_harmless = handlers
+    return False

@@ -1,14 +1,14 @@
-"""Other libraries' arrays in and out, and the stream order of the calls that use them."""
+"""Other libraries' arrays, columns, streams and allocators, in and out."""
 
 from cuhash._interop._array import Array
-from cuhash._interop._call import Call, Values
-from cuhash._interop._libraries import LIBRARY_OF_TYPE, library_of
+from cuhash._interop._buffers import Buffers, on_device
+from cuhash._interop._libraries import library_of
 from cuhash._interop._operands import (
-    Keys,
     as_array,
     as_input,
     as_keys,
     as_like,
+    as_mask,
     as_objects,
     as_output,
     as_outputs,
@@ -19,33 +19,30 @@ from cuhash._interop._operands import (
     keys_in,
     refuse_unordered,
 )
-from cuhash._interop._results import Result
-from cuhash._interop._timeline import Timeline
+from cuhash._interop._order import StreamOrder
 from cuhash._interop._view import Effect, Shape, View
 
 __all__ = [
     "Array",
-    "Call",
+    "Buffers",
     "Effect",
-    "Keys",
-    "Result",
     "Shape",
-    "Timeline",
-    "Values",
+    "StreamOrder",
     "View",
     "as_array",
     "as_input",
     "as_keys",
-    "device_of",
-    "is_array",
-    "keys_in",
-    "as_writable",
+    "as_like",
+    "as_mask",
     "as_objects",
     "as_output",
     "as_outputs",
-    "refuse_unordered",
     "as_values",
-    "as_like",
-    "LIBRARY_OF_TYPE",
+    "as_writable",
+    "device_of",
+    "is_array",
+    "keys_in",
     "library_of",
+    "on_device",
+    "refuse_unordered",
 ]

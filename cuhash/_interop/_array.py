@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cuhash._core._dtypes import DType, Kind
-from cuhash._interop._capture import CANNOT_BE_CAPTURED, capturing_stream
+from cuhash._interop._streams import CANNOT_BE_CAPTURED, capturing_stream
 from cuhash._interop._view import Library, Shape, View
 from cuhash._runtime import HOST, LEGACY_STREAM, Device, Memory, Stream
 

@@ -1,6 +1,5 @@
 """CuPy's arrays, read directly. CuPy is reached only once the caller has imported it."""
 
-import contextlib
 import functools
 import math
 import sys
@@ -10,7 +9,7 @@ from typing import Any
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import DType
 from cuhash._interop._view import Library, Shape, View
-from cuhash._runtime import LEGACY_STREAM, Device, Stream
+from cuhash._runtime import LEGACY_STREAM, Device, Memory, Stream
 
 
 class CuPyLibrary(Library):
@@ -18,17 +17,6 @@ class CuPyLibrary(Library):
 
     def __init__(self, cupy: Any) -> None:
         self._cupy = cupy
-
-    def packed_address(self, array: Any, dtype: DType, ordinal: int) -> int:
-        data = array.data
-        if array.dtype == dtype.numpy and data.device_id == ordinal and array.flags.c_contiguous:
-            address: int = data.ptr
-            return 0 if address % dtype.width else address
-        return 0
-
-    def ordinal_of(self, array: Any) -> int:
-        ordinal: int = array.data.device_id
-        return ordinal
 
     def current_handle(self, ordinal: int) -> int:
         return self._cupy.cuda.get_current_stream(ordinal).ptr or LEGACY_STREAM
@@ -43,23 +31,35 @@ class CuPyLibrary(Library):
         data = array.data
         strides = None if array.flags.c_contiguous else array.strides
         dtype = _dtypes.OF_ARRAY[array.dtype]
-        view = View(self, array, data.ptr, array.shape, strides, dtype, data.device_id)
-        view.stream_owner = self._cupy.cuda.get_current_stream(view.ordinal)
-        view.stream = view.stream_owner.ptr or LEGACY_STREAM
-        return view
+        return View(self, array, data.ptr, array.shape, strides, dtype, data.device_id)
 
     def empty(
         self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
     ) -> Any:
         cuda = self._cupy.cuda
-        scope: Any = contextlib.nullcontext()
-        if self.current_handle(device.ordinal) != stream.handle:
-            scope = self._wrap(stream)
         try:
-            with scope:
-                return self._cupy.empty(shape, dtype.numpy)
+            if self.current_handle(device.ordinal) == stream.handle:
+                return self._cupy.ndarray(shape, dtype.numpy)
+            with self._wrap(stream):
+                return self._cupy.ndarray(shape, dtype.numpy)
         except cuda.memory.OutOfMemoryError as error:
             raise device.out_of_memory(math.prod(shape) * dtype.width) from error
+
+    def address_of(self, array: Any) -> int:
+        address: int = array.data.ptr
+        return address
+
+    def shortened(self, array: Any, length: int) -> Any:
+        return array[:length]
+
+    def lend(self, nbytes: int, device: Device, stream: Stream) -> Memory:
+        if nbytes > device.total_memory:
+            raise device.out_of_memory(nbytes)
+        array = self.empty((nbytes or 1,), _dtypes.UINT8, False, device, stream)
+        return Memory(array.data.ptr, nbytes, array, True)
+
+    def empty_cache(self) -> None:
+        self._cupy.get_default_memory_pool().free_all_blocks()
 
     def _wrap(self, stream: Stream) -> Any:
         cuda = self._cupy.cuda

@@ -4,11 +4,11 @@ import functools
 import itertools
 from collections.abc import MappingView, Sequence, Set
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from cuhash._core._dtypes import DType
+from cuhash._core._dtypes import BOOL, DType
 from cuhash._interop import _frames, _python_values
 from cuhash._interop._libraries import (
     LIBRARY_OF_TYPE,
@@ -25,27 +25,42 @@ from cuhash._runtime import HOST, Device, device_at, get_device
 _BUFFERS = (bytes, bytearray, memoryview)
 
 
-class Keys(NamedTuple):
-    """`shape` and `length` count keys, so they leave out the axis of a key's columns."""
-
-    view: View
-    shape: Shape
-    length: int
-
-
-def as_keys(array: Any, key: KeyType) -> Keys:
-    return keys_in(as_input(array, key.dtype, "keys"), key)
+def as_keys(array: Any, key: KeyType) -> View:
+    library = LIBRARY_OF_TYPE.get(type(array))
+    view = library.view(array, "keys") if library else as_array(array, key.dtype, "keys")
+    if view.dtype is not key.dtype:
+        _refuse_lossy_cast(view, key.dtype, "keys")
+    return keys_in(view, key) if key.axes else view
 
 
-def keys_in(view: View, key: KeyType) -> Keys:
+def keys_in(view: View, key: KeyType) -> View:
+    """The same view, counting its rows as such keys."""
     if not key.axes or view.shape == (0,):
-        return Keys(view, view.shape, view.size)
+        return view
     if view.shape[-1:] != key.axes:
         raise ValueError(
             f"keys have {key.columns} columns, so they need a shape such as (n, {key.columns}), "
             f"not {tuple(view.shape)}"
         )
-    return Keys(view, view.shape[:-1], view.size // key.columns)
+    view.row_shape, view.rows = view.shape[:-1], view.size // key.columns
+    return view
+
+
+def as_mask(where: Any, rows: View) -> View | None:
+    if where is None:
+        return None
+    view = as_array(where, None, "where")
+    if view.dtype is not BOOL and (view.size or is_array(where)):
+        raise TypeError(
+            f"where must be booleans, not {view.dtype}: pass a comparison, such as x != 0"
+        )
+    refuse_unordered(rows, view, "where")
+    if view.shape != rows.row_shape:
+        raise ValueError(
+            f"where has shape {tuple(view.shape)}, and needs {tuple(rows.row_shape)}: pass one "
+            "boolean for each row"
+        )
+    return view
 
 
 def as_array(array: Any, dtype: DType | None, role: str) -> View:
@@ -75,7 +90,9 @@ def as_objects(values: Any, role: str) -> _python_values.Objects:
 
 def is_array(array: Any) -> bool:
     """False for Python numbers and collections of them."""
-    return type(array) is View or library_of(array) is not None or _converts_itself(array)
+    if type(array) in LIBRARY_OF_TYPE or type(array) is View:
+        return True
+    return library_of(array) is not None or _converts_itself(array)
 
 
 def _converts_itself(values: Any) -> bool:
@@ -112,12 +129,17 @@ def _nested_array(role: str, item: Any) -> np.ndarray[Any, Any] | None:
 
 def as_input(array: Any, dtype: DType, role: str) -> View:
     view = as_array(array, dtype, role)
-    if view.dtype is not dtype and not dtype.holds_all_of(view.dtype):
+    if view.dtype is not dtype:
+        _refuse_lossy_cast(view, dtype, role)
+    return view
+
+
+def _refuse_lossy_cast(view: View, dtype: DType, role: str) -> None:
+    if not dtype.holds_all_of(view.dtype):
         raise TypeError(
             f"{role} must be {dtype}, which cannot hold every {view.dtype}: cast the array "
             f"yourself, or use {view.dtype} throughout"
         )
-    return view
 
 
 def refuse_unordered(rows: View, paired: View, role: str) -> None:
@@ -127,17 +149,30 @@ def refuse_unordered(rows: View, paired: View, role: str) -> None:
 
 
 def as_values(
-    values: Any, dtype: DType, keys: Keys | None, role: str, each: str = "key"
+    values: Any,
+    dtype: DType,
+    keys: View | None,
+    role: str,
+    each: str = "key",
+    shape: Shape | None = None,
 ) -> View | int:
-    """One value for each key, or one for them all. A number comes back as its bits."""
+    """One value for each key, or for each place in `shape`, or one for them all. A number comes
+    back as its bits."""
     if type(values) is int and values in dtype.plain_integers:
         return values
-    if isinstance(values, _python_values.NUMBERS):
+    if library := LIBRARY_OF_TYPE.get(type(values)):
+        view = library.view(values, role)
+    elif isinstance(values, _python_values.NUMBERS):
         return _python_values.scalar_bits(values, dtype, role)
-    view, shape = as_input(values, dtype, role), keys.shape if keys else ()
-    if keys and (view.is_unordered or keys.view.is_unordered):
-        refuse_unordered(keys.view, view, role)
-    if view.shape not in (shape, ()):
+    else:
+        view = as_array(values, dtype, role)
+    if view.dtype is not dtype:
+        _refuse_lossy_cast(view, dtype, role)
+    if shape is None:
+        shape = keys.row_shape if keys else ()
+    if keys and (view.is_unordered or keys.is_unordered):
+        refuse_unordered(keys, view, role)
+    if view.shape != shape and view.shape:
         raise ValueError(
             f"{role} has shape {tuple(view.shape)}, and needs {tuple(shape)}: pass one value for "
             f"each {each}, or a scalar"
@@ -153,6 +188,7 @@ def as_output(out: Any, dtype: DType, shape: Shape) -> View | None:
         raise TypeError(f"out must be {dtype}, not {view.dtype}")
     if view.shape != shape:
         raise ValueError(f"out must have the shape {tuple(shape)}, not {tuple(view.shape)}")
+    view.given = out
     return view
 
 

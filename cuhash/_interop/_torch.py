@@ -9,7 +9,7 @@ from typing import Any
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import DType
 from cuhash._interop._view import Effect, Library, Shape, View, in_bytes
-from cuhash._runtime import HOST, LEGACY_STREAM, Device, Stream, get_device
+from cuhash._runtime import LEGACY_STREAM, Device, Memory, Stream, get_device
 
 # With no memory behind it, a slice's address is its offset. None reaches this, so nearly every
 # tensor is spared the question.
@@ -20,7 +20,7 @@ class TorchLibrary(Library):
     """Each question put to a tensor shows in a small call, so one that is in the way is found by
     its failing to answer, and only then asked why."""
 
-    has_current_stream = True
+    has_current_stream = lends_to_graphs = True
 
     def __init__(self, torch: Any) -> None:
         self._torch, internals = torch, torch._C
@@ -28,6 +28,7 @@ class TorchLibrary(Library):
         self._plain = (torch.Tensor, torch.nn.Parameter)
         # torch.cuda.current_stream() costs as much as a launch. A CPU build has neither.
         self._raw_stream: Any = getattr(internals, "_cuda_getCurrentRawStream", None)
+        self._device = functools.cache(functools.partial(torch.device, "cuda"))
         self._dispatch_modes = internals._len_torch_dispatch_stack
         self._increment_versions = internals._increment_version
         try:
@@ -35,41 +36,14 @@ class TorchLibrary(Library):
         except TypeError:  # before torch 2.5 it takes one tensor
             self._increment_versions = lambda tensors: internals._increment_version(*tensors)
 
-    def packed_address(self, array: Any, dtype: DType, ordinal: int) -> int:
-        try:
-            if (
-                array.dtype is self._dtypes[dtype]
-                and array.is_cuda
-                and array.get_device() == ordinal
-                and type(array) in self._plain
-                and array.is_contiguous()
-                and not (array.is_neg() or array.is_nested)
-            ):
-                address: int = array.data_ptr()
-                if address >= _BEYOND_ANY_OFFSET or address != array.storage_offset() * dtype.width:
-                    return 0 if address % dtype.width else address
-        except RuntimeError:  # view() will say why
-            pass
-        return 0
-
-    def note_plain_write(self, array: Any) -> bool:
-        if self._dispatch_modes() or (array.requires_grad and self._torch.is_grad_enabled()):
-            return False
-        if array.is_inference():
-            return bool(self._torch.is_inference_mode_enabled())
-        self._increment_versions((array,))
-        return True
-
-    def ordinal_of(self, array: Any) -> int:
-        ordinal: int = array.get_device() if array.is_cuda else HOST
-        return ordinal
+    def has_started(self) -> bool:
+        return bool(self._torch.cuda.is_initialized())
 
     def current_handle(self, ordinal: int) -> int:
         return self._raw_stream(ordinal) or LEGACY_STREAM
 
     def current_stream(self, device: Device) -> Stream:
-        is_started = self._torch.cuda.is_initialized()
-        return device.stream(self.current_handle(device.ordinal) if is_started else LEGACY_STREAM)
+        return device.stream(self._raw_stream(device.ordinal))
 
     def view(self, array: Any, role: str = "a result") -> View:
         on_gpu = array.is_cuda
@@ -94,8 +68,6 @@ class TorchLibrary(Library):
             and address in (0, array.storage_offset() * dtype.width)
         ):
             raise self._unreadable(array, role)
-        if on_gpu:
-            view.stream = self.current_handle(ordinal)
         return view
 
     def _is_only_described(self, array: Any) -> bool:
@@ -143,20 +115,35 @@ class TorchLibrary(Library):
     def empty(
         self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
     ) -> Any:
-        torch = self._torch
-        scalar_type = self._dtypes[dtype]
+        torch, scalar_type = self._torch, self._dtypes[dtype]
         if on_host:
             try:
                 return torch.empty(shape, dtype=scalar_type, device="cpu")
             except RuntimeError as error:  # torch has no class for the host's running out
                 raise get_device("cpu").out_of_memory(math.prod(shape) * dtype.width) from error
         try:
-            if self.current_handle(device.ordinal) == stream.handle:
-                return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
+            if (self._raw_stream(device.ordinal) or LEGACY_STREAM) == stream.handle:
+                return torch.empty(shape, dtype=scalar_type, device=self._device(device.ordinal))
             with torch.cuda.stream(self.wrap(stream, device)):
                 return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
         except torch.cuda.OutOfMemoryError as error:
             raise device.out_of_memory(math.prod(shape) * dtype.width) from error
+
+    def address_of(self, array: Any) -> int:
+        address: int = array.data_ptr()
+        return address
+
+    def shortened(self, array: Any, length: int) -> Any:
+        return array.resize_(length, *array.shape[1:])
+
+    def lend(self, nbytes: int, device: Device, stream: Stream) -> Memory:
+        if nbytes > device.total_memory:
+            raise device.out_of_memory(nbytes)
+        tensor = self.empty((nbytes or 1,), _dtypes.UINT8, False, device, stream)
+        return Memory(tensor.data_ptr(), nbytes, tensor, True)
+
+    def empty_cache(self) -> None:
+        self._torch.cuda.empty_cache()
 
     def wrap(self, stream: Stream, device: Device) -> Any:
         if stream.handle == LEGACY_STREAM:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cuhash._core._dtypes import DType
-from cuhash._runtime import HOST, LEGACY_STREAM, Device, Stream
+from cuhash._runtime import HOST, Device, Memory, Stream
 
 Shape = tuple[int, ...]
 
@@ -23,33 +23,17 @@ class Effect(Enum):
 
 
 class Library(ABC):
-    # Whether its views carry a "current stream", which calls then run on by default.
+    # Whether it has a "current stream", which calls on its arrays then run on by default, and an
+    # allocator that follows streams. The methods from has_started() on are only for such a one.
     has_current_stream = False
-
-    def packed_address(self, array: Any, dtype: DType, ordinal: int) -> int:
-        """The address of a writable array that kernels on that GPU can use as it is, else 0. It is
-        also 0 in a library with no current stream."""
-        return 0
-
-    def note_plain_write(self, array: Any) -> bool:
-        """Does check_write() and note_write() if neither has more to do than count the write."""
-        return True
+    # Whether what its allocator gives during a capture is the graph's alone.
+    lends_to_graphs = False
 
     def check_write(self, array: Any) -> None:  # noqa: B027
         """Raises what the library would, if it may not be changed in place now."""
 
     def note_write(self, array: Any, effect: Effect) -> None:  # noqa: B027
         """Tells the library that a write is about to be queued."""
-
-    def ordinal_of(self, array: Any) -> int:
-        """The GPU to ask packed_address() about, or HOST."""
-        return HOST
-
-    def current_handle(self, ordinal: int) -> int:
-        return LEGACY_STREAM
-
-    def current_stream(self, device: Device) -> Stream:
-        return device.stream(self.current_handle(device.ordinal))
 
     @abstractmethod
     def view(self, array: Any, role: str = "a result") -> "View":
@@ -60,6 +44,29 @@ class Library(ABC):
         self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
     ) -> Any:
         """A new array for a result. `on_host` says where the array that it answers lives."""
+
+    def has_started(self) -> bool:
+        return True
+
+    def current_handle(self, ordinal: int) -> int:
+        raise NotImplementedError
+
+    def current_stream(self, device: Device) -> Stream:
+        raise NotImplementedError
+
+    def address_of(self, array: Any) -> int:
+        """Of what empty() made on a GPU."""
+        raise NotImplementedError
+
+    def shortened(self, array: Any, length: int) -> Any:
+        """The first rows of what empty() made on a GPU, in the same memory."""
+        raise NotImplementedError
+
+    def lend(self, nbytes: int, device: Device, stream: Stream) -> Memory:
+        raise NotImplementedError
+
+    def empty_cache(self) -> None:
+        raise NotImplementedError
 
 
 class View:
@@ -72,8 +79,9 @@ class View:
     units: tuple[tuple[int, str], ...] = ()
     # Work that may still be using the array: a stream's handle, or an event.
     stream: int | None = None
-    stream_owner: Any = None
     event: Any = None
+    # Of an `out=`: the caller's own object.
+    given: Any = None
 
     def __init__(
         self,
@@ -89,8 +97,9 @@ class View:
         # Keeps the memory alive.
         self.array = array
         self.address = address
-        self.shape = shape
-        self.size = size = shape[0] if len(shape) == 1 else math.prod(shape)
+        # `row_shape` and `rows` count keys, so keys_in() leaves out the axis of a key's columns.
+        self.shape = self.row_shape = shape
+        self.size = self.rows = size = shape[0] if len(shape) == 1 else math.prod(shape)
         self.nbytes = size * dtype.width
         # In bytes, and None for C order.
         self.strides = strides
@@ -98,6 +107,15 @@ class View:
         self.ordinal = ordinal
         # The device whose kernels can use the memory as it is, if there is one.
         self.packed_on = ordinal if strides is None and not address % dtype.width else None
+
+    def pending_stream(self) -> int | None:
+        """The handle of the stream whose work may still be using it."""
+        if self.library.has_current_stream and self.ordinal != HOST:
+            return self.library.current_handle(self.ordinal)
+        return self.stream
+
+    def is_same_memory(self, other: "View") -> bool:
+        return (self.address, self.nbytes, self.size) == (other.address, other.nbytes, other.size)
 
     def axes(self) -> list[tuple[int, int]]:
         """(extent, stride) for as few axes as describe the array, the fastest first."""

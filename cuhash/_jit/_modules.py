@@ -57,6 +57,8 @@ def read_source(file: Path) -> str:
 # The kernels of a map that only large batches need. Each is built when it is first used.
 MAP_PARTS = ("map_combined", "map_partitioned")
 
+# Those that work on a table of row numbers, each with its folder.
+ROW_TABLE_KERNELS = {"unique": "unique", "choose": "unique", "match": "join", "reduce": "group"}
 # In the order of `Scheme` in nvrtc_src/cuhash/sketch.cuh.
 SCHEMES = ("xxh64", "datasketches")
 
@@ -74,7 +76,7 @@ CELLS = ModuleSpec(
     SOURCES / "kernels" / "common" / "cells.cu",
     uses_atomics=False,
     title="kernels for plain arrays",
-    matrix_lines='container = "functions", "KeyIndex" or "atomics", or a map of floats',
+    matrix_lines="any container but a HyperLogLog",
 )
 
 GROUPS = ModuleSpec(
@@ -151,15 +153,16 @@ def _as_hashed(dtype: DType, least_width: int) -> str:
 
 
 @functools.cache
-def fingerprint_module(key: KeyType) -> ModuleSpec:
+def row_table_module(kernel: str, key: KeyType, is_huge: bool = False) -> ModuleSpec:
+    """`kernel` is one of ROW_TABLE_KERNELS. A batch that `is_huge` numbers its rows in 64 bits."""
     name, defines, lines = _key_options(key, _without_sign(key.dtype))
+    container = "HashSet" if kernel == "choose" else "functions"
     return ModuleSpec(
-        f"cuhash.fingerprints.{name}",
-        SOURCES / "kernels" / "unique" / "fingerprints.cu",
-        defines,
-        uses_atomics=False,
-        title=f"functions on {key}",
-        matrix_lines=f'container = "functions", {lines}',
+        f"cuhash.{kernel}.{name}" + ".huge" * is_huge,
+        SOURCES / "kernels" / ROW_TABLE_KERNELS[kernel] / f"{kernel}.cu",
+        (*defines, *("CUHASH_ROW=u64",) * is_huge),
+        title=f"{'keep=' if kernel == 'choose' else 'functions'} on {key}",
+        matrix_lines=f'container = "{container}", {lines}',
     )
 
 

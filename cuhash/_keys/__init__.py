@@ -1,7 +1,6 @@
 """What a key is."""
 
 from cuhash._keys._numbers import (
-    FINGERPRINT,
     MOST_COLUMNS,
     KeyType,
     container_key,
@@ -9,4 +8,4 @@ from cuhash._keys._numbers import (
     named_key,
 )
 
-__all__ = ["FINGERPRINT", "MOST_COLUMNS", "KeyType", "container_key", "key_type", "named_key"]
+__all__ = ["MOST_COLUMNS", "KeyType", "container_key", "key_type", "named_key"]

@@ -55,7 +55,3 @@ def named_key(spelling: Any, role: str) -> KeyType:
         spelling, columns = spelling
         axes = (_arguments.integer("the number of columns", columns, 1, MOST_COLUMNS),)
     return key_type(_dtypes.named(spelling, role, _dtypes.KEY_DTYPES), axes)
-
-
-# Stands for a wide key: see kernels/unique/fingerprints.cu.
-FINGERPRINT = key_type(INT64, ())

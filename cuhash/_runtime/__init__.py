@@ -18,13 +18,20 @@ from cuhash._runtime._interface import (
     Memory,
     Stream,
 )
-from cuhash._runtime._loader import Image, Module, load_module
+from cuhash._runtime._loading import Loader, shared_loader
+from cuhash._runtime._module import Image, Module, load_module
+from cuhash._runtime._signatures import Arguments, Pointer, entry_point
 
 __all__ = [
     "HOST",
     "LEGACY_STREAM",
     "PER_THREAD_STREAM",
+    "Arguments",
     "Device",
+    "Loader",
+    "Pointer",
+    "entry_point",
+    "shared_loader",
     "Grid",
     "Image",
     "Kernel",

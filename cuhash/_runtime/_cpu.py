@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import struct
 import tempfile
 import threading
 from collections.abc import Callable
@@ -66,15 +67,18 @@ class CpuDevice(Device):
     def entry_point(self, code: ctypes.CDLL, name: str) -> Any:
         return getattr(code, name, None)
 
-    def kernel(self, code: ctypes.CDLL, name: str, shared_bytes: int) -> Kernel:
+    def kernel(self, code: ctypes.CDLL, name: str, words: list[int], shared_bytes: int) -> Kernel:
         return _CpuKernel(self, code, name, shared_bytes)
 
+    def host_words(self, count: int) -> list[ctypes.c_int64]:
+        return [ctypes.c_int64() for _ in range(count)]
+
     def user_kernel(self, code: ctypes.CDLL, name: str) -> UserKernel | None:
-        runner = self.kernel(code, "cuhash_run_threads", 0)
+        runner = _CpuKernel(self, code, "cuhash_run_threads", 0)
 
         def launch(stream: Stream, grid: Grid, arguments: tuple[int, ...]) -> None:
             words = np.array([*grid.blocks, *grid.threads, *arguments], np.int64)
-            runner.launch_blocks(stream, math.prod(grid.blocks), (words.ctypes.data,))
+            runner.launch(stream, math.prod(grid.blocks), struct.pack("q", words.ctypes.data))
 
         return launch if self.entry_point(code, name) else None
 
@@ -91,7 +95,7 @@ class _CpuStream(Stream):
     def __init__(self, device: CpuDevice) -> None:
         self._device = device
 
-    def allocate(self, nbytes: int, is_optional: bool = False) -> Memory:
+    def allocate(self, nbytes: int) -> Memory:
         if nbytes > self._device.total_memory:
             raise self._device.out_of_memory(nbytes)
         try:
@@ -109,6 +113,9 @@ class _CpuStream(Stream):
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         ctypes.memmove(target, source, nbytes)
+
+    def synchronize(self) -> None:
+        pass
 
     def is_capturing(self) -> bool:
         return False
@@ -130,20 +137,16 @@ class _CpuKernel(Kernel):
         self._function = code[name]
         self._shared_bytes = shared_bytes
 
-    def warps(self, work: int) -> int:
+    def blocks(self, work: int) -> int:
         return max(1, min(self._device.processors, work // _WORK_PER_THREAD))
 
-    def launch(self, stream: Stream, work: int, arguments: tuple[int, ...]) -> None:
-        self.launch_blocks(stream, self.warps(work), arguments)
-
-    def launch_blocks(self, stream: Stream, blocks: int, arguments: tuple[int, ...]) -> None:
+    def launch(self, stream: Stream, blocks: int, packed: bytes) -> None:
         blocks = min(blocks, self._device.processors)
-        words = [ctypes.c_int64(argument) for argument in arguments]
 
         def run_block(index: int) -> None:
             shared = ctypes.create_string_buffer(self._shared_bytes)
             self._enter_block(ctypes.c_int64(index), ctypes.c_int64(blocks), shared)
-            self._function(*words)
+            self._function(packed)
 
         if blocks == 1 or not _run_on_threads(run_block, blocks):
             for index in range(blocks):

@@ -1,6 +1,6 @@
 """A CUDA device, on its primary context, which is the one that every array library uses."""
 
-import functools
+import ctypes
 import math
 import os
 import threading
@@ -11,6 +11,7 @@ from cuda import core
 from cuda.bindings import driver
 
 from cuhash._core._errors import Error, UnsupportedError
+from cuhash._runtime._cuda_kernel import CudaKernel
 from cuhash._runtime._driver import (
     FORKED,
     Result,
@@ -33,7 +34,7 @@ from cuhash._runtime._interface import (
 )
 
 _REMEMBERED_STREAMS = 256
-_WARP_SIZE = 32
+_CACHE_LINE = 64
 
 
 class CudaDevice(Device):
@@ -43,6 +44,9 @@ class CudaDevice(Device):
         self.card = card(ordinal)
         require_driver_for(self.card)
         previous = check(driver.cuCtxGetCurrent())
+        # Otherwise making the pool would end a graph capture in which cuhash is first used.
+        relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        mode = check(driver.cuThreadExchangeStreamCaptureMode(relaxed))
         try:
             self._start(core.Device(ordinal))
         except Exception as error:  # cuda.core's CUDAError is private
@@ -51,6 +55,7 @@ class CudaDevice(Device):
                 'device="cpu".'
             ) from error
         finally:
+            driver.cuThreadExchangeStreamCaptureMode(mode)
             driver.cuCtxSetCurrent(previous)
         self._is_inherited = False
         os.register_at_fork(after_in_child=lambda: setattr(self, "_is_inherited", True))
@@ -115,17 +120,21 @@ class CudaDevice(Device):
 
     def entry_point(self, code: Any, name: str) -> Any:
         try:
-            return code.get_kernel(name)
-        except Exception as error:  # cuda.core's CUDAError is private
-            if "NOT_FOUND" not in str(error):
-                raise translated(error) from None
-            return None
-
-    def kernel(self, code: Any, name: str, shared_bytes: int) -> Kernel:
-        try:
-            return _CudaKernel(self, code.get_kernel(name), shared_bytes)
+            result, _ = driver.cuLibraryGetKernel(code.handle, name.encode())
+            return None if result == Result.CUDA_ERROR_NOT_FOUND else code.get_kernel(name)
         except Exception as error:  # its code takes memory too
             raise translated(error) from None
+
+    def kernel(self, code: Any, name: str, words: list[int], shared_bytes: int) -> Kernel:
+        kernel = self.entry_point(code, name)
+        if shared_bytes > self.gpu.properties.max_shared_memory_per_block:
+            # Always the most, since other launches of this kernel share the setting.
+            self._allow_shared_memory(kernel, self.shared_memory)
+        return CudaKernel(self.gpu, kernel, words, shared_bytes)
+
+    def host_words(self, count: int) -> list[ctypes.c_int64]:
+        start = int(check(driver.cuMemAllocHost(count * _CACHE_LINE)))
+        return [ctypes.c_int64.from_address(start + n * _CACHE_LINE) for n in range(count)]
 
     def user_kernel(self, code: Any, name: str) -> UserKernel | None:
         kernel = self.entry_point(code, name)
@@ -133,7 +142,7 @@ class CudaDevice(Device):
             return None
         most_threads = kernel.attributes.max_threads_per_block
         most_bytes = self.shared_memory - kernel.attributes.shared_size_bytes
-        self.allow_shared_memory(kernel, most_bytes)
+        self._allow_shared_memory(kernel, most_bytes)
 
         def launch(stream: Any, grid: Grid, arguments: tuple[int, ...]) -> None:
             if math.prod(grid.threads) > most_threads or grid.shared_bytes > most_bytes:
@@ -144,12 +153,14 @@ class CudaDevice(Device):
             config = core.LaunchConfig(
                 grid=grid.blocks, block=grid.threads, shmem_size=grid.shared_bytes
             )
-            # The driver copies as many of each integer's low bytes as its parameter has.
-            _launch(stream, config, kernel, arguments)
+            try:  # the driver copies as many of each integer's low bytes as its parameter has
+                core.launch(stream.core, config, kernel, *arguments)
+            except Exception as error:
+                raise translated(error) from None
 
         return launch
 
-    def allow_shared_memory(self, kernel: Any, nbytes: int) -> None:
+    def _allow_shared_memory(self, kernel: Any, nbytes: int) -> None:
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         check(driver.cuKernelSetAttribute(limit, nbytes, kernel.handle, self.ordinal))
 
@@ -174,15 +185,11 @@ class _CudaStream(Stream):
         self.raw = driver.CUstream(handle)
         self.core = core.Stream.from_handle(handle)
 
-    def allocate(self, nbytes: int, is_optional: bool = False) -> Memory:
+    def allocate(self, nbytes: int) -> Memory:
         device = self._device
         if nbytes > device.total_memory:
             raise device.out_of_memory(nbytes)
         buffer = self._try_allocate(device.allocator, nbytes)
-        if buffer is None and not is_optional:
-            # Finished work may be holding the memory.
-            device.return_memory(self)
-            buffer = self._try_allocate(device.allocator, nbytes)
         if buffer is None:
             raise device.out_of_memory(nbytes)
         buffer.set_deallocation_stream(device.freeing_stream)
@@ -231,8 +238,11 @@ class _CudaStream(Stream):
 
     def download(self, target: np.ndarray[Any, Any], source: int) -> None:
         super().download(target, source)
-        check(driver.cuStreamSynchronize(self.raw))
+        self.synchronize()
         self._device.in_flight.collect()
+
+    def synchronize(self) -> None:
+        check(driver.cuStreamSynchronize(self.raw))
 
     def is_capturing(self) -> bool:
         return bool(check(driver.cuStreamIsCapturing(self.raw)))
@@ -247,50 +257,3 @@ class _CudaStream(Stream):
 
     def finish(self, held: list[Any], sizes: dict[int, int]) -> Any:
         return self._device.in_flight.add(self, held, sizes)
-
-
-class _CudaKernel(Kernel):
-    def __init__(self, device: CudaDevice, kernel: Any, shared_bytes: int) -> None:
-        self._kernel = kernel
-        self._shared_bytes = shared_bytes
-        self._threads: int = kernel.attributes.max_threads_per_block
-        properties = device.gpu.properties
-        if shared_bytes > properties.max_shared_memory_per_block:
-            # Always the most, since other launches of this kernel share the setting.
-            device.allow_shared_memory(kernel, device.shared_memory)
-        # cuda.core would pass the kernel itself, which drivers before CUDA 12.5 refuse here.
-        function = check(driver.cuKernelGetFunction(kernel.handle))
-        resident = check(
-            driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                function, self._threads, shared_bytes
-            )
-        )
-        self._most_blocks: int = max(resident, 1) * device.processors
-        # A batch size that repeats costs one lookup, and a new one seldom needs a new LaunchConfig.
-        self._config = functools.lru_cache(self._new_config)
-        self._config_for = functools.lru_cache(lambda work: self._config(self._blocks(work)))
-
-    def _blocks(self, work: int) -> int:
-        return min(work // self._threads + 1, self._most_blocks)
-
-    def warps(self, work: int) -> int:
-        return self._blocks(work) * self._threads // _WARP_SIZE
-
-    def launch(self, stream: Any, work: int, arguments: tuple[int, ...]) -> None:
-        try:  # as _launch() does, since a small call would feel one more
-            core.launch(stream.core, self._config_for(work), self._kernel, *arguments)
-        except Exception as error:
-            raise translated(error) from None
-
-    def launch_blocks(self, stream: Any, blocks: int, arguments: tuple[int, ...]) -> None:
-        _launch(stream, self._config(blocks), self._kernel, arguments)
-
-    def _new_config(self, blocks: int) -> Any:
-        return core.LaunchConfig(grid=blocks, block=self._threads, shmem_size=self._shared_bytes)
-
-
-def _launch(stream: Any, config: Any, kernel: Any, arguments: tuple[int, ...]) -> None:
-    try:
-        core.launch(stream.core, config, kernel, *arguments)
-    except Exception as error:
-        raise translated(error) from None

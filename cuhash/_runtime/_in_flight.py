@@ -67,7 +67,7 @@ class InFlight:
             batch = self._queues[stream][-1]
         except LookupError:
             return self._add_with_lock(stream, held, sizes)
-        if batch.is_open and sizes.items() <= batch.sizes.items():
+        if batch.is_open and (not sizes or sizes.items() <= batch.sizes.items()):
             batch.hold(held, stream)
             # collect() closes a batch before it asks whether that has ended, so it will see this.
             if batch.is_open:

@@ -1,6 +1,7 @@
-"""What the containers need of a device. Addresses and kernel arguments are Python ints."""
+"""What the containers need of a device. Addresses are Python ints."""
 
 import contextlib
+import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -20,16 +21,19 @@ LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 class Memory:
     """An allocation aligned to 256 bytes. Dropping it frees it, so work in flight must hold it."""
 
-    __slots__ = ("address", "nbytes", "owner")
+    __slots__ = ("address", "nbytes", "owner", "is_lent")
 
-    def __init__(self, address: int, nbytes: int, owner: Any) -> None:
+    def __init__(self, address: int, nbytes: int, owner: Any, is_lent: bool = False) -> None:
         self.address = address
         self.nbytes = nbytes
         self.owner = owner
+        # By another library's allocator, which frees it in the order of the stream that took it.
+        self.is_lent = is_lent
 
 
 class Stream(ABC):
-    """A queue of work on a device. download() waits for it, and so may allocate(), upload() and
+    """A queue of work on a device. synchronize() and download() wait for it,
+    and so may upload() and
     finish() where memory calls for it."""
 
     handle: int
@@ -37,8 +41,7 @@ class Stream(ABC):
     owner: Any = None
 
     @abstractmethod
-    def allocate(self, nbytes: int, is_optional: bool = False) -> Memory:
-        """Unless it `is_optional`, it waits for memory that finished work may free."""
+    def allocate(self, nbytes: int) -> Memory: ...
 
     def allocate_in_graph(self, nbytes: int) -> Memory:
         """While capturing: memory that each replay takes. release() must be captured too."""
@@ -63,6 +66,9 @@ class Stream(ABC):
         self.copy(target.ctypes.data, source, target.nbytes)
 
     @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
     def is_capturing(self) -> bool: ...
 
     @abstractmethod
@@ -75,22 +81,29 @@ class Stream(ABC):
     def finish(self, held: list[Any], sizes: dict[int, int]) -> Any:
         """Keeps `held` alive until the work queued so far is done. Returns an event for that.
 
-        `sizes` has the bytes of the caller's arrays among them, by address.
+        `sizes` has the bytes of the caller's large arrays among them, by address.
         """
 
 
 class Kernel(ABC):
+    """`packed` is what its declaration in _signatures.py made of the arguments."""
+
+    warps_per_block = 1
+
     @abstractmethod
+    def blocks(self, work: int) -> int:
+        """Enough for `work` items, and no more than run at once."""
+
     def warps(self, work: int) -> int:
-        """How many warps launch() starts for `work` items."""
+        return self.blocks(work) * self.warps_per_block
 
     @abstractmethod
-    def launch(self, stream: Stream, work: int, arguments: tuple[int, ...]) -> None:
-        """Starts no more blocks than run at once. Each argument is a signed 64-bit integer."""
-
-    @abstractmethod
-    def launch_blocks(self, stream: Stream, blocks: int, arguments: tuple[int, ...]) -> None:
+    def launch(self, stream: Stream, blocks: int, packed: bytes) -> None:
         """Starts that many blocks, in order, or fewer where each must loop over several."""
+
+    def launch_cooperatively(self, stream: Stream, blocks: int, packed: bytes) -> bool:
+        """Starts them all at once. False, with none started, where the device cannot."""
+        return False
 
 
 class Grid(NamedTuple):
@@ -115,6 +128,8 @@ class Device(ABC):
     processors: int
     # None for the CPU.
     card: Card | None = None
+    # Whether a captured graph can have memory of its own.
+    has_pool = True
 
     @abstractmethod
     def activate(self) -> bool:
@@ -144,8 +159,12 @@ class Device(ABC):
         """The device's own object for a function of what load() returned, or None."""
 
     @abstractmethod
-    def kernel(self, code: Any, name: str, shared_bytes: int) -> Kernel:
-        """One of cuhash's own entry points."""
+    def kernel(self, code: Any, name: str, words: list[int], shared_bytes: int) -> Kernel:
+        """One of cuhash's own entry points, whose parameters have so many words each."""
+
+    @abstractmethod
+    def host_words(self, count: int) -> list[ctypes.c_int64]:
+        """Host memory that kernels can write, which lasts as long as the device."""
 
     @abstractmethod
     def user_kernel(self, code: Any, name: str) -> UserKernel | None:

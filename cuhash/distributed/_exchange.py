@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from cuhash._api._hashmap import HashMap
+from cuhash._api._timeline import Timeline
 from cuhash._core._dtypes import DType
-from cuhash._interop import Call, Result, Timeline, View, as_keys, as_outputs, as_values
+from cuhash._interop import View, as_keys, as_mask, as_outputs, as_values
 from cuhash.distributed._peers import Peers
 from cuhash.distributed._routing import Routed
 
@@ -59,6 +60,7 @@ def exchange(
     shard: HashMap,
     timeline: Timeline,
     keys: Any,
+    where: Any,
     stream: Any,
     ask: Callable[[], Request],
 ) -> list[Any]:
@@ -69,33 +71,39 @@ def exchange(
             request, keys = ask(), as_keys(keys, key)
             told.step = request.step
             operand = as_values(request.operand, value, keys, request.role)
-            outs = list(zip(request.outs, request.answers, strict=False))
-            views = as_outputs(request.outs, request.answers, keys.shape)
-            call = stack.enter_context(Call(timeline, stream, keys.view, operand, *views))
-            call.refuse_capture()
-            routed = Routed(call, shard._loader, key, keys, peers.size)
+            where, outs = (
+                as_mask(where, keys),
+                as_outputs(request.outs, request.answers, keys.row_shape),
+            )
+            buffers = stack.enter_context(timeline.turn(stream, keys, operand, where, *outs))
+            buffers.refuse_capture()
+            routed = Routed(buffers, key, keys, where, peers.size)
             stack.enter_context(routed.on_its_stream())
             scalar = (0, 0) if isinstance(operand, View) else (1, operand)
             told.words = [(count, *scalar) for count in routed.counts]
         incoming, outgoing = [words[0] for words in told.words], routed.counts
-        arriving = sum(incoming)
+        arriving, sent = sum(incoming), routed.sent
         # Every rank has heard every other's, so they all decide alike.
         is_shared = scalar[0] and all(tuple(words[1:]) == scalar for words in told.words)
 
         with peers.agreement("making room"):
-            ends = [(routed.keys, routed.empty(arriving, key.dtype, key.axes))]
+            ends = [(routed.keys[:sent], routed.empty(arriving, key.dtype, key.axes))]
             if not is_shared:
-                ends.append((routed.ordered(operand, value), routed.empty(arriving, value)))
+                ends.append((routed.ordered(operand, value)[:sent], routed.empty(arriving, value)))
             outward = [_Leg.between(*pair, peers.wire) for pair in ends]
-            homeward = [
-                _Leg.between(
-                    routed.empty(arriving, dtype), routed.empty(keys.length, dtype), peers.wire
-                )
+            # A skipped row keeps what it starts with: its default, or else zero.
+            unanswered = operand if request.role == "default" else 0
+            answers = [
+                routed.ordered(unanswered, dtype) if sent < keys.rows else routed.empty(sent, dtype)
                 for dtype in request.answers
             ]
+            homeward = [
+                _Leg.between(routed.empty(arriving, dtype), answer[:sent], peers.wire)
+                for dtype, answer in zip(request.answers, answers, strict=True)
+            ]
             results = [
-                Result.for_keys(call, out, view, dtype, keys)
-                for (out, dtype), view in zip(outs, views, strict=True)
+                buffers.result(out, keys, dtype)
+                for out, dtype in zip(outs, request.answers, strict=False)
             ]
         for leg in outward:
             leg.run(peers, incoming, outgoing)
@@ -111,9 +119,10 @@ def exchange(
         with peers.agreement("giving the answers"):
             if request.counts_only:
                 return [int(torch.count_nonzero(leg.target)) for leg in homeward]
-            for leg, result in zip(homeward, results, strict=True):
-                routed.restore(leg.target, result)
-            return [result.deliver() for result in results]
+            for answer, (_, address) in zip(answers, results, strict=True):
+                routed.restore(answer, address)
+            buffers.deliver()
+            return [result for result, _ in results]
 
 
 def _from_bits(bits: int, dtype: DType) -> Any:

@@ -1,54 +1,82 @@
 """One rank's batch as tensors, in the order of its keys' owners."""
 
 import contextlib
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 
-from cuhash._api._cells import put_cells, take_rows
-from cuhash._api._loading import Loader
-from cuhash._api._owners import order_by_owner
 from cuhash._core._dtypes import DType
-from cuhash._interop import Call, Keys, Result, View, library_of
+from cuhash._interop import Buffers, View, library_of
 from cuhash._keys import KeyType
+from cuhash._ops import _cells, _routing
+from cuhash._ops._row_table import Batch
 from cuhash._runtime import HOST
 
 
 class Routed:
-    """`counts` has the rows for each owner. Its tensors are on the call's device and stream."""
+    """`counts` has the rows for each owner, and `sent` their sum. The rows that a mask skips come
+    after those. Its tensors are on the call's device and stream."""
 
-    def __init__(self, call: Call, loader: Loader, key: KeyType, keys: Keys, owners: int) -> None:
-        self._call, self._loader, self.length = call, loader, keys.length
+    def __init__(
+        self, buffers: Buffers, key: KeyType, keys: View, where: View | None, owners: int
+    ) -> None:
+        self._buffers, self.length = buffers, keys.rows
         self._torch: Any = library_of(torch.empty(0))
-        self.keys = self.empty(keys.length, key.dtype, key.axes)
-        self._places = call.scratch(8 * keys.length)
-        self.counts = order_by_owner(
-            call, loader, key, keys, owners, self._places, self.keys.data_ptr()
+        self.keys = self.empty(keys.rows, key.dtype, key.axes)
+        self._places, starts = buffers.scratch(8 * keys.rows), buffers.scratch(8 * (owners + 1))
+        batch = Batch(buffers.read(keys, key.dtype), keys.rows, buffers.read_mask(where))
+        plan = _routing.plan(buffers.loader, key, batch, owners)
+        workspace = buffers.scratch(plan.workspace_bytes)
+        _routing.run(
+            plan, buffers.stream, workspace, batch, self._places, self.keys.data_ptr(), starts
         )
+        bounds = [
+            *buffers.download(starts, owners + bool(batch.where), np.int64).tolist(),
+            keys.rows,
+        ]
+        self.counts = [end - start for start, end in pairwise(bounds[: owners + 1])]
+        self.sent = sum(self.counts)
 
     def on_its_stream(self) -> Any:
         """A context in which torch's own work follows the call's."""
-        device = self._call.device
+        device = self._buffers.device
         if device.ordinal == HOST:
             return contextlib.nullcontext()
-        return torch.cuda.stream(self._torch.wrap(self._call.stream, device))
+        return torch.cuda.stream(self._torch.wrap(self._buffers.stream, device))
 
     def empty(self, rows: int, dtype: DType, axes: tuple[int, ...] = ()) -> torch.Tensor:
-        call = self._call
-        on_host = call.device.ordinal == HOST
+        device, stream = self._buffers.device, self._buffers.stream
         tensor: torch.Tensor = self._torch.empty(
-            (rows, *axes), dtype, on_host, call.device, call.stream
+            (rows, *axes), dtype, device.ordinal == HOST, device, stream
         )
         return tensor
 
     def ordered(self, values: View | int, dtype: DType) -> torch.Tensor:
         """One for each of `keys`."""
-        tensor = self.empty(self.length, dtype)
-        batch = (self._places, self.length, self._call.read_values(values, dtype))
-        put_cells(self._call, self._loader, *batch, dtype.width, tensor.data_ptr())
+        buffers, tensor = self._buffers, self.empty(self.length, dtype)
+        given = buffers.read_values(values, dtype)
+        _cells.put(
+            buffers.loader,
+            buffers.stream,
+            self._places,
+            self.length,
+            given,
+            dtype.width,
+            tensor.data_ptr(),
+        )
         return tensor
 
-    def restore(self, answers: torch.Tensor, result: Result) -> None:
-        """The reverse of ordered()."""
-        cells = (answers.data_ptr(), answers.element_size(), 1)
-        take_rows(self._call, self._loader, *cells, self._places, self.length, result.address)
+    def restore(self, answers: torch.Tensor, result: int) -> None:
+        """The reverse of ordered(), to that address."""
+        _cells.take(
+            self._buffers.loader,
+            self._buffers.stream,
+            source=answers.data_ptr(),
+            width=answers.element_size(),
+            columns=1,
+            chosen=self._places,
+            count=self.length,
+            target=result,
+        )

@@ -9,7 +9,29 @@ from cuhash.distributed._peers import Peers
 
 
 def all_reduce(sketch: HyperLogLog, group: Any = None, *, stream: Any = None) -> None:
-    """Merges the sketches of all ranks into each. Every rank must call it."""
+    """Merge the sketches of all ranks into each. Every rank must call it.
+
+    Parameters
+    ----------
+    sketch : HyperLogLog
+    group : torch.distributed.ProcessGroup, optional
+        The default is all ranks.
+    stream : stream, optional
+        Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+    Raises
+    ------
+    Error
+        If the ranks' sketches differ in their settings.
+
+    Examples
+    --------
+    >>> sketch = cuhash.HyperLogLog()
+    >>> sketch.add([7, 3])
+    >>> cuhash.distributed.all_reduce(sketch)
+    >>> sketch.count()
+    2
+    """
     peers = Peers(group)
     with peers.agreement("all_reduce") as told:
         if not isinstance(sketch, HyperLogLog):

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <cuhash/descriptor.cuh>
-#include <cuhash/lone_write.cuh>
+#include <cuhash/single_write.cuh>
 
 namespace cuhash {
 
@@ -49,7 +49,7 @@ struct TableRef {
     if (!is_valid()) return Status::invalid;
     const u64 tombstones = atomics::load(&view().table.counters->erased);
     const u64 usable = descriptor->usable_slots - smaller(tombstones, descriptor->usable_slots);
-    const LoneWrite<View> write{
+    const SingleWrite<View> write{
         view(),
         how,
         View::key_word(bit_cast<PlainKey<Key>>(key)),

@@ -1,4 +1,4 @@
-// The table's memory. cuhash/_api/_table/_layout.py computes the same sizes. In order:
+// The table's memory. cuhash/_ops/table/_layout.py computes the same sizes. In order:
 //
 //   Counters   256 bytes
 //   buckets    32 bytes each, a whole number of segments
@@ -81,8 +81,8 @@ struct Storage {
   template <bool changing>
   CUHASH_FN Bucket load_bucket(u64 index) const {
     const u128* const halves = reinterpret_cast<const u128*>(slot(index * bucket_slots));
-    const u128 loaded[2] = {changing ? load_changing(halves) : load_settled(halves),
-                            changing ? load_changing(halves + 1) : load_settled(halves + 1)};
+    const u128 loaded[2] = {changing ? load_changing(halves) : load_readonly(halves),
+                            changing ? load_changing(halves + 1) : load_readonly(halves + 1)};
     Bucket bucket;
     memcpy(&bucket, loaded, bucket_bytes);
     return bucket;

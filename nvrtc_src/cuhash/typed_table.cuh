@@ -7,7 +7,7 @@
 
 namespace cuhash {
 
-// The reductions keep the numbers that they have in Op. cuhash/_api/_table/_rows.py lists the same.
+// The reductions keep the numbers that they have in Op. cuhash/_ops/table/_rows.py lists the same.
 enum class Write { add, min, max, bit_and, bit_or, bit_xor, insert, assign };
 
 template <class Key, class Value>

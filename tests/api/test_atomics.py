@@ -16,8 +16,9 @@ from scatter_oracles import (
 )
 from support import INTEGERS, VALUE_DTYPES, bits, numpy_dtype
 
-from cuhash._api._scatter._launches import Launcher
-from cuhash._interop import Call
+from cuhash._interop import Buffers
+from cuhash._ops import _scatter
+from cuhash._runtime import Module
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 
@@ -61,23 +62,23 @@ def test_rows_in_any_layout(scatter, dtype):
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.parametrize("is_scalar", [False, True])
 def test_halves_are_added_in_pairs(scatter, dtype, is_scalar, monkeypatch):
-    launched, launch = [], Launcher._launch
-    monkeypatch.setattr(Launcher, "_has_pair_instruction", lambda _: True)
+    launched, launch = [], Module.launch
+    monkeypatch.setattr(_scatter, "_has_pair_instruction", lambda *_: True)
     # As in an unchecked call on a GPU, there are no remainders.
-    monkeypatch.setattr(Launcher, "prepare", lambda *_, **__: None)
-    monkeypatch.setattr(Launcher, "_launch", lambda *a: (launched.append(a[1]), launch(*a)))
+    monkeypatch.setattr(_scatter.ScatterPlan, "keeping", lambda plan, _: plan)
+    monkeypatch.setattr(Module, "launch", lambda *a: (launched.append(a[3][0]), launch(*a)))
     target = operands("add", 900 * 70, dtype, 1).reshape(900, 70)
     indices = np.arange(1000) ** 2 % 900
     values = 1 if is_scalar else operands("add", 1000 * 70, dtype, 2).reshape(1000, 70)
     expected = reduced("add", target, indices, values)
     scatter("add")(target, indices, values)
-    assert launched == ["scatter_add_pairs"]
+    assert launched == ["scatter_check", "scatter_add_pairs"]
     assert_same(target, expected)
 
 
 def test_narrow_cells_need_no_scratch(scatter, monkeypatch):
-    monkeypatch.setattr(Call, "optional_scratch", lambda *_: 0)
-    monkeypatch.setattr(Launcher, "_has_pair_instruction", lambda _: True)
+    monkeypatch.setattr(Buffers, "workspace_for", lambda _, plan: (plan._replace(terms=0), 0))
+    monkeypatch.setattr(_scatter, "_has_pair_instruction", lambda *_: True)
     check_reduction(scatter("add"), "add", "float16", 5001, 70_000)
     target = np.zeros((1, 2), "float16")
     scatter("add")(target, np.zeros(10_000, "int32"), 1)

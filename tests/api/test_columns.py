@@ -7,7 +7,6 @@ from numpy.testing import assert_array_equal
 from support import drawn, factorized, in_order, key_bytes, reference_registers, scrambled
 
 import cuhash
-from cuhash._interop import Call
 
 ROW = ("int32", 3)
 # Packed in 4 bytes, packed in 8, and the widest.
@@ -57,13 +56,12 @@ def test_a_table_keeps_rows_with_one_hash_apart(device):
     keys = rows_with_one_hash(slots.settings.seed)
     m.accumulate(np.tile(keys[::2], (5, 1)))
     assert_array_equal(m.get(keys, 0), 5 * (np.arange(len(keys)) % 2 == 0))
-    with Call(m._timeline, None) as call:
-        words = call.download(slots.memory.address + 256, 2 * slots.layout.slots, np.uint64)
+    with m._timeline.turn() as buffers:
+        words = buffers.download(slots.memory.address + 256, 2 * slots.layout.slots, np.uint64)
     assert len(set(words[::2].tolist()) - {0}) == 1, "the rows were meant to share a hash"
 
 
-def test_a_function_keeps_rows_with_one_fingerprint_apart(device, monkeypatch):
-    monkeypatch.setattr("cuhash._api._table._temporary.SMALL_BATCH", 100)
+def test_a_function_keeps_rows_with_one_hash_apart(device, small_cache, monkeypatch):
     monkeypatch.setattr("secrets.randbits", lambda _: 5)
     keys = rows_with_one_hash(5)
     values, counts = cuhash.unique_counts(np.tile(keys, (3, 1)), axis=0, device=device)
@@ -72,8 +70,7 @@ def test_a_function_keeps_rows_with_one_fingerprint_apart(device, monkeypatch):
 
 
 @pytest.mark.parametrize("key", OTHERS[1:], ids=str)
-def test_equal_floats_are_equal_in_each_column(device, key, monkeypatch):
-    monkeypatch.setattr("cuhash._api._table._temporary.SMALL_BATCH", 1)
+def test_equal_floats_are_equal_in_each_column(device, key):
     rows = np.ones((4, key[1]), key[0])
     rows[:, -1] = [0.0, -0.0, np.nan, -np.nan]
     assert cuhash.KeyIndex(key, device=device).add(rows).tolist() == [0, 0, 1, 1]

@@ -37,7 +37,7 @@ print(len(m), m[5])
 
 def test_a_fork_while_other_threads_are_in_calls():
     code = """
-from cuhash._runtime import _loader
+from cuhash._runtime import _module
 from cuhash._api._table import Table
 
 busy, idle = (cuhash.HashMap("int64", "int64", device="cpu") for _ in range(2))
@@ -53,7 +53,7 @@ def pausing(owner, name):
     setattr(owner, name, paused)
 
 pausing(Table, "write")
-pausing(_loader, "resolve")
+pausing(_module, "resolve")
 threads = [
     threading.Thread(target=busy.insert, args=([1, 2], 7)),
     threading.Thread(target=cuhash.HyperLogLog, kwargs={"device": "cpu"}),

@@ -11,7 +11,7 @@ from fault_scenes import KEYS, SCENES, every_scene, outcomes, state
 from support import assert_holds, distinct, needs_gpu, python_output, skip_if_the_target_lacks
 
 import cuhash
-from cuhash._api._table._slots import Slots
+from cuhash._api._table import Table
 
 MOMENTS = 25
 OTHERS = [signal.SIGTERM, signal.SIGHUP, signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2]
@@ -144,7 +144,7 @@ def test_a_refusal_that_was_never_read_is_not_blamed_on_a_later_call(make_map, m
     keys = distinct(20)
     m = make_map("int64", "int64", capacity=10, grow=False)
     with monkeypatch.context() as patched:
-        patched.setattr(Slots, "read_counters", fail)
+        patched.setattr(Table, "read_counters", fail)
         with pytest.raises(MemoryError):
             m.insert(keys, 1)
     m.erase(keys)

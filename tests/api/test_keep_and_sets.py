@@ -37,8 +37,8 @@ def test_return_new_marks_the_row_whose_value_won(where, word, capacity):
     assert not m.insert(keys, rows, return_new=True).any()
 
 
-def test_keep_holds_when_the_survey_is_wrong(where, monkeypatch):
-    monkeypatch.setattr("cuhash._api._table._slots.Slots.survey", lambda *_, **__: 10.0)
+def test_keep_holds_when_the_estimate_is_wrong(where, monkeypatch):
+    monkeypatch.setattr("cuhash._api._table.Table.estimate", lambda *_, **__: 10.0)
     keys, m = distinct(20_000), cuhash.HashMap("int64", "int64", **where)
     is_new = m.insert(np.tile(keys, 3), np.arange(60_000), keep="last", return_new=True)
     assert_array_equal(np.flatnonzero(is_new), np.arange(40_000, 60_000))

@@ -86,8 +86,9 @@ def test_ids_have_the_keys_shape(device):
 def test_int32_ids_do_not_wrap(device, monkeypatch):
     index = cuhash.KeyIndex("int32", id_dtype="int32", device=device)
     index.add([1])
-    for name in ("most_keys", "length"):
-        monkeypatch.setattr(index._table, name, lambda call: 2**31 - 1)
+    counted = {"size": 2**31 - 1, "matches": 2}
+    monkeypatch.setattr(index._table, "most_keys", lambda _: counted["size"])
+    monkeypatch.setattr(index._table, "read_counters", lambda _: counted)
     with pytest.raises(cuhash.CapacityError, match="id_dtype"):
         index.add([2, 3])
     monkeypatch.undo()

@@ -7,7 +7,6 @@ from numpy.testing import assert_array_equal
 from support import GPUS, ROOT, distinct, drawn, needs_gpu, scrambled
 
 import cuhash
-from cuhash._interop import Call
 
 erasable_kinds = pytest.mark.parametrize("kind", ERASABLE)
 every_slot = pytest.mark.parametrize("key", ["int32", "int64", ("int32", 3)], ids=str)
@@ -207,8 +206,8 @@ def slot_keys(container):
     slots = container._table.slots
     layout, word = slots.layout, np.dtype(f"u{slots.layout.slot_bytes // 2}")
     (_, first), _ = layout.parts_besides_buckets()
-    with Call(container._timeline, None) as call:
-        words = call.download(slots.memory.address + first, 2 * layout.slots, word)
+    with container._timeline.turn() as buffers:
+        words = buffers.download(slots.memory.address + first, 2 * layout.slots, word)
     return words[::2].reshape(layout.buckets, -1)
 
 

@@ -125,9 +125,7 @@ def test_a_ref_of_other_types_is_caught(apply, fixed, options, word, monkeypatch
     with pytest.raises(TypeError, match=message):
         apply(other.ref(), INSERT, keys)
     # As in a launch that is not ours, which only the kernel can check.
-    monkeypatch.setattr(
-        "cuhash._api._user_kernels._parameters.Parameter._ref", lambda _, ref: int(ref)
-    )
+    monkeypatch.setattr("cuhash._api._parameters.Parameter._ref", lambda _, ref: int(ref))
     assert (apply(other.ref(), INSERT, keys)[0] == INVALID).all()
     other.reserve(100_000)
     with pytest.raises(TypeError, match=message):

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from support import ROOT, drawn, needs_gpu, on_loopback, python_output, run_python
 
 import cuhash
-from cuhash._interop import Call, as_keys
+from cuhash._interop import as_keys
 
 
 @pytest.mark.parametrize(
@@ -43,8 +43,8 @@ def test_rows_keep_their_order_within_each_owner(torch, request, device, owners)
         request.getfixturevalue("gpu_torch")
     keys, m = drawn(70_001, 30_000), cuhash.HashMap("int64", "int64", device=device)
     expected = np.array([xxhash.xxh64_intdigest(key.tobytes(), 1) * owners >> 64 for key in keys])
-    with Call(m._timeline, None) as call:
-        routed = Routed(call, m._loader, m._key, as_keys(keys, m._key), owners)
+    with m._timeline.turn() as buffers:
+        routed = Routed(buffers, m._key, as_keys(keys, m._key), None, owners)
     assert routed.counts == np.bincount(expected).tolist()
     assert_array_equal(routed.keys.cpu(), keys[np.argsort(expected, kind="stable")])
 

@@ -20,16 +20,18 @@ from cuhash._jit._modules import (
     CONVERT,
     GROUPS,
     MAP_PARTS,
+    ROW_TABLE_KERNELS,
     ModuleSpec,
-    fingerprint_module,
     group_sketches_module,
     map_module,
     map_part,
     routing_module,
+    row_table_module,
     scatter_module,
     sketch_module,
 )
 from cuhash._keys import named_key
+from cuhash._runtime._signatures import checked_signature, described_in
 
 
 def dtype(name):
@@ -49,10 +51,11 @@ def builds(always, exhaustively):
 def assert_builds(spec, atomics, target):
     cubin = build_for(spec, atomics, target)
     assert f"sm_{capability_in_elf(cubin)}" == target
-    kernels = re.findall(r"CUHASH_KERNEL\(.*?\)\s+(\w+)\(", spec.source.read_text())
+    kernels = re.findall(r"CUHASH_ENTRY\((\w+),", spec.source.read_text())
     assert kernels
     for kernel in kernels:
         assert f".text.{kernel}\0".encode() in cubin
+        assert checked_signature(kernel, described_in(cubin))
 
 
 SPECS = [
@@ -62,7 +65,8 @@ SPECS = [
     CONVERT,
 ]
 SPECS += [map_part(SPECS[1], part) for part in MAP_PARTS]
-SPECS += [map_part(SPECS[1], "numbering"), GROUPS, CELLS, fingerprint_module(key_of(("int32", 3)))]
+SPECS += [map_part(SPECS[1], "index"), map_part(SPECS[1], "map_upkeep"), GROUPS, CELLS]
+SPECS += [row_table_module(kernel, key_of("int64")) for kernel in ROW_TABLE_KERNELS]
 SPECS += [scatter_module(dtype("int32"))]
 SPECS += [routing_module(key_of("int64")), group_sketches_module(key_of("int64"))]
 
@@ -79,7 +83,8 @@ def test_every_kernel_for_every_target(spec, target, atomics):
         map_module(key_of(("float64", 8)), dtype("float64")),
         sketch_module(key_of("float32"), "datasketches"),
         *(map_part(SPECS[0], part) for part in MAP_PARTS),
-        map_part(map_module(key_of("int32"), dtype("int32")), "numbering"),
+        map_part(map_module(key_of("int32"), dtype("int32")), "index"),
+        row_table_module("unique", key_of(("float32", 3)), is_huge=True),
     ],
     ids=lambda spec: spec.name,
 )

@@ -7,13 +7,13 @@ import pytest
 from support import capability_in_elf, needs_nvrtc_for
 
 import cuhash
-from cuhash._api._loading import Loader
 from cuhash._core import _dtypes
 from cuhash._jit._manifest import read_manifest
 from cuhash._jit._modules import CONVERT, map_module, sketch_module
 from cuhash._jit._resolver import Card, from_bundle, jit_target, resolve
 from cuhash._keys import key_type
 from cuhash._runtime import get_device
+from cuhash._runtime._loading import Loader
 from cuhash.arch._matrix import load_matrix
 
 SKETCH = sketch_module(key_type(_dtypes.UINT32, ()))
@@ -189,7 +189,7 @@ def test_jit_on_maxwell(bundle, monkeypatch):
 
 
 def test_a_loader_follows_its_bundle_through_a_rebuild(bundle, monkeypatch):
-    monkeypatch.setattr("cuhash._api._loading.load_module", lambda *arguments: arguments[-1])
+    monkeypatch.setattr("cuhash._runtime._loading.load_module", lambda *arguments: arguments[-1])
     loader = Loader(get_device("cpu"), "cas", bundle)
     edit_manifest(bundle, lambda document: document.update(sources="rebuilt"))
     assert loader(CONVERT).sources == "rebuilt"

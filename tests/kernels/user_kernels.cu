@@ -1,6 +1,7 @@
 // The headers as a user's kernels call them: one atomic for each thread, on the toolkit's types.
 #include <cuhash/hyperloglog.cuh>
 #include <cuhash/map.cuh>
+#include <kernels/common/entry.cuh>
 
 using namespace cuhash;
 
@@ -35,23 +36,23 @@ CUHASH_FN T apply(u64 op, T* cell, T value, T other) {
 }
 
 // The one in shared memory is for a single block.
-#define KERNELS(name, T)                                                                       \
-  CUHASH_KERNEL(256)                                                                           \
-  name##_global(u64 op, T* cells, u64, u64 count, i64* indices, T* values, T* others) {        \
-    for_each_index(count, [&](u64 row, bool in_range) {                                        \
-      if (in_range) values[row] = apply(op, cells + indices[row], values[row], others[row]);   \
-    });                                                                                        \
-  }                                                                                            \
-  CUHASH_KERNEL(256)                                                                           \
-  name##_shared(u64 op, T* cells, u64 length, u64 count, i64* indices, T* values, T* others) { \
-    T* const copy = reinterpret_cast<T*>(shared_words());                                      \
-    for (u64 n = thread_in_block(); n < length; n += threads_per_block()) copy[n] = cells[n];  \
-    sync_block();                                                                              \
-    for (u64 row = thread_in_block(); row < count; row += threads_per_block()) {               \
-      values[row] = apply(op, copy + indices[row], values[row], others[row]);                  \
-    }                                                                                          \
-    sync_block();                                                                              \
-    for (u64 n = thread_in_block(); n < length; n += threads_per_block()) cells[n] = copy[n];  \
+#define KERNELS(name, T)                                                                      \
+  CUHASH_ENTRY(name##_global, (256), u64 op, T* cells, u64 length, u64 count, i64* indices,   \
+               T* values, T* others) {                                                        \
+    for_each_index(count, [&](u64 row, bool in_range) {                                       \
+      if (in_range) values[row] = apply(op, cells + indices[row], values[row], others[row]);  \
+    });                                                                                       \
+  }                                                                                           \
+  CUHASH_ENTRY(name##_shared, (256), u64 op, T* cells, u64 length, u64 count, i64* indices,   \
+               T* values, T* others) {                                                        \
+    T* const copy = reinterpret_cast<T*>(shared_words());                                     \
+    for (u64 n = thread_in_block(); n < length; n += threads_per_block()) copy[n] = cells[n]; \
+    sync_block();                                                                             \
+    for (u64 row = thread_in_block(); row < count; row += threads_per_block()) {              \
+      values[row] = apply(op, copy + indices[row], values[row], others[row]);                 \
+    }                                                                                         \
+    sync_block();                                                                             \
+    for (u64 n = thread_in_block(); n < length; n += threads_per_block()) cells[n] = copy[n]; \
   }
 
 KERNELS(int8, signed char)
@@ -68,8 +69,8 @@ KERNELS(float32, float)
 KERNELS(float64, double)
 
 // `doubled` shows whether fast math is on, since that flushes a subnormal product.
-CUHASH_KERNEL(256)
-observe(const float* keys, u64 count, u32* registers, u64 precision, u32* words, float* doubled) {
+CUHASH_ENTRY(observe, (256), const float* keys, u64 count, u32* registers, u64 precision,
+             u32* words, float* doubled) {
   const Sketch sketch{registers, u32(precision)};
   for_each_index(count, [&](u64 row, bool in_range) {
     if (!in_range) return;

@@ -26,9 +26,9 @@ from support import (
     run_python,
 )
 
-from cuhash._interop import Call, Timeline, as_writable
+from cuhash._interop import as_writable, on_device
 from cuhash._jit._modules import ModuleSpec
-from cuhash._runtime import get_device, load_module
+from cuhash._runtime import Loader, Pointer, entry_point, get_device
 from cuhash.arch._capabilities import MEMORIES, OPERATIONS
 
 FOLDER = ROOT / "tests" / "kernels"
@@ -41,27 +41,70 @@ def spec_of(fast_math):
     return ModuleSpec("user", FOLDER / "user_kernels.cu", include=(FOLDER,), fast_math=fast_math)
 
 
+def updating(name):
+    def declared(
+        *,
+        op: int,
+        cells: Pointer,
+        length: int,
+        count: int,
+        indices: Pointer,
+        values: Pointer,
+        others: Pointer,
+    ): ...
+
+    declared.__name__ = name
+    return entry_point(declared)
+
+
+@entry_point
+def observe(
+    *,
+    keys: Pointer,
+    count: int,
+    registers: Pointer,
+    precision: int,
+    words: Pointer,
+    doubled: Pointer,
+): ...
+
+
 class UserKernels:
     def __init__(self, device, atomics, fast_math):
         self.device, self.fast_math = get_device(device), fast_math
-        self.module = load_module(self.device, spec_of(fast_math), atomics, None)
+        self.loader = Loader(self.device, atomics, None)
+        self.module = self.loader(spec_of(fast_math))
 
-    def launch(self, name, work, *arguments):
+    def launch(self, kernel, work, **arguments):
         """Every array goes to the device and comes back."""
-        views = [a if isinstance(a, int) else as_writable(a, "array") for a in arguments]
-        with Call(Timeline(self.device, "test", False, None), None, *views) as call:
-            words = [v if isinstance(v, int) else call.read(v, v.dtype) for v in views]
-            self.module.kernel(name, 8 * CELLS).launch(call.stream, work, tuple(words))
+
+        def run(buffers, *views):
+            words = [v if isinstance(v, int) else buffers.read(v, v.dtype) for v in views]
+            packed = kernel(**dict(zip(arguments, words, strict=True)))
+            self.module.launch(buffers.stream, work, packed, 8 * CELLS)
             for view, word in zip(views, words, strict=True):
                 if not isinstance(view, int) and word != view.address:
-                    call.write_back(view, word)
+                    buffers.write_back(view, word)
+
+        views = [a if isinstance(a, int) else as_writable(a, "array") for a in arguments.values()]
+        on_device(run, self.loader, None, None, views)
 
     def scatter(self, op, memory, target, indices, values, others=None):
         old, others = values.copy(), values.copy() if others is None else others
         number, count = OPERATIONS.index(op.rstrip("_")), len(indices)
         work = count if memory == "global" else 0
         name = f"{target.dtype}_{memory}"
-        self.launch(name, work, number, target, len(target), count, indices, old, others)
+        self.launch(
+            updating(name),
+            work,
+            op=number,
+            cells=target,
+            length=len(target),
+            count=count,
+            indices=indices,
+            values=old,
+            others=others,
+        )
         return old
 
 
@@ -127,7 +170,16 @@ def check_keys_and_registers(user):
     keys = random_bits(20_000, "float32")
     bits(keys)[:4] = [1, 0x80000001, 0x80000000, 0xFFC00001]
     registers, words, doubled = np.zeros(4096, "uint32"), bits(keys).copy(), keys.copy()
-    user.launch("observe", len(keys), keys, len(keys), registers, 12, words, doubled)
+    user.launch(
+        observe,
+        len(keys),
+        keys=keys,
+        count=len(keys),
+        registers=registers,
+        precision=12,
+        words=words,
+        doubled=doubled,
+    )
     assert bits(doubled)[0] == (0 if user.fast_math else 2)
     assert words[:4].tolist() == [1, 0x80000001, 0, 0x7FC00000]
     np.testing.assert_array_equal(registers, reference_registers(reference_hashes(keys), 12))

@@ -5,8 +5,7 @@ import pytest
 from support import contents, distinct
 
 import cuhash
-from cuhash._api._table._layout import COUNTERS
-from cuhash._interop import Call
+from cuhash._ops.table._layout import COUNTERS
 
 INSERTING = (
     'extern "C" __global__ void k(cuhash::MapRef<long, long> m) { m.insert(threadIdx.x, 1); }'
@@ -14,8 +13,8 @@ INSERTING = (
 
 
 def overwrite(container, address, words):
-    with Call(container._timeline, None) as call:
-        call.stream.upload(address, np.array(words, np.uint64))
+    with container._timeline.turn() as buffers:
+        buffers.stream.upload(address, np.array(words, np.uint64))
 
 
 def set_counters(m, **counts):
@@ -84,6 +83,6 @@ def test_a_listing_stays_within_the_length_that_was_read(m):
 def test_a_multimaps_chain_of_runs_ends(device, links):
     pairs = cuhash.MultiMap("int64", "int64", device=device)
     pairs.insert([7, 7], 1)
-    overwrite(pairs, pairs._groups._places.address, links)
+    overwrite(pairs, pairs._store.groups.links, links)
     pairs.find_all([7])
     assert_broken_until_cleared(pairs)

@@ -147,7 +147,7 @@ def test_infinities_nan_and_zeros_survive(device, force_path, forced, dtype):
 
 
 def test_a_limit_on_scratch_cuts_the_batch_into_pieces(device, monkeypatch):
-    monkeypatch.setattr("cuhash._api._table._sums._SHORTEST_PIECE", 1000)
+    monkeypatch.setattr("cuhash._ops.table._write._SHORTEST_PIECE", 1000)
     ids, limit = crowded_ids(), 4_000_000
     m = cuhash.HashMap("int32", "float32", capacity=10**6, scratch_limit=limit, device=device)
     stream, taken = type(m._timeline.stream), []

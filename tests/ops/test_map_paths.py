@@ -8,8 +8,8 @@ import pytest
 from support import assert_holds, distinct, keys_of_the_first_segment
 
 import cuhash
-from cuhash._api._table import _paths
-from cuhash._interop import Call
+from cuhash._interop import Buffers
+from cuhash._ops.table import _paths
 from cuhash._runtime import Module, get_device
 
 ROWS = 200_000
@@ -43,13 +43,17 @@ def binned(device, atomics, force_path):
 @pytest.fixture
 def launched(monkeypatch):
     """The name and the shared memory of each kernel that calls have asked for."""
-    names, kernel = {}, Module.kernel
+    names = {}
 
-    def spy(self, name, shared_bytes=0):
-        names[name] = shared_bytes
-        return kernel(self, name, shared_bytes)
+    def spying(launch):
+        def spy(self, stream, work, arguments, shared_bytes=0):
+            names[arguments[0]] = shared_bytes
+            launch(self, stream, work, arguments, shared_bytes)
 
-    monkeypatch.setattr(Module, "kernel", spy)
+        return spy
+
+    for method in ("launch", "launch_blocks"):
+        monkeypatch.setattr(Module, method, spying(getattr(Module, method)))
     return names
 
 
@@ -165,11 +169,14 @@ def test_the_paths_share_one_table(device, word, monkeypatch):
     m = cuhash.HashMap(word, word, capacity=ROWS, max_load=0.9, device=device)
     for part in np.array_split(keys, 2):
         with monkeypatch.context() as patch:
+            patch.setattr(
+                m._table.slots, "settings", m._table.slots.settings._replace(fewest_in_bulk=1)
+            )
             patch.setattr(_paths, "fewest_writes", lambda *_: 1)
             patch.setattr(_paths, "_FEWEST_OTHER_WRITES", 1)
             patch.setattr(_paths, "_FEWEST_SLOTS_PER_PROCESSOR", 0)
             m.accumulate(part)
-            assert any(m._table.slots.routes.values())
+            assert any(m._table.slots.partitionings.values())
         m.accumulate(part[:20_000])
         m.accumulate(part[20_000:])
     assert_holds(m, keys, 2)
@@ -178,14 +185,14 @@ def test_the_paths_share_one_table(device, word, monkeypatch):
 @pytest.fixture
 def scratch(monkeypatch):
     """The size of each piece of scratch that calls have taken to go faster."""
-    sizes, take = [], Call.scratch
+    sizes, take = [], Buffers.scratch
 
     def spy(self, nbytes, is_optional=False):
         if is_optional:
             sizes.append(nbytes)
         return take(self, nbytes, is_optional)
 
-    monkeypatch.setattr(Call, "scratch", spy)
+    monkeypatch.setattr(Buffers, "scratch", spy)
     return sizes
 
 
@@ -218,16 +225,16 @@ def test_scratch_is_at_most_three_batches(device, eager, scratch, key, value):
 
 def test_a_write_that_grows_the_table_holds_one_piece_of_scratch_at_a_time(device, monkeypatch):
     monkeypatch.setenv("CUHASH_PATH", "partitioned")
-    held, take = [], Call.optional_scratch
+    held, take = [], Buffers.workspace_for
 
-    def spy(self, nbytes):
+    def spy(self, plan):
         held.append([memory.nbytes for memory in self._scratch])
-        return take(self, nbytes)
+        return take(self, plan)
 
     keys = distinct(ROWS, "int32")
     m = cuhash.HashMap("int32", "int32", capacity=ROWS // 2, device=device)
     m.insert(keys[: ROWS // 2], 1)
-    monkeypatch.setattr(Call, "optional_scratch", spy)
+    monkeypatch.setattr(Buffers, "workspace_for", spy)
     m.insert(keys, 1)
     # The rehash, and then the write. Each finds only a GPU's copy of the keys, and small counters.
     assert len(held) == 2
@@ -278,8 +285,8 @@ def test_an_insert_is_whole_at_each_skew_that_the_sample_tells_apart(
     keys = np.where(is_copy, 7, np.arange(ROWS) + 7).astype(word)
     m = cuhash.HashMap(word, word, capacity=ROWS, device=device)
     m.insert(keys, ~keys)
-    with Call(m._timeline, None) as call:
-        assert call.download(m._table.slots.memory.address + 128, 1, np.uint32) == [skew]
+    with m._timeline.turn() as buffers:
+        assert buffers.download(m._table.slots.memory.address + 128, 1, np.uint32) == [skew]
     assert_holds(m, np.unique(keys), ~np.unique(keys))
 
 

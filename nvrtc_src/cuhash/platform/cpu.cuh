@@ -10,6 +10,7 @@
 #define CUHASH_FN inline __attribute__((always_inline))
 #define CUHASH_KERNEL(...) extern "C" __attribute__((visibility("default"))) void
 #define CUHASH_UNROLL
+#define CUHASH_KEEP_LOOP
 
 namespace cuhash {
 
@@ -53,6 +54,8 @@ CUHASH_FN T from_lane(T value, u32) {
   return value;
 }
 
+CUHASH_FN u32 lowest_lane_with(u32) { return 0; }
+
 // A thread takes one stretch of indices, so that no two write to the same cache line.
 template <class Visit>
 CUHASH_FN void for_each_index(u64 count, Visit visit) {
@@ -87,7 +90,7 @@ CUHASH_FN u32 leading_zeros(u64 nonzero) { return __builtin_clzll(nonzero); }
 CUHASH_FN u32 leading_zeros(u32 nonzero) { return __builtin_clz(nonzero); }
 CUHASH_FN u64 multiply_high(u64 a, u64 b) { return u64(__uint128_t(a) * b >> 64); }
 
-CUHASH_FN u128 load_settled(const u128* address) { return *address; }
+CUHASH_FN u128 load_readonly(const u128* address) { return *address; }
 
 CUHASH_FN u128 load_once(const u128* address) { return *address; }
 

@@ -9,6 +9,7 @@
 #define CUHASH_KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__) void
 
 #define CUHASH_UNROLL _Pragma("unroll")
+#define CUHASH_KEEP_LOOP _Pragma("unroll 1")
 
 #if defined(__CUDA_ARCH__)
 #define CUHASH_ARCH __CUDA_ARCH__
@@ -58,6 +59,16 @@ CUHASH_FN u32 lower_lanes_where(bool flag) {
 template <class T>
 CUHASH_FN T from_lane(T value, u32 source) {
   return __shfl_sync(~0u, value, source);
+}
+
+// The lowest lane that has this lane's value. Before Volta that is sought only in the first lane,
+// and a lane that differs from it gets its own number.
+CUHASH_FN u32 lowest_lane_with(u32 value) {
+#if CUHASH_ARCH >= 700
+  return __ffs(__match_any_sync(~0u, value)) - 1;
+#else
+  return from_lane(value, 0) == value ? 0 : lane();
+#endif
 }
 
 // Spreads the indices below `count` over the grid. Whole warps call visit(index, in_range), and
@@ -111,7 +122,7 @@ CUHASH_FN u32 leading_zeros(u32 nonzero) { return __clz(nonzero); }
 CUHASH_FN u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 
 // Sixteen bytes of global memory that nothing writes during this launch.
-CUHASH_FN u128 load_settled(const u128* address) {
+CUHASH_FN u128 load_readonly(const u128* address) {
   const ulonglong2 value = __ldg(reinterpret_cast<const ulonglong2*>(address));
   return {value.x, value.y};
 }

@@ -7,9 +7,12 @@
 #pragma once
 
 #include <kernels/common/float_sums.cuh>
-#include <kernels/scatter/scattering.cuh>
+#include <kernels/common/warps.cuh>
 
 namespace cuhash {
+
+// The offset of an update that goes to no cell.
+constexpr i64 nowhere = i64(sign_bit<i64>);
 
 // T is 4 or 8 bytes wide. In the block's shared memory each slot has a tag of 4 bytes and a
 // Partial, and for a sum of float64 a remainder too: see float_sums.cuh.
@@ -20,14 +23,15 @@ class CellCache {
  public:
   using Partial = Select<op == Op::add && is_float<T>, f64, T>;
 
-  // cuhash/_api/_scatter/_launches.py has the same numbers, which fit every card's shared memory.
+  // cuhash/_ops/_cells.py has the same numbers, which fit every card's shared memory.
   static constexpr u32 slot_bits = has_remainders ? 11 : 12, slots = 1 << slot_bits;
 
-  CUHASH_FN explicit CellCache(const Scatter& scatter)
+  // The cells are `span` from the offset `lowest` on.
+  CUHASH_FN CellCache(i64 lowest, u64 span)
       : tags_(reinterpret_cast<i32*>(shared_words())),
         partials_(reinterpret_cast<Partial*>(tags_ + slots)),
-        lowest_(i32(scatter.lowest())),
-        span_(u32(scatter.span())),
+        lowest_(i32(lowest)),
+        span_(u32(span)),
         copies_(is_whole ? smaller(slots / span_, threads_per_block() / warp_size) : 1),
         own_copy_(thread_in_block() / warp_size % copies_ * span_) {
     for (u32 slot = thread_in_block(); slot < slots; slot += threads_per_block()) {

@@ -61,7 +61,7 @@ CUHASH_FN void add_rounding(T* cell, Term term) {
   }
 }
 
-// The remainders of numbered cells, in global memory. cuhash/_api/_remainders.py allocates them.
+// The remainders of numbered cells, in global memory. cuhash/_ops/_remainders.py sizes them.
 // Where the cells far outnumber the terms they are hashed, and `count` numbers follow them, each of
 // which says whose a remainder is. Every word starts with the bits of -0.0. With no memory there
 // are none.
@@ -81,7 +81,7 @@ struct Remainders {
 
   // In a later launch, adds each remainder to cell_of(number). Other cells are not touched.
   template <class CellOf>
-  CUHASH_FN void settle(CellOf cell_of) const {
+  CUHASH_FN void fold(CellOf cell_of) const {
     for_each_index(count, [&](u64 place, bool in_range) {
       if (!in_range || bits_of(sums[place]) == vacant) return;
       const f64 remainder = sums[place];
@@ -112,9 +112,5 @@ struct Remainders {
     return count;
   }
 };
-
-// How a kernel takes them.
-#define REMAINDER_PARAMETERS f64 *remainder_sums, u64 remainder_count, u64 are_remainders_hashed
-#define REMAINDERS Remainders{remainder_sums, remainder_count, are_remainders_hashed != 0}
 
 }  // namespace cuhash

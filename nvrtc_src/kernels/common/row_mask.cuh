@@ -6,7 +6,7 @@
 namespace cuhash {
 
 // A word that is zero only if there are none, then a bit for each row, and at least a word more,
-// which MarkedRows reads. It starts as zeros. With no memory it stands for every row.
+// which MarkedRows reads. mark() needs it zeroed first. With no memory it stands for every row.
 struct RowMask {
   u32* words;
 
@@ -14,12 +14,20 @@ struct RowMask {
   CUHASH_FN bool is_empty() const { return words && words[0] == 0; }
   CUHASH_FN bool has(u64 row) const { return words[1 + row / 32] >> row % 32 & 1; }
 
-  // For one thread to each word of 32 rows.
   CUHASH_FN u32 word(u64 index) const { return words ? words[1 + index] : ~0u; }
 
-  CUHASH_FN void set_word(u64 index, u32 rows) const {
-    if (words) words[1 + index] = rows;
-    if (words && index == 0) words[0] = 1;
+  // Names those of `count` rows for which is_named(row) holds. The whole grid calls it.
+  template <class IsNamed>
+  CUHASH_FN void fill(u64 count, IsNamed is_named) const {
+    for_each_index((count / 32 + 2) * warp_size, [&](u64 index, bool) {
+      u32 rows = 0;
+      for (u32 bit = lane(); bit < 32; bit += warp_size) {
+        const u64 row = index / warp_size * 32 + bit;
+        rows |= mask_of_lanes(row < count && is_named(row)) << (bit - lane());
+      }
+      if (lane() == 0) words[1 + index / warp_size] = rows;
+      if (index == 0) words[0] = 1;
+    });
   }
 
   // Whole warps call it, with consecutive rows from a multiple of 32.

@@ -1,9 +1,10 @@
 // The values of a multimap, grouped by their key's id. Widths are run-time arguments, so one image
-// serves every dtype. cuhash/_api/_table/_groups.py has the order of the launches.
+// serves every dtype. cuhash/_ops/_groups.py has the order of the launches.
 //
 // The values that one batch brings for one key are a run of adjacent places, which links to the
 // key's run before it. So an insert moves nothing, and a lookup takes one step for each run.
 #include <kernels/common/cells.cuh>
+#include <kernels/common/entry.cuh>
 #include <kernels/common/warps.cuh>
 
 using namespace cuhash;
@@ -15,6 +16,10 @@ struct Header {
   u64 refused;      // nonzero once a batch has not fitted
   u64 is_skipping;  // tells a batch's later launches that it did not
   u64 broken;       // nonzero once a chain of runs has led nowhere
+  u64 distinct;     // in a join, the keys of its one batch
+
+  // A join's batch in which no key repeats needs no groups.
+  CUHASH_FN bool skips(u64 count) const { return is_skipping || distinct == count; }
 };
 
 struct Group {
@@ -40,38 +45,36 @@ struct Run {
   }
 };
 
-// The group of each row of a lookup. With no ids, row n has the nth. With no groups, the nth is
-// the one value n.
+}  // namespace
+
+// The group of each row of a lookup. With no ids, row n has the nth.
 struct Matches {
+  Header* header;
   const Group* groups;
   u64 group_count;
   const u64* ids;
 
-  CUHASH_FN Group operator[](u64 row) const {
+  // Whether the nth group is the one value n.
+  CUHASH_FN bool is_identity() const { return header->distinct == group_count; }
+
+  CUHASH_FN Group of(u64 row, bool is_identity) const {
     const u64 id = ids ? ids[row] : row;
-    return id >= group_count ? Group{} : groups ? groups[id] : Group{1, id, 0};
+    return id >= group_count ? Group{} : is_identity ? Group{1, id, 0} : groups[id];
   }
 };
 
-}  // namespace
-
-// Zeroes `words` if groups_count is going to skip the batch.
-CUHASH_KERNEL(256) groups_veto(const Header* header, u64 count, u64 room, u32* words, u64 length) {
-  if (header->pairs + count <= room) return;
-  for_each_index(length, [&](u64 index, bool in_range) {
-    if (in_range) words[index] = 0;
-  });
+// Comes first, on one thread. It turns the batch away unless its pairs fit in `room`: `count` of
+// them, or as many as `counted` holds.
+CUHASH_ENTRY(groups_admit, (32), Header* header, u64 count, const u64* counted, u64 room) {
+  if (thread_in_block() != 0) return;
+  header->is_skipping = header->pairs + (counted ? *counted : count) > room;
+  header->refused |= header->is_skipping;
 }
 
-// Gives each row a place in its key's new run, unless the batch does not fit in `room` pairs.
-CUHASH_KERNEL(256)
-groups_count(Header* header, Group* groups, const i64* ids, u64 count, u64* places, u64 room) {
-  const bool is_skipping = header->pairs + count > room;
-  if (warp_in_grid() == 0 && lane() == 0) {
-    header->is_skipping = is_skipping;
-    header->refused |= is_skipping;
-  }
-  if (is_skipping) return;
+// Gives each row a place in its key's new run.
+CUHASH_ENTRY(groups_count, (256), const Header* header, Group* groups, const i64* ids, u64 count,
+             u64* places) {
+  if (header->skips(count)) return;
   for_each_index(count, [&](u64 row, bool in_range) {
     const i64 id = in_range ? ids[row] : -1;
     // The first lane asks for all that share its key, since atomics on one address queue up.
@@ -87,10 +90,9 @@ groups_count(Header* header, Group* groups, const i64* ids, u64 count, u64* plac
 }
 
 // The row with the first place of each run finds room for it.
-CUHASH_KERNEL(256)
-groups_open(Header* header, Group* groups, const i64* ids, u64 count, const u64* places,
-            u64* links) {
-  if (header->is_skipping) return;
+CUHASH_ENTRY(groups_open, (256), Header* header, Group* groups, const i64* ids, u64 count,
+             const u64* places, u64* links) {
+  if (header->skips(count)) return;
   constexpr u32 rows = 8;
   for_each_group<rows>(count, [&](u64 first) {
     u64 lengths[rows], needed = 0;
@@ -114,10 +116,10 @@ groups_open(Header* header, Group* groups, const i64* ids, u64 count, const u64*
 }
 
 // With no array, a row's value is `scalar` plus `step` times its number.
-CUHASH_KERNEL(256)
-groups_fill(const Header* header, const Group* groups, const i64* ids, u64 count, const u64* places,
-            void* stored, u64 width, void* array, u64 step, u64 scalar) {
-  if (header->is_skipping) return;
+CUHASH_ENTRY(groups_fill, (256), const Header* header, const Group* groups, const i64* ids,
+             u64 count, const u64* places, void* stored, u64 width, void* array, u64 step,
+             u64 scalar) {
+  if (header->skips(count)) return;
   for_each_index(count, [&](u64 row, bool in_range) {
     if (!in_range || ids[row] < 0) return;
     const u64 value = array ? Cells{array, width}.get(row * step) : scalar + row * step;
@@ -126,27 +128,27 @@ groups_fill(const Header* header, const Group* groups, const i64* ids, u64 count
 }
 
 // `counts` may be `ids`. With `found`, it writes that instead.
-CUHASH_KERNEL(256)
-groups_measure(const Group* groups, u64 group_count, const u64* ids, u64 count, u64 at_least,
-               u64* counts, u8* found) {
+CUHASH_ENTRY(groups_measure, (256), Matches matches, u64 count, u64 at_least, u64* counts,
+             u8* found) {
+  const bool is_identity = matches.is_identity();
   for_each_index(count, [&](u64 row, bool in_range) {
     if (!in_range) return;
-    const u64 total = Matches{groups, group_count, ids}[row].total;
+    const u64 total = matches.of(row, is_identity).total;
     if (counts) counts[row] = larger(total, at_least);
     if (found) found[row] = total != 0;
   });
 }
 
 // Writes each row's number and values from its offset on, and all ones for a value that it lacks.
-// Rows and results together are shared out evenly, so neither one long group nor many empty ones
-// hold up a warp.
-CUHASH_KERNEL(256)
-groups_expand(Header* header, const Group* groups, u64 group_count, const u64* ids, u64 count,
-              const u64* offsets, const u64* links, u64 capacity, void* stored, u64 width,
-              u64* rows, void* values) {
+// The first `most` results are kept. Rows and results together are shared out evenly, so neither
+// one long group nor many empty ones hold up a warp.
+CUHASH_ENTRY(groups_expand, (256), Matches matches, u64 count, const u64* offsets, const u64* links,
+             u64 capacity, void* stored, u64 width, u64 most, u64* rows, void* values) {
+  const bool is_identity = matches.is_identity();
   constexpr u32 worth_sharing = 8;
   const Cells source{stored, width}, target{values, width};
-  const auto start_of = [&](u64 row) { return offsets[row] + row; };
+  const auto offset_of = [&](u64 row) { return smaller(offsets[row], most); };
+  const auto start_of = [&](u64 row) { return offset_of(row) + row; };
   const u64 share = start_of(count) / warps_in_grid() + 1;
   const u64 begin = share * warp_in_grid(), end = begin + share;
   u64 first = 0;
@@ -160,12 +162,12 @@ groups_expand(Header* header, const Group* groups, u64 group_count, const u64* i
     u64 from = 0, to = 0, offset = 0;
     Group group{};
     if (row < count && start_of(row) < end) {
-      offset = offsets[row];
+      offset = offset_of(row);
       from = begin - smaller(begin, start_of(row));
-      to = smaller(end - start_of(row), offsets[row + 1] - offset);
+      to = smaller(end - start_of(row), offset_of(row + 1) - offset);
     }
-    if (from < to) group = Matches{groups, group_count, ids}[row];
-    const bool needs_no_run = group.total == 0 || !groups;
+    if (from < to) group = matches.of(row, is_identity);
+    const bool needs_no_run = group.total == 0 || is_identity;
     if (from < to && needs_no_run) {
       rows[offset] = row;
       target.set(offset, group.total == 0 ? ~0ull : group.newest);
@@ -176,7 +178,7 @@ groups_expand(Header* header, const Group* groups, u64 group_count, const u64* i
       // Each round passes at least one value, or gives the row up.
       const Run run = passed < to ? Run::read(links, place, capacity) : Run{};
       if (passed < to && run.length == 0) {
-        atomics::store(&header->broken, 1ull);
+        atomics::store(&matches.header->broken, 1ull);
         to = 0;
       }
       if (passed < to) {

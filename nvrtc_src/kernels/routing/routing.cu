@@ -1,5 +1,6 @@
 // Orders a batch by the rank that owns each key, and keeps the order within each rank's rows.
 #include <cuhash/sketch.cuh>
+#include <kernels/common/entry.cuh>
 #include <kernels/common/key.cuh>
 #include <kernels/common/warps.cuh>
 
@@ -8,7 +9,7 @@ using namespace cuhash;
 namespace {
 
 // Fixed for good, as docs/distributed.md states it. Not the sketch's seed, or a shard's keys would
-// all fall on a few registers of the survey that sizes its table.
+// all fall on a few registers of the sketch that sizes its table.
 constexpr u64 owner_seed = 1;
 
 // The lanes whose `offset` is this lane's number.
@@ -27,8 +28,10 @@ CUHASH_FN u32 lanes_for_me(u64 offset) {
 // Runs twice on one grid, with a scan of `cells` between. It has a cell for each owner and warp.
 // With no `places` it counts rows into them. Then it writes each row's place, and its key there.
 // Each lane keeps one owner's count, so there is a pass over the keys for every warp_size owners.
-CUHASH_KERNEL(256)
-route(const Key* keys, u64 count, u64 owners, u64* cells, u64* places, Key* ordered, u64* starts) {
+// The rows that `where` skips go to one more owner, after the ranks.
+CUHASH_ENTRY(route, (256), const Key* keys, u64 count, const u8* where, u64 ranks, u64* cells,
+             u64* places, Key* ordered, u64* starts) {
+  const u64 owners = ranks + (where != nullptr);
   const u64 share = (count / warps_in_grid() / warp_size + 1) * warp_size;
   const u64 begin = share * warp_in_grid(), end = smaller(begin + share, count);
   for (u64 first_owner = 0; first_owner < owners; first_owner += warp_size) {
@@ -38,7 +41,8 @@ route(const Key* keys, u64 count, u64 owners, u64* cells, u64* places, Key* orde
     if (places && own < owners && warp_in_grid() == 0) starts[own] = next;
     for (u64 row = begin + lane(); row - lane() < end; row += warp_size) {
       const Key key = row < end ? keys[row] : Key{};
-      const u64 owner = multiply_high(xxh64_of_key(key, owner_seed), owners);
+      const bool is_skipped = where && row < end && !where[row];
+      const u64 owner = is_skipped ? ranks : multiply_high(xxh64_of_key(key, owner_seed), ranks);
       const u64 offset = row < end ? owner - first_owner : warp_size;
       const u32 mine = lanes_for_me(offset);
       if (places) {

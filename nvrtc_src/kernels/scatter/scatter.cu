@@ -1,20 +1,11 @@
-// The entry points of cuhash.atomics, built for one CUHASH_VALUE. Every parameter is 64 bits wide.
+// The entry points of cuhash.atomics, built for one CUHASH_VALUE.
 // Each kernel skips an update whose index is out of range.
-#include <kernels/common/cell_cache.cuh>
+#include <kernels/common/entry.cuh>
+#include <kernels/scatter/scattering.cuh>
 
 using namespace cuhash;
 using Value = CUHASH_VALUE;
 using Partial = Wide<Value>;
-
-// The first parameters of every kernel that applies updates.
-#define SCATTER_PARAMETERS                                                           \
-  Value *target, u64 rows, i64 row_stride, u64 columns, i64 column_stride,           \
-      const void *index_array, u64 index_width, u64 count, const Value *value_array, \
-      u64 value_step, u64 value_scalar
-#define SCATTER \
-  Scatter { {index_array, index_width}, count, rows, row_stride, columns, column_stride }
-#define VALUES \
-  Values<Value> { value_array, value_step, value_scalar }
 
 namespace {
 
@@ -24,7 +15,7 @@ constexpr u32 group = 4;
 // rest.
 template <Op op, bool is_whole, class T, class Spill>
 CUHASH_FN void reduce_all(Scatter scatter, Values<T> values, Spill spill) {
-  const CellCache<op, Wide<T>, is_whole> cache(scatter);
+  const CellCache<op, Wide<T>, is_whole> cache(scatter.lowest(), scatter.span());
   scatter.for_each<group>(values, [&](Update<T> update, bool) {
     cache.absorb(update.offset, widened(update.value), spill);
   });
@@ -91,15 +82,14 @@ CUHASH_FN void fetch_each(Value* target, Scatter scatter, Values<Value> values, 
 }  // namespace
 
 // Leaves in *from_end, which starts as zero, how far before the end the first bad index is.
-CUHASH_KERNEL(256)
-scatter_check(const void* index_array, u64 index_width, u64 count, u64 rows, u64* from_end) {
-  const Indices indices{index_array, index_width};
+CUHASH_ENTRY(scatter_check, (256), Indices indices, u64 count, const u8* where, u64 rows,
+             u64* from_end) {
   u64 furthest = 0;
   for_each_group<group>(count, [&](u64 first) {
     CUHASH_UNROLL
     for (u32 n = 0; n < group; ++n) {
       const u64 position = first + n * warp_size;
-      if (position < count && indices[position] >= rows)
+      if (position < count && indices[position] >= rows && (!where || where[position]))
         furthest = larger(furthest, count - position);
     }
   });
@@ -107,11 +97,19 @@ scatter_check(const void* index_array, u64 index_width, u64 count, u64 rows, u64
   if (lane() == 0 && furthest > 0) atomics::max(from_end, furthest);
 }
 
+// Copies the indices, with one that every kernel skips in place of each that `where` leaves out.
+CUHASH_ENTRY(scatter_mask, (256), Indices indices, u64 count, const u8* where, i64* masked) {
+  for_each_index(count, [&](u64 position, bool in_range) {
+    if (in_range) masked[position] = where[position] ? indices[position] : -1;
+  });
+}
+
 // Every reduction but a float sum. Needs a CellCache's shared memory. With `partials`, which is
 // laid out as the target is, the updates go there instead, since narrow cells that each get several
 // are quicker reduced at a width that has instructions. They start as the identity, and
-// scatter_settle follows.
-CUHASH_KERNEL(1024) scatter_reduce(SCATTER_PARAMETERS, u64 reduction, Partial* partials) {
+// scatter_fold follows.
+CUHASH_ENTRY(scatter_reduce, (1024), Value* target, Scatter scatter, Values<Value> values,
+             u64 reduction, Partial* partials) {
   with_reduction<Value>(Op(reduction), [&](auto constant) {
     constexpr Op op = decltype(constant)::value;
     if constexpr (op != Op::add || !is_float<Value>) {
@@ -122,17 +120,17 @@ CUHASH_KERNEL(1024) scatter_reduce(SCATTER_PARAMETERS, u64 reduction, Partial* p
           atomics::fetch<op>(target + offset, narrowed<Value>(partial));
         }
       };
-      if (fits_cache<op>(SCATTER)) {
-        reduce_all<op, true>(SCATTER, VALUES, spill);
+      if (fits_cache<op>(scatter)) {
+        reduce_all<op, true>(scatter, values, spill);
       } else {
-        reduce_all<op, false>(SCATTER, VALUES, spill);
+        reduce_all<op, false>(scatter, values, spill);
       }
     }
   });
 }
 
 // Leaves alone a cell that got nothing, which may not be the target's.
-CUHASH_KERNEL(256) scatter_settle(const Partial* partials, u64 count, u64 reduction, Value* cells) {
+CUHASH_ENTRY(scatter_fold, (256), const Partial* partials, u64 count, u64 reduction, Value* cells) {
   with_reduction<Value>(Op(reduction), [&](auto constant) {
     constexpr Op op = decltype(constant)::value;
     for_each_index(count, [&](u64 cell, bool in_range) {
@@ -144,40 +142,42 @@ CUHASH_KERNEL(256) scatter_settle(const Partial* partials, u64 count, u64 reduct
 }
 
 // Needs a CellCache's shared memory. If there are remainders, which number the cells from the
-// lowest, scatter_settle_sums follows.
-CUHASH_KERNEL(1024)
-scatter_sum(SCATTER_PARAMETERS, REMAINDER_PARAMETERS) {
-  add_floats(target, SCATTER, VALUES, REMAINDERS);
+// lowest, scatter_fold_sums follows.
+CUHASH_ENTRY(scatter_sum, (1024), Value* target, Scatter scatter, Values<Value> values,
+             Remainders remainders) {
+  add_floats(target, scatter, values, remainders);
 }
 
-CUHASH_KERNEL(256) scatter_settle_sums(Value* lowest, REMAINDER_PARAMETERS) {
-  if (is_float<Value>) REMAINDERS.settle([&](u64 cell) { return lowest + cell; });
+CUHASH_ENTRY(scatter_fold_sums, (256), Value* lowest, Remainders remainders) {
+  if (is_float<Value>) remainders.fold([&](u64 cell) { return lowest + cell; });
 }
 
 // For halves whose rows, in the target and in the values, are whole aligned pairs.
-CUHASH_KERNEL(256) scatter_add_pairs(SCATTER_PARAMETERS) { add_pairs(target, SCATTER, VALUES); }
+CUHASH_ENTRY(scatter_add_pairs, (256), Value* target, Scatter scatter, Values<Value> values) {
+  add_pairs(target, scatter, values);
+}
 
 // These three write what each update found to `old`, and zero for one that they skip.
-CUHASH_KERNEL(256) scatter_fetch_add(SCATTER_PARAMETERS, Value* old) {
+CUHASH_ENTRY(scatter_fetch_add, (256), Value* target, Scatter scatter, Values<Value> values,
+             Value* old) {
   fetch_each<atomics::detail::has_instruction<Op::add, Value>>(
-      target, SCATTER, VALUES, old,
+      target, scatter, values, old,
       [](Value* cell, Value value) { return atomics::fetch_add(cell, value); },
       [](Partial held, Partial value) { return combine<Op::add>(held, value); });
 }
 
-CUHASH_KERNEL(256) scatter_exchange(SCATTER_PARAMETERS, Value* old) {
+CUHASH_ENTRY(scatter_exchange, (256), Value* target, Scatter scatter, Values<Value> values,
+             Value* old) {
   fetch_each<atomics::Field<Value>::is_whole>(
-      target, SCATTER, VALUES, old,
+      target, scatter, values, old,
       [](Value* cell, Value value) { return atomics::exchange(cell, value); },
       [](Partial, Partial value) { return value; });
 }
 
 // The values are the expected ones.
-CUHASH_KERNEL(256)
-scatter_compare_exchange(SCATTER_PARAMETERS, const Value* desired_array, u64 desired_step,
-                         u64 desired_scalar, Value* old) {
-  const Values<Value> desired{desired_array, desired_step, desired_scalar};
-  SCATTER.for_each<1>(VALUES, [&](Update<Value> update, bool in_range) {
+CUHASH_ENTRY(scatter_compare_exchange, (256), Value* target, Scatter scatter, Values<Value> values,
+             Values<Value> desired, Value* old) {
+  scatter.for_each<1>(values, [&](Update<Value> update, bool in_range) {
     Value held{};
     if (update.offset != nowhere) {
       held =

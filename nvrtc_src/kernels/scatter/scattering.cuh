@@ -2,7 +2,7 @@
 // each of that row's columns.
 #pragma once
 
-#include <cuhash/atomics.cuh>
+#include <kernels/common/cell_cache.cuh>
 #include <kernels/common/values.cuh>
 #include <kernels/common/warps.cuh>
 
@@ -19,13 +19,10 @@ struct Indices {
   }
 };
 
-// The offset of an update that is past the end, or whose index is out of range.
-constexpr i64 nowhere = i64(sign_bit<i64>);
-
 template <class T>
 struct Update {
   u64 position;
-  i64 offset;  // from the target's first element, in elements
+  i64 offset;  // from the target's first element, or `nowhere` if the index is out of range
   T value;
 };
 

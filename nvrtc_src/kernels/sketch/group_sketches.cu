@@ -1,26 +1,33 @@
-// A sketch for each group of a batch, built for one key type. Every parameter is 64 bits wide.
+// A sketch for each group of a batch, built for one key type.
 #include <cuhash/sketch.cuh>
+#include <kernels/common/entry.cuh>
 #include <kernels/common/key.cuh>
 #include <kernels/common/warps.cuh>
 
 using namespace cuhash;
 
-// Raises *highest to the highest of `groups`, among which a negative one is the highest of all.
-CUHASH_KERNEL(256) sketch_highest_group(const u64* groups, u64 count, u64* highest) {
+// Raises highest[0] to the highest of `groups`, among which a negative one is the highest of all,
+// and sets highest[1] if there is any.
+CUHASH_ENTRY(sketch_highest_group, (256), const u64* groups, u64 count, const u8* where,
+             u64* highest) {
   u64 own = 0;
+  bool has_any = false;
   for_each_index(count, [&](u64 row, bool in_range) {
-    if (in_range) own = larger(own, groups[row]);
+    if (!in_range || (where && !where[row])) return;
+    own = larger(own, groups[row]);
+    has_any = true;
   });
   own = warp_reduce<Op::max>(own);
-  if (lane() == 0) atomics::max(highest, own);
+  if (!mask_of_lanes(has_any) || lane() != 0) return;
+  atomics::max(highest, own);
+  atomics::store(highest + 1, 1ull);
 }
 
 // Keeps a sketch of one-byte registers for each of `sketches` groups from `first_group` on.
-CUHASH_KERNEL(256)
-sketch_add_by_group(u8* registers, u64 precision, u64 first_group, u64 sketches, const Key* keys,
-                    const u64* groups, u64 count) {
+CUHASH_ENTRY(sketch_add_by_group, (256), u8* registers, u64 precision, u64 first_group,
+             u64 sketches, const Key* keys, const u64* groups, u64 count, const u8* where) {
   for_each_index(count, [&](u64 row, bool in_range) {
-    if (!in_range || groups[row] - first_group >= sketches) return;
+    if (!in_range || (where && !where[row]) || groups[row] - first_group >= sketches) return;
     const Observation seen = Sketch{nullptr, u32(precision)}.observe(keys[row]);
     atomics::max(registers + ((groups[row] - first_group) << precision) + seen.index,
                  u8(seen.rank));
@@ -29,8 +36,8 @@ sketch_add_by_group(u8* registers, u64 precision, u64 first_group, u64 sketches,
 
 // For each of those sketches, two numbers: its empty registers, and the sum over the others of
 // 2^(unit_rank - rank). The sum is an integer so that it is the same in any order.
-CUHASH_KERNEL(256)
-sketch_summarise(const u8* registers, u64 precision, u64 sketches, u64 unit_rank, u64* summaries) {
+CUHASH_ENTRY(sketch_summarise, (256), const u8* registers, u64 precision, u64 sketches,
+             u64 unit_rank, u64* summaries) {
   const u32 words = (1u << precision) / sizeof(u32);
   for_each_index(sketches * warp_size, [&](u64 index, bool) {
     const u64 sketch = index / warp_size;

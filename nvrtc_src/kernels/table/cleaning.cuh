@@ -1,8 +1,8 @@
 // Rehashes a table in place to be rid of its tombstones, in two launches and with no waiting.
 //
 // Each slot has two marks. Whoever sets `lifted` carries the slot's old entry to its new place.
-// Whoever sets `settled` owns the slot as that new place, and sets `lifted` with it, so an entry
-// is never overwritten before somebody has picked it up. An entry settles in the first unsettled
+// Whoever sets `placed` owns the slot as that new place, and sets `lifted` with it, so an entry
+// is never overwritten before somebody has picked it up. An entry goes to the first unplaced
 // slot of its probe sequence, which is where an insert into an empty table would put it.
 #pragma once
 
@@ -10,10 +10,10 @@
 
 namespace cuhash::cleaning {
 
-constexpr u32 lifted = 1, settled = 2;
+constexpr u32 lifted = 1, placed = 2;
 
 CUHASH_FN u32 marks_of(u32 mark_word, u64 slot) {
-  return mark_word >> 2 * (slot % slots_per_mark_word) & (lifted | settled);
+  return mark_word >> 2 * (slot % slots_per_mark_word) & (lifted | placed);
 }
 
 // Returns the marks that the slot had before.
@@ -54,15 +54,16 @@ struct Entry {
 };
 
 // Settles `entry`, and returns the entry that this lifted in turn, or a free one.
-CUHASH_FN Entry settle(const Table<Word>& table, Entry entry) {
+CUHASH_FN Entry place(const Table<Word>& table, Entry entry) {
   Probe at = table.probe(entry.key);
   do {
     for (u32 offset = 0; offset < table.bucket_slots; ++offset) {
       const u64 index = at.bucket() * table.bucket_slots + offset;
-      const u32 before = set_marks(table.marks(), index, lifted | settled);
-      if (before & settled) continue;
+      const u32 before = set_marks(table.marks(), index, lifted | placed);
+      if (before & placed) continue;
       const Entry displaced = before & lifted ? Entry{} : Entry::read(table, index);
-      // Pairs with the fence in resettle(): whoever lifted this slot has finished reading it.
+      // Pairs with the fence in rehash_in_place(): whoever lifted this slot has finished reading
+      // it.
       if (before & lifted) fence();
       entry.write(table, index);
       return displaced;
@@ -72,7 +73,7 @@ CUHASH_FN Entry settle(const Table<Word>& table, Entry entry) {
   return {};
 }
 
-CUHASH_FN void resettle(const Table<Word>& table) {
+CUHASH_FN void rehash_in_place(const Table<Word>& table) {
   for_each_index(table.main_slots(), [&](u64 index, bool in_range) {
     if (!in_range) return;
     // Read before the mark is set, since from then on the slot may be overwritten. If it already
@@ -81,22 +82,22 @@ CUHASH_FN void resettle(const Table<Word>& table) {
     if (entry.key < stand_in_key) return;
     fence();
     if (set_marks(table.marks(), index, lifted) & lifted) return;
-    // Every round settles a slot for good, unless something else zeroes the marks meanwhile.
+    // Every round fills a slot for good, unless something else zeroes the marks meanwhile.
     for (u64 left = table.main_slots(); left > 0 && entry.key >= stand_in_key; --left) {
-      entry = settle(table, entry);
+      entry = place(table, entry);
     }
     if (entry.key >= stand_in_key) atomics::store(&table.counters->broken, 1ull);
   });
 }
 
-// Empties the slots that nothing settled in, and clears the marks for the next cleaning.
+// Empties the slots that nothing was placed in, and clears the marks for the next cleaning.
 CUHASH_FN void sweep(const Table<Word>& table) {
   for_each_index(table.main_slots() / slots_per_mark_word, [&](u64 word, bool in_range) {
     if (!in_range) return;
     const u32 marks = table.marks()[word];
     table.marks()[word] = 0;
     for (u32 offset = 0; offset < slots_per_mark_word; ++offset) {
-      if (marks_of(marks, offset) & settled) continue;
+      if (marks_of(marks, offset) & placed) continue;
       *table.slot(word * slots_per_mark_word + offset) = {};
     }
   });

@@ -68,10 +68,10 @@ class Combiner {
     const u32 count = buckets_ * bucket_slots;
     for (u32 index = thread_in_block(); index - lane() < count; index += threads_per_block()) {
       const Row row = index < count ? slots_.get(index) : Row{};
-      const Word value = tallying ? Bits<View::Cell>(row.value * unit) : row.value;
+      const Word value = tallying ? Bits<Map::Cell>(row.value * unit) : row.value;
       writer.write({Word(row.key ^ salt_), value}, row.key != empty_key);
       if (!tallying && is_float_sum(how_)) {
-        const View::Cell lost = row.key != empty_key ? slots_.rounded_away_at(index) : 0;
+        const Map::Cell lost = row.key != empty_key ? slots_.rounded_away_at(index) : 0;
         writer.write({Word(row.key ^ salt_), bits_of(lost)}, lost != 0);
       }
     }
@@ -106,12 +106,12 @@ class Combiner {
       CUHASH_UNROLL
       for (u32 n = first; n < group; ++n) equal |= u32(rows[n].key == lead) << n;
       equal &= pending;
-      with_reduction<View::Cell>(Op(how_), [&](auto constant) {
+      with_reduction<Map::Cell>(Op(how_), [&](auto constant) {
         constexpr Op op = decltype(constant)::value;
-        View::Cell own = identity<View::Cell>(op);
+        Map::Cell own = identity<Map::Cell>(op);
         CUHASH_UNROLL
         for (u32 n = first; n < group; ++n) {
-          if (equal >> n & 1) own = combine<op>(own, View::cell_of(rows[n].value));
+          if (equal >> n & 1) own = combine<op>(own, Map::cell_of(rows[n].value));
         }
         const Word merged = bits_of(warp_reduce<op>(own));
         if (lane() == 0) rows[first].value = merged;

@@ -11,7 +11,7 @@ namespace cuhash {
 
 // Whole warps call visit(entry, occupied). `stride` shares no factor with the number of runs.
 template <class Visit>
-CUHASH_FN void for_each_slot_of_warp(const View& map, u64 stride, Visit visit) {
+CUHASH_FN void for_each_slot_of_warp(const Map& map, u64 stride, Visit visit) {
   const u64 runs = map.table.all_slots() / run_slots;
   const u64 share = runs / warps_in_grid() + 1;
   const u64 first = smaller(share * warp_in_grid(), runs);

@@ -1,5 +1,5 @@
 // The writes that combine equal keys, in a module of its own so that small maps never compile it.
-// The first three parameters name the table. With `give_up` a launch may stop at the first refusal,
+// With `give_up` a launch may stop at the first refusal,
 // and the caller restores the table. With `fills`, `keys` are the records of so many `bins`, and
 // `count` is the capacity of one.
 #include <kernels/table/combining.cuh>
@@ -83,14 +83,21 @@ CUHASH_FN void write_marked(Source source, u64 count, RowMask mask, Sink<false>&
 
 }  // namespace
 
+// The records of a partitioning pass, if there was one, and those that it left over.
+struct Leftovers {
+  const void* records;
+  u64 count;
+  RowMask mask;
+
+  CUHASH_FN bool has_any() const { return records && !mask.is_empty(); }
+};
+
 // Sets the skew to 1 if, of `samples` rows, more than `some` repeat an earlier one, and to 2 if
 // more than `many` do. One block runs it, with 16 bytes of shared memory for each sample, and 16
 // more.
-CUHASH_KERNEL(1024)
-map_sample(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count, u64 samples,
-           u64 some, u64 many) {
+CUHASH_ENTRY(map_sample, (1024), Map map, const Key* keys, u64 count, u64 samples, u64 some,
+             u64 many) {
   constexpr u32 stride = block_threads<1024>, loads = 8;
-  const View map = view(counters, buckets, seed);
   u32* const seen = shared_words();
   const u32 cells = 4 * u32(samples);
   for (u32 cell = thread_in_block(); cell <= cells; cell += stride) seen[cell] = 0;
@@ -103,7 +110,7 @@ map_sample(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
     CUHASH_UNROLL
     for (u32 n = 0; n < loads; ++n) {
       const u32 sample = first + n * stride;
-      words[n] = sample < samples ? View::key_word(keys[sample / 2 * spacing + sample % 2]) : 0;
+      words[n] = sample < samples ? Map::key_word(keys[sample / 2 * spacing + sample % 2]) : 0;
     }
     CUHASH_UNROLL
     for (u32 n = 0; n < loads && first + n * stride < samples; ++n) {
@@ -115,35 +122,34 @@ map_sample(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
   repeats = warp_reduce<Op::add>(repeats);
   if (lane() == 0) atomics::fetch<Op::add>(seen + cells, repeats);
   sync_block();
-  if (thread_in_block() == 0) counters->skew = (seen[cells] > some) + (seen[cells] > many);
+  if (thread_in_block() == 0)
+    map.table.counters->skew = (seen[cells] > some) + (seen[cells] > many);
 }
 
-// Applies every row, or those that the RowMask `left0` has and then those that a partitioned or
+// Applies every row, or those that `only` names and then those that a partitioned or
 // binned write left over of the records of each pass.
-CUHASH_KERNEL(1024)
-map_write_combined(Counters* counters, u64 buckets, u64 seed, const void* keys, u64 count,
-                   const Value* value_array, u64 value_step, u64 value_scalar, u64 mode, u64 limit,
-                   When when, u64 shared_buckets, u64 give_up, const u32* fills, u64 bins,
-                   u32* left0, const void* records1, u64 count1, u32* left1, const void* records2,
-                   u64 count2, u32* left2, REMAINDER_PARAMETERS, u64 prepare) {
-  Writer writer(view(counters, buckets, seed), Write(mode), prepare != 0, limit, REMAINDERS);
-  if (!is_due(when, counters) || writer.is_needless()) return;
-  const u32 passes = u32(!RowMask{left0}.is_empty()) |
-                     u32(records1 && !RowMask{left1}.is_empty()) << 1 |
-                     u32(records2 && !RowMask{left2}.is_empty()) << 2;
+CUHASH_ENTRY(map_write_combined, (1024), Map map, const void* keys, u64 count, Values<Value> values,
+             u64 how, u64 limit, When when, u64 shared_buckets, u64 give_up, const u32* fills,
+             u64 bins, RowMask only, Leftovers first_pass, Leftovers second_pass,
+             Remainders remainders, u64 prepare) {
+  Writer writer(map, Write(how), prepare != 0, limit, remainders);
+  if (!is_due(when, map) || writer.is_needless()) return;
+  const u32 passes =
+      u32(!only.is_empty()) | u32(first_pass.has_any()) << 1 | u32(second_pass.has_any()) << 2;
   if (passes == 0) return;
-  const Values<Value> values{value_array, value_step, value_scalar};
-  Combiner<false> combiner(u32(shared_buckets), writer.how(), Word(seed));
+
+  Combiner<false> combiner(u32(shared_buckets), writer.how(), Word(map.table.seed));
   Sink<false> sink{combiner, writer, give_up != 0};
-  if (!left0) {
+  if (only.is_every_row()) {
     write_all({keys, values, fills != nullptr}, count, fills, bins, sink);
   } else {
     for (u32 left = passes; left != 0; left &= left - 1) {
       const auto pick = [&](auto batch, auto first, auto second) {
         return left & 1 ? batch : left & 2 ? first : second;
       };
-      const Source source{pick(keys, records1, records2), values, !(left & 1)};
-      write_marked(source, pick(count, count1, count2), {pick(left0, left1, left2)}, sink);
+      const Source source{pick(keys, first_pass.records, second_pass.records), values, !(left & 1)};
+      write_marked(source, pick(count, first_pass.count, second_pass.count),
+                   {pick(only.words, first_pass.mask.words, second_pass.mask.words)}, sink);
     }
   }
   combiner.flush(writer, 0);
@@ -151,14 +157,13 @@ map_write_combined(Counters* counters, u64 buckets, u64 seed, const void* keys, 
 
 // The same for counting: an integer sum of one scalar over every row of fewer than 2^32. With no
 // values to carry it runs at the speed of memory.
-CUHASH_KERNEL(1024)
-map_tally(Counters* counters, u64 buckets, u64 seed, const void* keys, u64 count, u64 value_scalar,
-          u64 limit, When when, u64 shared_buckets, u64 give_up, const u32* fills, u64 bins) {
-  if (!is_due(when, counters)) return;
+CUHASH_ENTRY(map_tally, (1024), Map map, const void* keys, u64 count, u64 value_scalar, u64 limit,
+             When when, u64 shared_buckets, u64 give_up, const u32* fills, u64 bins) {
+  if (!is_due(when, map)) return;
   const Source source{keys, {nullptr, 0, value_scalar}, fills != nullptr};
-  Writer writer(view(counters, buckets, seed), Write::add, false, limit);
-  Combiner<true> combiner(u32(shared_buckets), Write::add, Word(seed));
+  Writer writer(map, Write::add, false, limit);
+  Combiner<true> combiner(u32(shared_buckets), Write::add, Word(map.table.seed));
   Sink<true> sink{combiner, writer, give_up != 0};
   write_all(source, count, fills, bins, sink);
-  combiner.flush(writer, View::value_word(source.values.constant()));
+  combiner.flush(writer, Map::value_word(source.values.constant()));
 }

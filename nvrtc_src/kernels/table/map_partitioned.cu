@@ -1,77 +1,62 @@
-// The partitioned path, in a module of its own so that small maps never compile it. The first three
-// parameters name the table, and cuhash/_api/_table/_bulk.py has the order of the launches. All but
-// the rehash end at once if map_sample has found any skew.
+// The partitioned path, in a module of its own so that small maps never compile it.
+// cuhash/_ops/table/ has the order of the launches. All but the rehash end at once if map_sample
+// has found any skew.
 #include <kernels/table/partitioning.cuh>
 #include <kernels/table/segments.cuh>
 
 using namespace cuhash;
 
 // A memset would run even for a batch that is called off.
-CUHASH_KERNEL(1024) map_zero_scratch(Counters* counters, u64, u64, u128* scratch, u64 count) {
-  if (counters->skew) return;
+CUHASH_ENTRY(map_zero_scratch, (1024), Map map, u128* scratch, u64 count) {
+  if (map.table.counters->skew) return;
   for_each_index(count, [&](u64 index, bool in_range) {
     if (in_range) scratch[index] = {};
   });
 }
 
 // For lookups, and for writes of one value.
-CUHASH_KERNEL(partition_threads)
-map_partition_keys(Counters* counters, u64 buckets, u64 seed, const void* keys,
-                   const u32* input_fills, u64 input_capacity, u64 input_bins, void* records,
-                   u32* fills, u64 capacity, u64 shift, u64 fan, u64 tile_rows, u32* leftovers,
-                   u16* places, Trail::Run* runs) {
-  if (counters->skew) return;
+CUHASH_ENTRY(map_partition_keys, (partition_threads), Map map, const void* keys,
+             const u32* input_fills, u64 input_capacity, u64 input_bins, Bins bins, u64 shift,
+             u64 fan, u64 tile_rows, RowMask leftovers, u16* places, Trail::Run* runs) {
+  if (map.table.counters->skew) return;
   const Source source{keys, {}, input_fills != nullptr};
-  partition<Word>(view(counters, buckets, seed).table,
-                  {source, input_fills, u32(input_capacity), u32(input_bins)},
-                  {records, fills, u32(capacity)}, {u32(shift), u32(fan), u32(tile_rows)},
-                  {leftovers}, {places, runs});
+  partition<Word>(map.table, {source, input_fills, u32(input_capacity), u32(input_bins)}, bins,
+                  {u32(shift), u32(fan), u32(tile_rows)}, leftovers, {places, runs});
 }
 
-CUHASH_KERNEL(partition_threads)
-map_partition_rows(Counters* counters, u64 buckets, u64 seed, const void* keys,
-                   const u32* input_fills, u64 input_capacity, u64 input_bins, void* records,
-                   u32* fills, u64 capacity, u64 shift, u64 fan, u64 tile_rows, u32* leftovers,
-                   const Value* value_array, u64 value_step) {
+CUHASH_ENTRY(map_partition_rows, (partition_threads), Map map, const void* keys,
+             const u32* input_fills, u64 input_capacity, u64 input_bins, Bins bins, u64 shift,
+             u64 fan, u64 tile_rows, RowMask leftovers, const Value* value_array, u64 value_step) {
   // The compiler drops the forms of Source that have no array.
-  if (counters->skew || !value_array) return;
+  if (map.table.counters->skew || !value_array) return;
   const Source source{keys, {value_array, value_step, 0}, input_fills != nullptr};
-  partition<Row>(view(counters, buckets, seed).table,
-                 {source, input_fills, u32(input_capacity), u32(input_bins)},
-                 {records, fills, u32(capacity)}, {u32(shift), u32(fan), u32(tile_rows)},
-                 {leftovers}, {});
+  partition<Row>(map.table, {source, input_fills, u32(input_capacity), u32(input_bins)}, bins,
+                 {u32(shift), u32(fan), u32(tile_rows)}, leftovers, {});
 }
 
 // These apply bins of one segment each. Rows with values fill the registers sooner.
-CUHASH_KERNEL(segment_threads, segment_blocks - 1)
-map_write_segments_keys(Counters* counters, u64 buckets, u64 seed, void* records, u32* fills,
-                        u64 capacity, u64 mode, u64 limit, u64 is_empty, u32* leftovers,
-                        u64 value_scalar) {
-  if (counters->skew) return;
-  write_segments<4>(view(counters, buckets, seed).table, {records, fills, u32(capacity)},
-                    {nullptr, 0, value_scalar}, Write(mode), limit, is_empty, {leftovers});
+CUHASH_ENTRY(map_write_segments_keys, (segment_threads, segment_blocks - 1), Map map, Bins bins,
+             u64 how, u64 limit, u64 is_empty, RowMask leftovers, u64 value_scalar) {
+  if (map.table.counters->skew) return;
+  write_segments<4>(map.table, bins, {nullptr, 0, value_scalar}, Write(how), limit, is_empty,
+                    leftovers);
 }
 
-CUHASH_KERNEL(segment_threads, segment_blocks)
-map_write_segments_rows(Counters* counters, u64 buckets, u64 seed, void* records, u32* fills,
-                        u64 capacity, u64 mode, u64 limit, u64 is_empty, u32* leftovers,
-                        const Value* value_array) {
-  if (counters->skew || !value_array) return;
-  write_segments<2>(view(counters, buckets, seed).table, {records, fills, u32(capacity)},
-                    {value_array, 0, 0}, Write(mode), limit, is_empty, {leftovers});
+CUHASH_ENTRY(map_write_segments_rows, (segment_threads, segment_blocks), Map map, Bins bins,
+             u64 how, u64 limit, u64 is_empty, RowMask leftovers, const Value* value_array) {
+  if (map.table.counters->skew || !value_array) return;
+  write_segments<2>(map.table, bins, {value_array, 0, 0}, Write(how), limit, is_empty, leftovers);
 }
 
 // Replaces each record by its value, or by `default_scalar`. Blocks take stretches of records in
 // order, from a counter after the bins' fills, so the part of the table that they probe stays in
 // the cache; with a fixed stride they would drift apart. Needs 8 bytes of shared memory.
-CUHASH_KERNEL(256, resident_threads / 256)
-map_find_records(Counters* counters, u64 buckets, u64 seed, Word* records, u32* fills, u64 capacity,
-                 u64 bin_count, u64 default_scalar, u8* found) {
-  if (counters->skew) return;
+CUHASH_ENTRY(map_find_records, (256, resident_threads / 256), Map map, Word* records, u32* fills,
+             u64 capacity, u64 bin_count, u64 default_scalar, u8* found) {
+  if (map.table.counters->skew) return;
   constexpr u32 group = sizeof(u128) / sizeof(Word), stretch = group * block_threads<256>;
-  const View map = view(counters, buckets, seed);
   const Bins bins{records, fills, u32(capacity)};
-  const Word absent = View::value_word(Values<Value>{nullptr, 0, default_scalar}.constant());
+  const Word absent = Map::value_word(Values<Value>{nullptr, 0, default_scalar}.constant());
   const u32 stretches = u32((bin_count * capacity + stretch - 1) / stretch);
   // Two cells by turns, so that one barrier a round is enough.
   u32* const taken = shared_words();
@@ -103,15 +88,12 @@ map_find_records(Counters* counters, u64 buckets, u64 seed, Word* records, u32* 
 
 // Brings the answers back into the batch's order, and looks up the rows that have no record. Needs
 // a tile of records in shared memory, and a byte more for each with `records_found`.
-CUHASH_KERNEL(1024, resident_threads / 1024)
-map_gather(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count, u64 fan,
-           u64 tile_rows, const u16* places, const Trail::Run* runs, const Word* records,
-           const u8* records_found, const Value* default_array, u64 default_step,
-           u64 default_scalar, Value* values, u8* found) {
-  if (counters->skew) return;
+CUHASH_ENTRY(map_gather, (1024, resident_threads / 1024), Map map, const Key* keys, u64 count,
+             u64 fan, u64 tile_rows, const u16* places, const Trail::Run* runs, const Word* records,
+             const u8* records_found, Values<Value> defaults, Value* values, u8* found) {
+  if (map.table.counters->skew) return;
   constexpr u32 stride = block_threads<1024>, group = 4;
-  const View map = view(counters, buckets, seed);
-  const Answers answers{{default_array, default_step, default_scalar}, values, found};
+  const Answers answers{defaults, values, found};
   Word* const staged = reinterpret_cast<Word*>(shared_words());
   u8* const staged_found = reinterpret_cast<u8*>(staged + tile_rows);
   for (u64 tile = block_in_grid(); tile * tile_rows < count; tile += blocks_in_grid()) {
@@ -155,7 +137,7 @@ map_gather(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
     }
     for (u32 at = thread_in_block(); has_strays && at < rows; at += stride) {
       if (places[first + at] != Trail::nowhere) continue;
-      answers.write(first + at, map.find(View::key_word(keys[first + at])));
+      answers.write(first + at, map.find(Map::key_word(keys[first + at])));
     }
     sync_block();
   }
@@ -163,13 +145,11 @@ map_gather(Counters* counters, u64 buckets, u64 seed, const Key* keys, u64 count
 
 // Fills every segment of a new table from the old segments that cover the same hashes, and marks
 // the old slots that it could not move.
-CUHASH_KERNEL(segment_threads)
-map_rehash_segments(Counters* counters, u64 buckets, u64 seed, Counters* old_counters,
-                    u64 old_buckets, u32* leftover_words) {
+CUHASH_ENTRY(map_rehash_segments, (segment_threads), Map map, Map old_map, RowMask leftovers) {
   constexpr u32 stride = block_threads<segment_threads>, group = 4;
-  const Table<Word> table = view(counters, buckets, seed).table;
-  const Table<Word> old = view(old_counters, old_buckets, seed).table;
-  const RowMask leftovers{leftover_words};
+  const Table<Word> table = map.table;
+  const Table<Word> old = old_map.table;
+
   for (u64 number = block_in_grid(); number < table.segments(); number += blocks_in_grid()) {
     const u64 first = number * old.segments() / table.segments();
     const u64 last = ((number + 1) * old.segments() - 1) / table.segments();
@@ -192,6 +172,6 @@ map_rehash_segments(Counters* counters, u64 buckets, u64 seed, Counters* old_cou
       if (!mask_of_lanes(left)) continue;
       for (u32 n = 0; n < group; ++n) leftovers.mark(at + n * stride, left >> n & 1);
     }
-    segment.store(Allowance::unlimited);
+    segment.store(Reservation::unlimited);
   }
 }

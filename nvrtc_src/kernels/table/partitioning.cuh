@@ -48,7 +48,7 @@ struct PassShape {
 
 constexpr u32 partition_threads = 1024;
 
-// As many as fit in registers. Longer tiles make longer runs. cuhash/_api/_table/_paths.py has the
+// As many as fit in registers. Longer tiles make longer runs. cuhash/_ops/table/_paths.py has the
 // same.
 template <class Record>
 constexpr u32 most_tile_rows = partition_threads * (is_same<Record, Word> ? 16

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuhash/typed_table.cuh>
+#include <kernels/common/entry.cuh>
 #include <kernels/common/float_sums.cuh>
 #include <kernels/common/key.cuh>
 #include <kernels/common/row_mask.cuh>
@@ -11,26 +12,21 @@
 namespace cuhash {
 
 using Value = CUHASH_VALUE;
-using View = TypedTable<Key, Value>;
-using Word = View::Word;
+using Map = TypedTable<Key, Value>;
+using Word = Map::Word;
 using Row = Slot<Word>;
-
-// Every kernel's first three parameters.
-CUHASH_FN View view(Counters* counters, u64 buckets, u64 seed) {
-  return {{{counters, buckets}, seed}};
-}
 
 // Such a write keeps remainders: see float_sums.cuh.
 CUHASH_FN bool is_float_sum(Write how) { return is_float<Value> && how == Write::add; }
 
-CUHASH_FN View::Cell* cell_in(Word* value) { return reinterpret_cast<View::Cell*>(value); }
+CUHASH_FN Map::Cell* cell_in(Word* value) { return reinterpret_cast<Map::Cell*>(value); }
 
 // The host launches every side of a choice that map_sample makes, and all but one end at once. This
-// has a bit for each skew at which a launch is wanted. cuhash/_api/_table/_slots.py names them.
+// has a bit for each skew at which a launch is wanted. cuhash/_ops/table/_rows.py names them.
 enum class When : u64 { always = 7 };
 
-CUHASH_FN bool is_due(When when, const Counters* counters) {
-  return when == When::always || u64(when) >> counters->skew & 1;
+CUHASH_FN bool is_due(When when, const Map& map) {
+  return when == When::always || u64(when) >> map.table.counters->skew & 1;
 }
 
 // The row of the lowest bit in `pending`. Selects keep the array in registers.
@@ -62,7 +58,7 @@ struct Source {
       CUHASH_UNROLL
       for (u32 n = 0; n < group; ++n) rows[n] = wanted(n) ? read(row_of(n)) : Row{};
     };
-    const Word scalar = View::value_word(values.constant());
+    const Word scalar = Map::value_word(values.constant());
     const Key* const plain = static_cast<const Key*>(keys);
     if (is_records && values.array) {
       each([&](u64 row) { return static_cast<const Row*>(keys)[row]; });
@@ -70,10 +66,10 @@ struct Source {
       each([&](u64 row) { return Row{static_cast<const Word*>(keys)[row], scalar}; });
     } else if (values.array) {
       each([&](u64 row) {
-        return Row{View::key_word(plain[row]), View::value_word(values.array[row * values.step])};
+        return Row{Map::key_word(plain[row]), Map::value_word(values.array[row * values.step])};
       });
     } else {
-      each([&](u64 row) { return Row{View::key_word(plain[row]), scalar}; });
+      each([&](u64 row) { return Row{Map::key_word(plain[row]), scalar}; });
     }
   }
 };
@@ -85,7 +81,7 @@ struct Answers {
   u8* found;
 
   CUHASH_FN void write(u64 row, Table<Word>::Found entry) const {
-    if (values) values[row] = entry.present ? View::value_of(entry.value) : defaults[row];
+    if (values) values[row] = entry.present ? Map::value_of(entry.value) : defaults[row];
     if (found) found[row] = entry.present;
   }
 };

@@ -5,8 +5,8 @@
 // runs once every segment is back in place.
 #pragma once
 
-#include <kernels/table/allowance.cuh>
 #include <kernels/table/partitioning.cuh>
+#include <kernels/table/reservation.cuh>
 #include <kernels/table/shared_slots.cuh>
 
 namespace cuhash {
@@ -53,7 +53,7 @@ class Segment {
     sync_block();
     u32* const fits = new_keys() + 1;
     if (thread_in_block() == 0) *fits = count_in(*new_keys(), limit);
-    if (limit != Allowance::unlimited) {
+    if (limit != Reservation::unlimited) {
       sync_block();
       if (!*fits) return false;
     }
@@ -89,7 +89,7 @@ class Segment {
   CUHASH_FN bool count_in(u64 keys, u64 limit) const {
     if (keys == 0) return true;
     Counters* const counters = table_.counters;
-    if (limit == Allowance::unlimited) {
+    if (limit == Reservation::unlimited) {
       atomics::fetch<Op::add>(&counters->promised, keys);
     } else if (atomics::fetch<Op::add>(&counters->promised, keys) + keys > limit) {
       atomics::fetch<Op::add>(&counters->promised, -keys);

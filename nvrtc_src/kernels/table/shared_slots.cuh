@@ -20,7 +20,7 @@ class SharedSlots {
         remainders_(reinterpret_cast<f64*>(values_ + slots) + gap / sizeof(f64)),
         how_(how),
         tallies_(tallies),
-        free_value_(how < Write::insert ? View::identity_word(how) : 0) {}
+        free_value_(how < Write::insert ? Map::identity_word(how) : 0) {}
 
   // These three need a barrier between them and write().
   CUHASH_FN void set(u32 index, Row row) const {
@@ -32,18 +32,18 @@ class SharedSlots {
   CUHASH_FN Row get(u32 index) const {
     Row row{keys_[index], values_[index]};
     if (is_float_sum(how_)) {
-      row.value = bits_of(rounded_total(View::cell_of(row.value), remainders_[index]));
+      row.value = bits_of(rounded_total(Map::cell_of(row.value), remainders_[index]));
     }
     return {row.key, row.key == empty_key ? 0 : row.value};
   }
 
   // What get() rounds away from a float sum.
-  CUHASH_FN View::Cell rounded_away_at(u32 index) const {
-    const f64 cell = View::cell_of(values_[index]), remainder = remainders_[index];
-    const f64 total = View::cell_of(get(index).value);
+  CUHASH_FN Map::Cell rounded_away_at(u32 index) const {
+    const f64 cell = Map::cell_of(values_[index]), remainder = remainders_[index];
+    const f64 total = Map::cell_of(get(index).value);
     const f64 lost =
-        is_same<View::Cell, f64> ? rounded_away(cell, remainder) : cell + remainder - total;
-    return is_nan(lost - lost) ? 0 : View::Cell(lost);
+        is_same<Map::Cell, f64> ? rounded_away(cell, remainder) : cell + remainder - total;
+    return is_nan(lost - lost) ? 0 : Map::Cell(lost);
   }
 
   // Applies the rows whose bit is set in `pending`, and returns the bits of those that found no
@@ -138,7 +138,7 @@ class SharedSlots {
   template <u32 group>
   CUHASH_FN void apply(const Row (&rows)[group], const Attempt (&attempts)[group], u32 settled,
                        u32 inserted) const {
-    using Cell = View::Cell;
+    using Cell = Map::Cell;
     const auto each = [&](u32 chosen, auto act) {
       CUHASH_UNROLL
       for (u32 n = 0; n < group; ++n) {
@@ -161,13 +161,13 @@ class SharedSlots {
       });
     } else if (is_float_sum(how_)) {
       each(settled, [&](Word* word, Word value) {
-        add_in_two_parts(cell_in(word), View::cell_of(value),
+        add_in_two_parts(cell_in(word), Map::cell_of(value),
                          [&](f64 part) { atomics::add(remainders_ + (word - values_), part); });
       });
     } else if (how_ == Write::assign) {
       each(settled, [](Word* word, Word value) { atomics::exchange(word, value); });
     } else {
-      each(settled, [&](Word* word, Word value) { View::reduce(how_, word, value); });
+      each(settled, [&](Word* word, Word value) { Map::reduce(how_, word, value); });
     }
   }
 

@@ -1,7 +1,7 @@
 // How a warp writes rows to the table.
 #pragma once
 
-#include <kernels/table/allowance.cuh>
+#include <kernels/table/reservation.cuh>
 #include <kernels/table/rows.cuh>
 
 namespace cuhash {
@@ -9,8 +9,8 @@ namespace cuhash {
 // Applies rows to the table while its size stays within `limit`. Whole warps call every function.
 class Writer {
  public:
-  // With `prepare` the launch is instead the earlier one that View::write asks for.
-  CUHASH_FN Writer(View map, Write how, bool prepare, u64 limit, Remainders remainders = {})
+  // With `prepare` the launch is instead the earlier one that Map::write asks for.
+  CUHASH_FN Writer(Map map, Write how, bool prepare, u64 limit, Remainders remainders = {})
       : map_(map),
         asked_(how),
         prepare_(prepare),
@@ -23,7 +23,7 @@ class Writer {
 
   // True if this row added its key.
   CUHASH_FN bool write(Row row, bool pending) {
-    if (prepare_) row.value = View::identity_word(asked_);
+    if (prepare_) row.value = Map::identity_word(asked_);
     bool is_new = false;
     u32 waiting, tries = 0;
     do {
@@ -45,7 +45,7 @@ class Writer {
 
   // Comes before any barrier, and last.
   CUHASH_FN void finish() {
-    room_.settle();
+    room_.commit();
     if (refused_) atomics::store(&map_.table.counters->refused, 1ull);
   }
 
@@ -57,7 +57,7 @@ class Writer {
         const bool is_stored = outcome == Outcome::inserted && Table<Word>::one_cas_per_slot;
         if (outcome != Outcome::absent && !is_stored) {
           remainders_.add(cell_in(&slot->value), slot - map_.table.slot(0),
-                          View::cell_of(row.value));
+                          Map::cell_of(row.value));
         }
         return outcome;
       }
@@ -65,11 +65,11 @@ class Writer {
     return map_.write(how(), row.key, row.value, may_claim);
   }
 
-  View map_;
+  Map map_;
   Write asked_;
   bool prepare_;
   Remainders remainders_;
-  Allowance room_;
+  Reservation room_;
   bool refused_ = false;
 };
 

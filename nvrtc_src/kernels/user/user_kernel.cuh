@@ -5,6 +5,7 @@
 
 #include <cuhash/hyperloglog.cuh>
 #include <cuhash/map.cuh>
+#include <kernels/common/entry.cuh>
 
 #if !defined(__CUDACC__)
 #include <kernels/user/cuda_names.cuh>
@@ -12,7 +13,7 @@
 
 namespace cuhash::user {
 
-// cuhash/_api/_user_kernels/_parameters.py has the same numbers.
+// cuhash/_api/_parameters.py has the same numbers.
 enum class Role : u64 { unsupported, number, read_array, written_array, ref };
 
 // A dtype's code, or 0 for any other type.
@@ -107,9 +108,9 @@ void run_threads(void (*kernel)(Types...), const u64* words) {
   });
 }
 
-#define CUHASH_RUN_THREADS(kernel)                                       \
-  CUHASH_KERNEL(1) cuhash_run_threads(const cuhash::u64* cuhash_words) { \
-    cuhash::user::run_threads(kernel, cuhash_words);                     \
+#define CUHASH_RUN_THREADS(kernel)                                         \
+  CUHASH_ENTRY(cuhash_run_threads, (1), const cuhash::u64* cuhash_words) { \
+    cuhash::user::run_threads(kernel, cuhash_words);                       \
   }
 #endif
 
@@ -117,7 +118,7 @@ void run_threads(void (*kernel)(Types...), const u64* words) {
 
 // Follows the user's source.
 #define CUHASH_USER_KERNEL(kernel)                                     \
-  CUHASH_KERNEL(32) cuhash_describe(cuhash::u64* cuhash_words) {       \
+  CUHASH_ENTRY(cuhash_describe, (32), cuhash::u64* cuhash_words) {     \
     cuhash::user::Signature<decltype(kernel)>::describe(cuhash_words); \
   }                                                                    \
   CUHASH_RUN_THREADS(kernel)

@@ -1,0 +1,115 @@
+"""Estimates of the number of distinct keys."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from cuhash._api._functions import FunctionOptions, batch_of, loader_for, one_side, run_function
+from cuhash._api._hyperloglog import PRECISIONS, HyperLogLog
+from cuhash._core import _arguments
+from cuhash._core._dtypes import INT64, UINT64
+from cuhash._interop import Buffers, View, as_array, as_mask, refuse_unordered
+from cuhash._jit._modules import group_sketches_module
+from cuhash._keys import KeyType, container_key
+from cuhash._ops import _estimator, _sketch
+
+# The registers of so many groups are kept at once, and each such slab is a pass over the keys.
+SLAB_BYTES = 1 << 30
+_MOST_REGISTERS = 1 << 38
+
+
+def approx_distinct(
+    x: Any,
+    precision: int = 14,
+    by: Any = None,
+    *,
+    axis: int | None = None,
+    where: Any = None,
+    **options: Unpack[FunctionOptions],
+) -> Any:
+    """Estimate the number of distinct keys, as a HyperLogLog of them would.
+
+    Parameters
+    ----------
+    x : array_like
+        The keys. All NaNs are one key.
+    precision : int, default 14
+        From 4 to 18. The relative error is about ``1.04 / 2 ** (precision / 2)``.
+    by : array_like of int, optional
+        A group id for each key.
+    axis : {None, 0}
+        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    where : array_like of bool, optional
+        One for each row. A row where it is false is skipped.
+    **options
+        `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
+
+    Returns
+    -------
+    int or array of int64
+        With `by`, one estimate for each id from 0 to the highest.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape, or an id is negative or too large.
+
+    Examples
+    --------
+    >>> cuhash.approx_distinct([7, 3, 7])
+    2
+    >>> cuhash.approx_distinct([7, 3, 7], by=[0, 0, 1]).tolist()
+    [2, 1]
+    """
+    precision = _arguments.integer("precision", precision, *PRECISIONS)
+    key, keys = one_side(x, axis, "x")
+    key, where = container_key(key), as_mask(where, keys)
+    if by is None:
+        options["device"] = loader_for(options, keys, where).device.name
+        sketch = HyperLogLog(key.numpy, precision, **options)
+        sketch.add(keys, where=where, stream=options.get("stream"))
+        return sketch.count()
+
+    groups = as_array(by, INT64, "by")
+    refuse_unordered(keys, groups, "by")
+    if groups.dtype.is_float:
+        raise TypeError(f"by must be integer group ids, not {groups.dtype}: see unique_inverse()")
+    if groups.shape != keys.row_shape:
+        raise ValueError(
+            f"by has shape {tuple(groups.shape)}, and needs {tuple(keys.row_shape)}: pass one "
+            "group id for each key"
+        )
+    return run_function(_by_group, options, keys, groups, where, key, precision)
+
+
+def _by_group(
+    buffers: Buffers, keys: View, groups: View, where: View | None, key: KeyType, precision: int
+) -> Any:
+    buffers.refuse_capture()
+    module, stream = buffers.loader(group_sketches_module(key)), buffers.stream
+    batch, id_dtype = (
+        batch_of(buffers, key, keys, where),
+        UINT64 if groups.dtype is UINT64 else INT64,
+    )
+    ids, highest = buffers.read(groups, id_dtype), buffers.scratch(16)
+    _sketch.find_highest_group(module, stream, batch, ids, highest)
+    last, has_any = buffers.download(highest, 2, id_dtype.numpy).tolist()
+    if not 0 <= last < _MOST_REGISTERS >> precision:
+        raise ValueError(
+            f"by holds the group id {last}, and at precision {precision} ids go from 0 to "
+            f"{(_MOST_REGISTERS >> precision) - 1:,}: number the groups with unique_inverse()"
+        )
+    count = last + has_any
+    estimates, address = buffers.new(keys, (count,), INT64)
+    step = max(1, min(SLAB_BYTES, buffers.device.total_memory // 16) >> precision)
+    workspace = buffers.scratch(min(step, count) << precision)
+    summaries = buffers.scratch(16 * min(step, count))
+    for first in range(0, count, step):
+        chosen = range(first, min(first + step, count))
+        _sketch.summarise_groups(
+            module, stream, workspace, precision, batch, ids, chosen, summaries
+        )
+        empty, total = buffers.download(summaries, 2 * len(chosen), np.int64).reshape(-1, 2).T
+        slab = _estimator.estimate_from(1 << precision, empty, total / 2.0**_sketch.UNIT_RANK)
+        stream.upload(address + 8 * first, np.rint(slab).astype(np.int64))
+    return estimates

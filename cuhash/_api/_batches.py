@@ -1,0 +1,193 @@
+"""A container's batch on its table, from checked arguments to results. Each function runs in the
+container's turn."""
+
+from typing import Any, Literal
+
+from cuhash._api._table import Table
+from cuhash._core import _arguments
+from cuhash._core._dtypes import BOOL
+from cuhash._core._errors import CapacityError
+from cuhash._core._signals import HeldSignals, signals_held_if
+from cuhash._interop import Buffers, View
+from cuhash._ops import _cells, _unique
+from cuhash._ops._row_table import Batch
+from cuhash._ops._workspace import COUNT, NO_VALUES, WHOLE, WRITE
+from cuhash._ops.table import _index, _upkeep
+from cuhash._ops.table._rows import Rows, starts_from_zero
+
+# A longer batch is numbered, or has its rows chosen, a piece at a time, which bounds the workspace.
+PIECE_ROWS = 1 << 30
+Keep = Literal["any", "first", "last"]
+_KEEPS = ("any", "first", "last")
+
+
+def checked_keep(keep: Any, return_new: Any, out: Any) -> Any:
+    if (return_new is False or not _arguments.flag("return_new", return_new)) and out is not None:
+        raise ValueError("out is for the mask of new keys: pass return_new=True with it")
+    return _arguments.choice("keep", keep, _KEEPS)
+
+
+def batch_of(buffers: Buffers, table: Table, keys: View, where: View | None) -> Batch:
+    return Batch(buffers.read(keys, table.key.dtype), keys.rows, buffers.read_mask(where))
+
+
+def get(
+    buffers: Buffers,
+    table: Table,
+    keys: View,
+    default: View | int,
+    where: View | None,
+    out: View | None,
+) -> Any:
+    values, address = buffers.result(out, keys, table.value, default, where)
+    if keys.rows:
+        source = buffers.read(keys, table.key.dtype)
+        mask = 0 if where is None else buffers.read(where, BOOL)
+        table.find(
+            buffers, source, keys.rows, mask, buffers.read_values(default, table.value), address, 0
+        )
+    return values
+
+
+def find(
+    buffers: Buffers,
+    table: Table,
+    keys: View,
+    where: View | None,
+    out: View | None,
+    found_out: View | None,
+) -> tuple[Any, Any]:
+    values, values_at = buffers.result(out, keys, table.value, where)
+    found, found_at = buffers.result(found_out, keys, BOOL, where)
+    if keys.rows:
+        table.find(buffers, *batch_of(buffers, table, keys, where), NO_VALUES, values_at, found_at)
+    return values, found
+
+
+def contains(
+    buffers: Buffers, table: Table, keys: View, where: View | None, out: View | None
+) -> Any:
+    found, address = buffers.result(out, keys, BOOL, where)
+    if keys.rows:
+        table.find(buffers, *batch_of(buffers, table, keys, where), NO_VALUES, 0, address)
+    return found
+
+
+def erase(buffers: Buffers, table: Table, keys: View, where: View | None) -> None:
+    if keys.rows:
+        batch = batch_of(buffers, table, keys, where)
+        with HeldSignals():
+            _upkeep.erase(table.slots, buffers.stream, batch)
+
+
+def write(
+    buffers: Buffers,
+    table: Table,
+    keys: View,
+    values: View | int,
+    where: View | None,
+    how: str,
+    keep: str = "any",
+    return_new: bool = False,
+    out: View | None = None,
+) -> Any:
+    is_new, is_new_at = None, 0
+    if return_new:
+        is_new, is_new_at = buffers.result(out, keys, BOOL, values, where, in_one_pass=False)
+    if not keys.rows:
+        return is_new
+    source, given = buffers.read(keys, table.key.dtype), buffers.read_values(values, table.value)
+    mask = 0 if where is None else buffers.read(where, BOOL)
+    from_zero = how == "insert" or how == "assign" or starts_from_zero(how, table.value)
+    rows = Rows(source, keys.rows, given, how, from_zero, 0, is_new_at)
+    if return_new:
+        buffers.stream.zero(is_new_at, keys.rows)
+    # With one value for all rows, and no mask of new keys, nothing shows which row won.
+    if keep != "any" and keys.rows > 1 and (return_new or given[1]):
+        with signals_held_if(keys.rows > PIECE_ROWS):
+            _write_keeping(buffers, table, rows, mask, keep == "last")
+    elif mask:
+        only = buffers.scratch(_cells.mask_bytes(keys.rows))
+        _cells.pack(buffers.loader, buffers.stream, mask, keys.rows, only)
+        table.write(buffers, rows._replace(only=only))
+    else:
+        table.write(buffers, rows)
+    return is_new
+
+
+def _write_keeping(
+    buffers: Buffers, table: Table, rows: Rows, where: int, keeps_last: bool
+) -> None:
+    starts, longest = range(0, rows.length, PIECE_ROWS), min(rows.length, PIECE_ROWS)
+    chosen = buffers.scratch(_cells.mask_bytes(longest))
+    # An insert's earliest piece wins, and an assignment's latest.
+    for first in reversed(starts) if (rows.how == "insert") == keeps_last else starts:
+        piece = rows.part(first, min(PIECE_ROWS, rows.length - first), table.slots.settings)
+        plan = _unique.plan_choice(buffers.loader, table.key, piece.length)
+        with buffers.scratch_scope():
+            batch = Batch(piece.keys, piece.length, where and where + first)
+            _unique.run_choice(
+                plan,
+                buffers.stream,
+                buffers.scratch(plan.workspace_bytes),
+                batch,
+                keeps_last,
+                chosen,
+            )
+        table.write(buffers, piece._replace(only=chosen))
+
+
+def add_ids(
+    buffers: Buffers, table: Table, keys: View, where: View | None, out: View | None
+) -> Any:
+    ids, address = buffers.result(out, keys, table.value, where, in_one_pass=False)
+    if keys.rows:
+        number(buffers, table, batch_of(buffers, table, keys, where), address)
+    return ids
+
+
+def number(buffers: Buffers, table: Table, batch: Batch, ids: int, veto: int = 0) -> None:
+    """Adds the keys to a table whose values are ids, and writes each row's."""
+    keys, rows, where = batch
+    if rows <= PIECE_ROWS:
+        _number_piece(buffers, table, batch, ids, veto)
+        return
+    with HeldSignals():
+        for first in range(0, rows, PIECE_ROWS):
+            piece = Batch(
+                keys + first * table.key.width,
+                min(PIECE_ROWS, rows - first),
+                where and where + first,
+            )
+            with buffers.scratch_scope():
+                _number_piece(buffers, table, piece, ids + first * table.value.width, veto)
+
+
+def _number_piece(buffers: Buffers, table: Table, batch: Batch, ids: int, veto: int) -> None:
+    plan, stream = _index.plan(table.slots, table.key, batch.rows), buffers.stream
+    workspace, most_ids = buffers.scratch(plan.workspace_bytes), 1 << table.value.digits
+    limit = min(table.slots.layout.capacity, most_ids)
+    if buffers.is_capturing or table.most_keys(buffers) + batch.rows <= limit:
+        table.expect(batch.rows)
+        _index.run(plan, table.slots, stream, workspace, WHOLE, batch, limit, veto, ids)
+        return
+
+    if not table.is_known(buffers):
+        table.length(buffers)
+    _index.run(plan, table.slots, stream, workspace, COUNT, batch, limit, veto, ids)
+    counters = table.read_counters(buffers)
+    size, needed = counters["size"], counters["size"] + counters["matches"]
+    if needed > most_ids:
+        raise CapacityError(
+            f'The batch would take the ids past {most_ids - 1:,}. Use id_dtype="int64".'
+        )
+    if needed > limit and table.slots.layout.grows:
+        table.grow(buffers, needed)
+    limit = min(table.slots.layout.capacity, most_ids)
+    # The lookup has written every id, unless there was nothing to look in.
+    if needed > size or not size:
+        table.expect(min(needed, limit) - size)
+        _index.run(plan, table.slots, stream, workspace, WRITE, batch, limit, veto, ids)
+    if needed > limit:
+        stream.zero(table.slots.counter("refused"), 8)
+        raise table.full()

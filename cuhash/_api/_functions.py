@@ -1,0 +1,71 @@
+"""What the functions share: their options, and keys whose type comes from the arrays."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypedDict, TypeVar
+
+from cuhash._core import _arguments
+from cuhash._core._dtypes import BOOL, UINT8
+from cuhash._interop import Buffers, View, as_array, device_of, keys_in, on_device
+from cuhash._keys import MOST_COLUMNS, KeyType, key_type
+from cuhash._ops._row_table import Batch
+from cuhash._runtime import Loader, shared_loader
+
+_Result = TypeVar("_Result")
+Order = Literal["first", "any"]
+
+
+class FunctionOptions(TypedDict, total=False):
+    atomics: str
+    device: Any
+    bundle: Any
+    stream: Any
+
+
+def loader_for(options: Mapping[str, Any], *operands: Any) -> Loader:
+    if not options:
+        return shared_loader(device_of(None, *operands), "auto", None)
+    if unknown := options.keys() - FunctionOptions.__annotations__.keys():
+        raise TypeError(
+            f"there is no argument {min(unknown)!r}: besides its own, a function takes "
+            f"{', '.join(FunctionOptions.__annotations__)}. Results are never sorted"
+        )
+    device = device_of(options.get("device"), *operands)
+    return shared_loader(device, options.get("atomics", "auto"), options.get("bundle"))
+
+
+def run_function(
+    work: Callable[..., _Result], options: Mapping[str, Any], *operands: Any
+) -> _Result:
+    """Returns work(buffers, *operands). The first of them that is on a GPU says which."""
+    return on_device(work, loader_for(options, *operands), None, options.get("stream"), operands)
+
+
+def batch_of(buffers: Buffers, key: KeyType, keys: View, where: View | None = None) -> Batch:
+    # A bool may be any byte, and the cast makes it 0 or 1.
+    address = buffers.read(keys, UINT8 if key.dtype is BOOL else key.dtype)
+    return Batch(address, keys.rows, 0 if where is None else buffers.read(where, BOOL))
+
+
+def is_in_first_order(order: Any) -> bool:
+    return _arguments.choice("order", order, ("first", "any")) == "first"
+
+
+def one_side(array: Any, axis: Any, role: str) -> tuple[KeyType, View]:
+    view = as_array(array, None, role)
+    if axis is None:
+        return key_type(view.dtype, ()), view
+    key = key_type(view.dtype, axes_of_key(view, axis, role))
+    return key, keys_in(view, key)
+
+
+def axes_of_key(view: View, axis: Any, role: str) -> tuple[int, ...]:
+    if axis is None:
+        return ()
+    if _arguments.integer("axis", axis) != 0:
+        raise ValueError(f"axis must be None, or 0 for whole rows, not {axis}: transpose {role}")
+    shape = tuple(view.shape)
+    if len(shape) not in (1, 2) or (len(shape) == 2 and not 1 <= shape[1] <= MOST_COLUMNS):
+        raise ValueError(
+            f"with axis=0 {role} needs a shape (n, k), for k from 1 to {MOST_COLUMNS}, not {shape}"
+        )
+    return shape[1:]

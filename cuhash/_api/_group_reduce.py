@@ -1,0 +1,167 @@
+"""One value for each group of equal keys."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Unpack
+
+from cuhash._api import _listing, _temporary_table
+from cuhash._api._functions import (
+    FunctionOptions,
+    Order,
+    batch_of,
+    is_in_first_order,
+    one_side,
+    run_function,
+)
+from cuhash._api._lengths import checked_size, distinct_results, fill_bits
+from cuhash._core import _dtypes
+from cuhash._core._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType, Kind
+from cuhash._interop import Buffers, View, as_array, as_mask, as_values, is_array
+from cuhash._ops import _group
+from cuhash._ops.table._rows import Rows, starts_from_zero
+
+
+class GroupReduceResult(NamedTuple):
+    keys: Any
+    values: Any
+
+
+class SizedGroupReduceResult(NamedTuple):
+    keys: Any
+    values: Any
+    length: Any
+
+
+def group_reduce(
+    keys: Any,
+    values: Any,
+    op: Literal["add", "sum", "mean", "min", "max", "and", "or", "xor"] = "add",
+    dtype: Any = None,
+    *,
+    axis: int | None = None,
+    order: Order = "first",
+    where: Any = None,
+    size: int | None = None,
+    fill_value: Any = 0,
+    **options: Unpack[FunctionOptions],
+) -> Any:
+    """Reduce the values of each distinct key, without sorting.
+
+    Parameters
+    ----------
+    keys : array_like
+        All NaNs are one key.
+    values : array_like or number
+        One for each key, or one for all.
+    op : {"add", "sum", "mean", "min", "max", "and", "or", "xor"}
+        "sum" is "add". The last three are for integers.
+    dtype : dtype, optional
+        The result's. It defaults to the values' own, except that sums of integers are 64 bits wide,
+        their means are float64, and sums and means of halves are float32.
+    axis : {None, 0}
+        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    order : {"first", "any"}
+        That of first occurrence, or whichever is fastest.
+    where : array_like of bool, optional
+        One for each row. A row where it is false is skipped.
+    size : int, optional
+        The number of entries in each result of unknown length. The call then never waits and can be
+        captured, and its tuple ends in the true `length`, a 0-d int64 array, even if that is more.
+    fill_value : number, default 0
+        With `size`, the key past the true length.
+    **options
+        `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
+
+    Returns
+    -------
+    keys : array
+        The distinct keys, in their library.
+    values : array
+        One for each, and 0 past the true length.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape. Nothing has then changed.
+    UnsupportedError
+        For a bitwise `op` on floats.
+
+    Examples
+    --------
+    >>> [array.tolist() for array in cuhash.group_reduce([7, 3, 7], [1, 5, 2], "mean")]
+    [[7, 3], [1.5, 5.0]]
+    """
+    how = _dtypes.reduction(op, "mean")
+    is_ordered, (key, keys) = is_in_first_order(order), one_side(keys, axis, "keys")
+    values = as_array(values, None, "values") if is_array(values) else values
+    result, values = _checked_values(how, dtype, values, keys)
+    where, size, fill = as_mask(where, keys), checked_size(size), fill_bits(fill_value, key.dtype)
+
+    def reduce(buffers: Buffers, keys: View, values: View | int, where: View | None) -> list[Any]:
+        if size is None:
+            buffers.refuse_capture()
+        batch = batch_of(buffers, key, keys, where)
+        is_free = not (is_ordered or batch.where or how == "mean") and size is None
+        if is_free and _temporary_table.is_worthwhile(buffers, key, batch.rows):
+            rows = Rows(
+                batch.keys,
+                batch.rows,
+                buffers.read_values(values, result),
+                how,
+                starts_from_zero(how, result),
+            )
+            table = _temporary_table.table_of(buffers, key, result, rows)
+            return _listing.entries(buffers, table, keys, table.length(buffers), True, result)
+
+        given = values.dtype if isinstance(values, View) else result
+        operands = buffers.read_values(values, given)
+        plan = _group.plan(
+            buffers.loader, key, batch.rows, how, result, batch.rows if size is None else size
+        )
+        workspace = buffers.scratch(plan.workspace_bytes)
+
+        def run(stages: int, addresses: Sequence[int], capacity: int, length: int) -> None:
+            distinct = (addresses[0], capacity, size is not None, fill, length)
+            _group.run(
+                plan,
+                buffers.stream,
+                workspace,
+                stages,
+                batch,
+                operands,
+                given,
+                how,
+                distinct,
+                addresses[1],
+                result,
+            )
+
+        return distinct_results(buffers, keys, size, [(key.dtype, key.axes), (result, ())], run)
+
+    results = run_function(reduce, options, keys, values, where)
+    return GroupReduceResult(*results) if size is None else SizedGroupReduceResult(*results)
+
+
+def _checked_values(op: str, dtype: Any, values: Any, keys: View) -> tuple[DType, View | int]:
+    """With the result's dtype. One value for all rows may come back as its bits in that."""
+    if dtype is None:
+        result = _default_dtype(op, as_array(values, None, "values").dtype)
+    else:
+        result = _dtypes.named(dtype, "dtype", _dtypes.VALUE_DTYPES)
+    if op != "mean":
+        result.check_reduction(op)
+        return result, as_values(values, result, keys, "values")
+    if not result.is_float:
+        raise TypeError(f"the dtype of a mean must be a float, not {result}")
+    # A mean rounds in any case, so its dtype need not hold the values.
+    values = as_array(values, None, "values")
+    return result, as_values(values, values.dtype, keys, "values")
+
+
+def _default_dtype(op: str, given: DType) -> DType:
+    if op not in ("add", "mean"):
+        return UINT8 if given is BOOL else given
+    if given.is_float:
+        return FLOAT32 if given.width < 4 else given
+    if op == "mean":
+        return FLOAT64
+    return UINT64 if given.kind is Kind.UNSIGNED and given is not BOOL else INT64

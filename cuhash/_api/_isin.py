@@ -1,0 +1,100 @@
+"""Whether the keys of one array are among those of another."""
+
+from typing import Any, Unpack
+
+from cuhash._api import _temporary_table
+from cuhash._api._functions import FunctionOptions, run_function
+from cuhash._api._sides import Sides, two_sides
+from cuhash._core import _arguments
+from cuhash._core._dtypes import BOOL
+from cuhash._interop import Buffers, View, as_mask, as_output
+from cuhash._ops import _join
+from cuhash._ops._workspace import NO_VALUES
+from cuhash._ops.table._rows import Rows
+
+
+def isin(
+    x: Any,
+    test: Any,
+    out: Any = None,
+    *,
+    invert: bool = False,
+    axis: int | None = None,
+    where: Any = None,
+    **options: Unpack[FunctionOptions],
+) -> Any:
+    """Tell whether each key of `x` is in `test`, without sorting.
+
+    On GPU arrays it can be captured in a graph.
+
+    Parameters
+    ----------
+    x, test : array_like
+        Of any two dtypes, compared by exact value. NaN equals NaN.
+    out : array, optional
+        Takes the result. It needs the result's shape and dtype.
+    invert : bool, default False
+        Whether to mark the keys that are not in `test`.
+    axis : {None, 0}
+        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    where : array_like of bool, optional
+        One for each row of `x`. A row where it is false is False, with `invert` too.
+    **options
+        `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
+
+    Returns
+    -------
+    array of bool
+        In the shape and library of `x`.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape. Nothing has then changed.
+
+    Examples
+    --------
+    >>> cuhash.isin([7, 3, 9], [9, 7]).tolist()
+    [True, False, True]
+    >>> cuhash.isin([7, 3, 9], [9, 7], invert=True).tolist()
+    [False, True, False]
+    """
+    invert = invert is not False and _arguments.flag("invert", invert)
+    sides = two_sides({"x": x, "test": test}, axis)
+    keys = sides.first
+    where, out = as_mask(where, keys), as_output(out, BOOL, keys.row_shape)
+    return run_function(_mark, options, keys, sides.second, where, out, sides, invert)
+
+
+def _mark(
+    buffers: Buffers,
+    keys: View,
+    test: View,
+    where: View | None,
+    out: View | None,
+    sides: Sides,
+    invert: bool,
+) -> Any:
+    # The rows of `test` are compared with until the last result is written.
+    in_one_pass = out is None or not out.may_overlap(test)
+    found, address = buffers.result(out, keys, BOOL, test, where, in_one_pass=in_one_pass)
+    if not keys.rows:
+        return found
+    key, (asked, known) = sides.key, sides.read(buffers, where)
+    if not invert and _temporary_table.is_worthwhile(buffers, key, known.rows):
+        table = _temporary_table.table_of(
+            buffers, key, key.free_value, Rows(known.keys, known.rows)
+        )
+        table.find(buffers, *asked, NO_VALUES, 0, address)
+    else:
+        plan = _join.plan_isin(buffers.loader, key, known.rows, asked.rows)
+        _join.run_isin(
+            plan,
+            buffers.stream,
+            buffers.scratch(plan.workspace_bytes),
+            known,
+            asked,
+            invert,
+            address,
+        )
+    return found

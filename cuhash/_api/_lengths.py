@@ -1,0 +1,112 @@
+"""Results whose length only the device knows. This is where a function waits, if it does."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cuhash._core import _arguments
+from cuhash._core._dtypes import INT64, DType
+from cuhash._core._errors import OutOfMemoryError
+from cuhash._interop import Buffers, Shape, View, as_values
+from cuhash._ops import _cells
+from cuhash._ops._groups import Pairs
+from cuhash._ops._workspace import COUNT, WHOLE, WRITE
+from cuhash._runtime import HOST, device_at
+
+# A result of up to so many bytes is made at its largest and shortened, which saves a launch. A
+# larger one is made once its length is known, so that a short result never pins much memory.
+_MOST_WASTED_BYTES = 1 << 20
+_LARGEST_SIZE = 1 << 48
+
+# A result's dtype, and the axes of each of its entries.
+Column = tuple[DType, Shape]
+# run(stages, addresses of the results, their capacity, address for the length) queues an op.
+Run = Callable[[int, Sequence[int], int, int], None]
+
+
+def checked_size(size: Any) -> int | None:
+    return None if size is None else _arguments.integer("size", size, 0, _LARGEST_SIZE)
+
+
+def fill_bits(fill_value: Any, dtype: DType) -> int:
+    bits = (
+        0
+        if type(fill_value) is int and not fill_value
+        else as_values(fill_value, dtype, None, "fill_value")
+    )
+    if not isinstance(bits, int):
+        raise TypeError(f"fill_value must be a number, not a {type(fill_value).__name__}")
+    return bits
+
+
+def new_columns(
+    buffers: Buffers, like: View | None, length: int, columns: Sequence[Column]
+) -> tuple[list[Any], list[int]]:
+    """The arrays, and the address at which to write each."""
+    arrays, addresses = [], []
+    for dtype, axes in columns:
+        array, address = buffers.new(like, (length, *axes), dtype)
+        arrays.append(array)
+        addresses.append(address)
+    return arrays, addresses
+
+
+def distinct_results(
+    buffers: Buffers, keys: View, size: int | None, columns: Sequence[Column], run: Run
+) -> list[Any]:
+    """Arrays with an entry for each distinct key. With a `size`, their length follows them."""
+    if size is not None:
+        arrays, addresses = new_columns(buffers, keys, size, columns)
+        length, length_at = buffers.new(keys, (), INT64)
+        run(WHOLE, addresses, size, length_at)
+        return [*arrays, length]
+
+    rows, library = keys.rows, keys.library
+    can_shorten = library.has_current_stream and keys.ordinal != HOST
+    if can_shorten and max(keys.nbytes, INT64.width * rows) <= _MOST_WASTED_BYTES:
+        arrays, addresses = new_columns(buffers, keys, rows, columns)
+        length = buffers.wait_for_word(lambda word: run(WHOLE, addresses, rows, word))
+        buffers.is_idle = True
+        return arrays if length == rows else [library.shortened(array, length) for array in arrays]
+
+    length = buffers.wait_for_word(lambda word: run(COUNT, [0] * len(columns), 0, word))
+    arrays, addresses = new_columns(buffers, keys, length, columns)
+    run(WRITE, addresses, length, 0)
+    return arrays
+
+
+def pair_results(
+    buffers: Buffers,
+    like: View,
+    size: int | None,
+    value: DType,
+    padding: int,
+    run: Callable[[int, Pairs], None],
+) -> list[Any]:
+    """Rows and values for each match. With a `size`, the rows are padded with -1 and the values
+    with `padding`, and their length follows them."""
+    columns = ((INT64, ()), (value, ()))
+    if size is not None:
+        arrays, (rows, values) = new_columns(buffers, like, size, columns)
+        length, length_at = buffers.new(like, (), INT64)
+        _cells.fill(buffers.loader, buffers.stream, rows, INT64.width, size, -1)
+        _cells.fill(buffers.loader, buffers.stream, values, value.width, size, padding)
+        run(WHOLE, Pairs(rows, values, size, length_at))
+        return [*arrays, length]
+
+    length = buffers.wait_for_word(lambda word: run(COUNT, Pairs(length=word)))
+    nbytes = length * (INT64.width + value.width)
+    devices = [buffers.device, *([device_at(HOST)] if like.ordinal == HOST else [])]
+    smallest = min(devices, key=lambda device: device.total_memory)
+    too_large = OutOfMemoryError(
+        f"The result would have {length:,} pairs and take {nbytes:,} bytes, for which "
+        f"{smallest.name} has no room, of {smallest.total_memory:,} in all. Remove repeated keys "
+        "from one side, or match in smaller batches."
+    )
+    if nbytes > smallest.total_memory:
+        raise too_large
+    try:
+        arrays, (rows, values) = new_columns(buffers, like, length, columns)
+    except OutOfMemoryError:
+        raise too_large from None
+    run(WRITE, Pairs(rows, values, length))
+    return arrays

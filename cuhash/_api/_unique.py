@@ -1,0 +1,370 @@
+"""The distinct keys of an array, named and returned as in the Array API standard."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Unpack, overload
+
+from cuhash._api import _listing, _temporary_table
+from cuhash._api._functions import (
+    FunctionOptions,
+    Order,
+    batch_of,
+    is_in_first_order,
+    one_side,
+    run_function,
+)
+from cuhash._api._lengths import Column, checked_size, distinct_results, fill_bits
+from cuhash._core._dtypes import INT64
+from cuhash._interop import Buffers, View, as_mask
+from cuhash._keys import KeyType
+from cuhash._ops import _unique
+from cuhash._ops.table._rows import Rows
+
+_ONES = (0, 0, 1)
+_POSITIONS: Column = (INT64, ())
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Any
+    counts: Any
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Any
+    inverse_indices: Any
+
+
+class UniqueAllResult(NamedTuple):
+    values: Any
+    indices: Any
+    inverse_indices: Any
+    counts: Any
+
+
+class SizedValuesResult(NamedTuple):
+    values: Any
+    length: Any
+
+
+class SizedCountsResult(NamedTuple):
+    values: Any
+    counts: Any
+    length: Any
+
+
+class SizedInverseResult(NamedTuple):
+    values: Any
+    inverse_indices: Any
+    length: Any
+
+
+class SizedAllResult(NamedTuple):
+    values: Any
+    indices: Any
+    inverse_indices: Any
+    counts: Any
+    length: Any
+
+
+class _Wanted(NamedTuple):
+    """The results besides the values."""
+
+    indices: bool = False
+    inverse: bool = False
+    counts: bool = False
+
+
+_VALUES, _COUNTS = _Wanted(), _Wanted(counts=True)
+_INVERSE, _ALL = _Wanted(inverse=True), _Wanted(True, True, True)
+
+
+class _Options(FunctionOptions, total=False):
+    axis: int | None
+    order: Order
+    where: Any
+    fill_value: Any
+
+
+def unique_values(
+    x: Any,
+    *,
+    axis: int | None = None,
+    order: Order = "first",
+    where: Any = None,
+    size: int | None = None,
+    fill_value: Any = 0,
+    **options: Unpack[FunctionOptions],
+) -> Any:
+    """Find the distinct keys of an array, without sorting.
+
+    Parameters
+    ----------
+    x : array_like
+        The keys. All NaNs are one key.
+    axis : {None, 0}
+        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    order : {"first", "any"}
+        That of first occurrence, or whichever is fastest.
+    where : array_like of bool, optional
+        One for each row. A row where it is false is skipped.
+    size : int, optional
+        The number of entries in each result of unknown length. The call then never waits and can be
+        captured, and its tuple ends in the true `length`, a 0-d int64 array, even if that is more.
+    fill_value : number, default 0
+        With `size`, the key past the true length.
+    **options
+        `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
+
+    Returns
+    -------
+    values : array
+        The distinct keys, in the library of `x`.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape. Nothing has then changed.
+
+    Examples
+    --------
+    >>> cuhash.unique_values([7, 3, 7]).tolist()
+    [7, 3]
+    >>> values, length = cuhash.unique_values([7, 3, 7], size=3, fill_value=-1)
+    >>> values.tolist(), int(length)
+    ([7, 3, -1], 2)
+    """
+    results = _find(x, _VALUES, axis, order, where, size, fill_value, options)
+    return results[0] if size is None else SizedValuesResult(*results)
+
+
+@overload
+def unique_counts(
+    x: Any, *, size: None = None, **options: Unpack[_Options]
+) -> UniqueCountsResult: ...
+@overload
+def unique_counts(x: Any, *, size: int, **options: Unpack[_Options]) -> SizedCountsResult: ...
+def unique_counts(
+    x: Any,
+    *,
+    axis: int | None = None,
+    order: Order = "first",
+    where: Any = None,
+    size: int | None = None,
+    fill_value: Any = 0,
+    **options: Unpack[FunctionOptions],
+) -> UniqueCountsResult | SizedCountsResult:
+    """Find the distinct keys of an array, and how often each occurs.
+
+    Parameters
+    ----------
+    x : array_like
+        The keys. All NaNs are one key.
+    axis : {None, 0}
+        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    order : {"first", "any"}
+        That of first occurrence, or whichever is fastest.
+    where : array_like of bool, optional
+        One for each row. A row where it is false is skipped.
+    size : int, optional
+        The number of entries in each result of unknown length. The call then never waits and can be
+        captured, and its tuple ends in the true `length`, a 0-d int64 array, even if that is more.
+    fill_value : number, default 0
+        With `size`, the key past the true length.
+    **options
+        `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
+
+    Returns
+    -------
+    values : array
+        The distinct keys, in the library of `x`.
+    counts : array of int64
+        How often each occurs, and 0 past the true length.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape. Nothing has then changed.
+
+    Examples
+    --------
+    >>> [array.tolist() for array in cuhash.unique_counts([7, 3, 7])]
+    [[7, 3], [2, 1]]
+    """
+    results = _find(x, _COUNTS, axis, order, where, size, fill_value, options)
+    return UniqueCountsResult(*results) if size is None else SizedCountsResult(*results)
+
+
+@overload
+def unique_inverse(
+    x: Any, *, size: None = None, **options: Unpack[_Options]
+) -> UniqueInverseResult: ...
+@overload
+def unique_inverse(x: Any, *, size: int, **options: Unpack[_Options]) -> SizedInverseResult: ...
+def unique_inverse(
+    x: Any,
+    *,
+    axis: int | None = None,
+    order: Order = "first",
+    where: Any = None,
+    size: int | None = None,
+    fill_value: Any = 0,
+    **options: Unpack[FunctionOptions],
+) -> UniqueInverseResult | SizedInverseResult:
+    """Find the distinct keys of an array, and number its rows by them.
+
+    Parameters
+    ----------
+    x : array_like
+        The keys. All NaNs are one key.
+    axis : {None, 0}
+        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    order : {"first", "any"}
+        That of first occurrence, or whichever is fastest.
+    where : array_like of bool, optional
+        One for each row. A row where it is false is skipped.
+    size : int, optional
+        The number of entries in each result of unknown length. The call then never waits and can be
+        captured, and its tuple ends in the true `length`, a 0-d int64 array, even if that is more.
+    fill_value : number, default 0
+        With `size`, the key past the true length.
+    **options
+        `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
+
+    Returns
+    -------
+    values : array
+        The distinct keys, in the library of `x`.
+    inverse_indices : array of int64
+        For each row of `x` the position of its key, even beyond `size`, or -1 if it is skipped.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape. Nothing has then changed.
+
+    Examples
+    --------
+    >>> x = np.array([7, 0, 3, 7])
+    >>> [array.tolist() for array in cuhash.unique_inverse(x, where=x != 0)]
+    [[7, 3], [0, -1, 1, 0]]
+    """
+    results = _find(x, _INVERSE, axis, order, where, size, fill_value, options)
+    return UniqueInverseResult(*results) if size is None else SizedInverseResult(*results)
+
+
+@overload
+def unique_all(x: Any, *, size: None = None, **options: Unpack[_Options]) -> UniqueAllResult: ...
+@overload
+def unique_all(x: Any, *, size: int, **options: Unpack[_Options]) -> SizedAllResult: ...
+def unique_all(
+    x: Any,
+    *,
+    axis: int | None = None,
+    order: Order = "first",
+    where: Any = None,
+    size: int | None = None,
+    fill_value: Any = 0,
+    **options: Unpack[FunctionOptions],
+) -> UniqueAllResult | SizedAllResult:
+    """Find the distinct keys of an array, with their first rows, the inverse and the counts.
+
+    Parameters
+    ----------
+    x : array_like
+        The keys. All NaNs are one key.
+    axis : {None, 0}
+        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    order : {"first", "any"}
+        That of first occurrence, or whichever is fastest.
+    where : array_like of bool, optional
+        One for each row. A row where it is false is skipped.
+    size : int, optional
+        The number of entries in each result of unknown length. The call then never waits and can be
+        captured, and its tuple ends in the true `length`, a 0-d int64 array, even if that is more.
+    fill_value : number, default 0
+        With `size`, the key past the true length.
+    **options
+        `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
+
+    Returns
+    -------
+    values : array
+        The distinct keys, in the library of `x`.
+    indices : array of int64
+        The first row of each, and -1 past the true length.
+    inverse_indices : array of int64
+        For each row of `x` the position of its key, even beyond `size`, or -1 if it is skipped.
+    counts : array of int64
+        How often each occurs, and 0 past the true length.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an argument has the wrong type, dtype or shape. Nothing has then changed.
+
+    Examples
+    --------
+    >>> [array.tolist() for array in cuhash.unique_all([7, 7, 3])]
+    [[7, 3], [0, 2], [0, 0, 1], [2, 1]]
+    """
+    results = _find(x, _ALL, axis, order, where, size, fill_value, options)
+    return UniqueAllResult(*results) if size is None else SizedAllResult(*results)
+
+
+def _find(
+    x: Any,
+    wanted: _Wanted,
+    axis: Any,
+    order: Any,
+    where: Any,
+    size: Any,
+    fill_value: Any,
+    options: FunctionOptions,
+) -> list[Any]:
+    is_ordered, (key, keys) = is_in_first_order(order), one_side(x, axis, "x")
+    where, size, fill = as_mask(where, keys), checked_size(size), fill_bits(fill_value, key.dtype)
+    return run_function(_list_distinct, options, keys, where, key, wanted, is_ordered, size, fill)
+
+
+def _list_distinct(
+    buffers: Buffers,
+    keys: View,
+    where: View | None,
+    key: KeyType,
+    wanted: _Wanted,
+    is_ordered: bool,
+    size: int | None,
+    fill: int,
+) -> list[Any]:
+    has_indices, has_inverse, has_counts = wanted
+    if size is None:
+        buffers.refuse_capture()
+    batch = batch_of(buffers, key, keys, where)
+    is_free = not (is_ordered or has_inverse or batch.where) and size is None
+    if is_free and _temporary_table.is_worthwhile(buffers, key, batch.rows):
+        tally = key.free_value if batch.rows < 1 << 31 or not has_counts else INT64
+        rows = (
+            Rows(batch.keys, batch.rows, _ONES, "add")
+            if has_counts
+            else Rows(batch.keys, batch.rows)
+        )
+        table = _temporary_table.table_of(buffers, key, tally, rows)
+        return _listing.entries(
+            buffers, table, keys, table.length(buffers), True, INT64 if has_counts else None
+        )
+
+    plan = _unique.plan(buffers.loader, key, batch.rows, has_inverse, has_counts)
+    workspace = buffers.scratch(plan.workspace_bytes)
+    inverse, inverse_at = buffers.new(keys, keys.row_shape, INT64) if has_inverse else (None, 0)
+
+    def run(stages: int, addresses: Sequence[int], capacity: int, length: int) -> None:
+        distinct = (addresses[0], capacity, size is not None, fill, length)
+        indices, counts = addresses[1] if has_indices else 0, addresses[-1] if has_counts else 0
+        _unique.run(
+            plan, buffers.stream, workspace, stages, batch, distinct, indices, inverse_at, counts
+        )
+
+    columns = [(key.dtype, key.axes)] + [_POSITIONS] * (has_indices + has_counts)
+    results = distinct_results(buffers, keys, size, columns, run)
+    if has_inverse:
+        results.insert(1 + has_indices, inverse)
+    return results

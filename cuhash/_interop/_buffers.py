@@ -1,0 +1,374 @@
+"""A call's arrays as memory on one device and stream: arguments in, workspace, and results out."""
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cuhash._core._dtypes import BOOL, DType
+from cuhash._core._errors import OutOfMemoryError
+from cuhash._interop._allocation import Plan, after_emptying_caches
+from cuhash._interop._array import OWN, Array
+from cuhash._interop._order import StreamOrder
+from cuhash._interop._streams import CANNOT_BE_CAPTURED, capturing_stream, named_stream
+from cuhash._interop._view import Effect, Library, Shape, View
+from cuhash._ops import _convert
+from cuhash._ops._workspace import Values
+from cuhash._runtime import HOST, LEGACY_STREAM, Device, Loader, Memory, Stream
+
+_Result = TypeVar("_Result")
+_Plan = TypeVar("_Plan", bound=Plan)
+# A stream queues only some thousand launches, which cannot hold much in arrays smaller than this.
+_LARGE_BYTES = 1 << 16
+_WORDS_AT_ONCE = 64
+_free_words: dict[Device, list[ctypes.c_int64]] = {}
+
+
+def on_device(
+    work: Callable[..., _Result],
+    loader: Loader,
+    order: StreamOrder | None,
+    stream: Any,
+    operands: tuple[Any, ...],
+) -> _Result:
+    """Returns work(buffers, *operands), with the device current and the results delivered.
+
+    It is no context manager, because a signal could come between that and its exit.
+    """
+    pushed = loader.device.activate()
+    try:
+        buffers = Buffers(loader, order, stream, operands)
+        try:
+            result = work(buffers, *operands)
+            if buffers.deliveries:
+                buffers.deliver()
+            buffers.finish()
+        except BaseException:
+            buffers.finish()
+            raise
+        return result
+    finally:
+        if pushed:
+            loader.device.deactivate()
+
+
+class Buffers:
+    """Those of `operands` that are Views choose the stream, and are held until the work ends.
+    `order` is that of the container that the call is on, if any.
+
+    A small call is mostly this class's own time, so what is usual here takes no further call.
+    """
+
+    is_capturing = False
+    # Set once nothing that the call has queued is still running.
+    is_idle = False
+    # Results that were written elsewhere, each with that address.
+    deliveries: tuple[tuple[View, int], ...] = ()
+    # The library whose current stream the call is on.
+    _leader: Library | None = None
+    _scratch: tuple[Memory, ...] = ()
+    _temporaries: tuple[Memory, ...] = ()
+    # Results that something other than the call's stream will read.
+    _published: tuple[View, ...] = ()
+
+    def __init__(
+        self, loader: Loader, order: StreamOrder | None, stream: Any, operands: tuple[Any, ...]
+    ) -> None:
+        self.loader, self.order = loader, order
+        self.device = device = loader.device
+        held: list[Any] = [] if order is None else [order.state]
+        self.held = held
+        self._sizes: dict[int, int] = {}
+        library = None
+        # Arrays that may have work pending on another stream.
+        others: tuple[View, ...] = ()
+        for view in operands:
+            if type(view) is not View:
+                continue
+            held.append(view.array)
+            if view.nbytes >= _LARGE_BYTES:
+                self._sizes[view.address] = view.nbytes
+            if view.ordinal == HOST:
+                continue
+            if view.ordinal != device.ordinal:
+                raise ValueError(
+                    f"an array is on cuda:{view.ordinal} and the {order.noun if order else 'call'} "
+                    f"is on {device.name}: move the array there first"
+                )
+            if library is None and view.library.has_current_stream:
+                library = view.library
+            if view.library is not library or stream is not None:
+                others += (view,)
+        # Lends the call's workspace.
+        self._allocator = library
+        self._is_stream_named = stream is not None
+
+        if stream is not None:
+            stream = named_stream(device, stream)
+        elif library is not None:
+            stream, self._leader = library.current_stream(device), library
+        elif order is not None:
+            stream = order.default_stream(device)
+        else:
+            stream = capturing_stream(device) or device.stream(LEGACY_STREAM)
+        self.stream: Stream = stream
+        if order is not None and (library is not None or self._is_stream_named):
+            order.library = self._leader
+
+        if stream.handle != LEGACY_STREAM and stream.is_capturing():
+            if order is not None:
+                order.join_capture(stream)
+            self.is_capturing = True
+            return
+        if order is not None and stream is not order.stream and order.event is not None:
+            stream.wait_for_event(order.event)
+        for view in others:
+            if view.event is not None:
+                stream.wait_for_event(view.event)
+            elif (handle := view.pending_stream()) not in (None, stream.handle):
+                stream.wait_for_stream(device.stream(handle))
+
+    def finish(self) -> None:
+        """Frees the scratch, and orders what follows after the call. A repeat does no harm."""
+        if self._scratch or self._temporaries:
+            for memory in self._scratch + self._temporaries:
+                self.release(memory)
+        if self.is_capturing or self.is_idle:
+            return
+        event = self.stream.finish(self.held, self._sizes)
+        if self.order is not None:
+            self.order.event, self.order.stream = event, self.stream
+        for view in self._published:
+            handle = view.pending_stream()
+            if handle is None:
+                view.array._ready = event
+            elif handle != self.stream.handle and event is not None:
+                self.device.stream(handle).wait_for_event(event)
+
+    # Arguments
+
+    def read(self, view: View, dtype: DType) -> int:
+        """The address of the array on the device, contiguous and in `dtype`."""
+        if (view.packed_on == self.device.ordinal and view.dtype is dtype) or not view.size:
+            return view.address
+        is_addressable = view.is_addressable_from(self.device)
+        if not is_addressable:
+            self.wait_for_unseen_work()
+        packed = self.scratch(view.size * dtype.width)
+        if is_addressable:
+            _convert.run(
+                self.loader, self.stream, view.address, view.dtype, view.axes(), packed, dtype
+            )
+        else:
+            self.stream.upload(packed, np.ascontiguousarray(view.as_numpy(), dtype.numpy))
+        return packed
+
+    def read_values(self, values: View | int, dtype: DType) -> Values:
+        if isinstance(values, int):
+            return 0, 0, values
+        return self.read(values, dtype), 1 if values.shape else 0, 0
+
+    def read_mask(self, where: View | None) -> int:
+        return 0 if where is None else self.read(where, BOOL)
+
+    # Memory
+
+    def allocate(self, nbytes: int) -> Memory:
+        """For a container to keep."""
+        self.refuse_capture()
+        try:
+            memory = self.stream.allocate(nbytes)
+        except OutOfMemoryError as error:
+            memory = after_emptying_caches(
+                error, self.device, self.stream, self.stream.allocate, nbytes
+            )
+        self.held.append(memory)
+        return memory
+
+    def duplicate(self, memory: Memory) -> Memory:
+        self.held.append(memory)
+        copy = self.allocate(memory.nbytes)
+        self.stream.copy(copy.address, memory.address, memory.nbytes)
+        return copy
+
+    def release(self, memory: Memory) -> None:
+        """Frees it once the work queued so far is done."""
+        if memory.is_lent:
+            memory.owner = None
+        else:
+            self.stream.release(memory)
+
+    @property
+    def has_memory(self) -> bool:
+        """False in a graph, on a card with no memory pools."""
+        lends = self._allocator is not None and self._allocator.lends_to_graphs
+        return not self.is_capturing or self.device.has_pool or lends
+
+    def temporary(self, nbytes: int) -> Memory:
+        """Memory that lasts as long as the call's work, unless it is released sooner."""
+        self._temporaries += (self._borrow(nbytes, False),)
+        return self._temporaries[-1]
+
+    def scratch(self, nbytes: int, is_optional: bool = False) -> int:
+        """The address of memory that lasts as long as the call's work, or its scratch_scope()."""
+        memory = self._borrow(nbytes, is_optional)
+        self._scratch += (memory,)
+        return memory.address
+
+    def workspace_for(self, plan: _Plan) -> tuple[_Plan, int]:
+        """That plan, or the first smaller one for which there is room, and its workspace."""
+        while plan.workspace_bytes:
+            try:
+                return plan, self.scratch(plan.workspace_bytes, plan.is_optional)
+            except OutOfMemoryError:
+                if (smaller := plan.smaller()) is None:
+                    raise
+                plan = smaller
+        return plan, 0
+
+    @contextlib.contextmanager
+    def scratch_scope(self) -> Iterator[None]:
+        """Frees the scratch taken inside it, for the rest of the call to use."""
+        earlier = len(self._scratch)
+        yield
+        self._scratch, inner = self._scratch[:earlier], self._scratch[earlier:]
+        for memory in inner:
+            self.release(memory)
+
+    def _borrow(self, nbytes: int, is_optional: bool) -> Memory:
+        library, device, stream = self._allocator, self.device, self.stream
+        if self.is_capturing and not (library and library.lends_to_graphs):
+            return stream.allocate_in_graph(nbytes)
+        lender: Callable[..., Memory]
+        lender, arguments = (
+            (library.lend, (nbytes, device, stream)) if library else (stream.allocate, (nbytes,))
+        )
+        try:
+            return lender(*arguments)
+        except OutOfMemoryError as error:
+            if is_optional:
+                raise
+            return after_emptying_caches(error, device, stream, lender, *arguments)
+
+    # Results
+
+    def new(self, like: View | None, shape: Shape, dtype: DType) -> tuple[Any, int]:
+        """An array in the library of `like`, and the address at which to write it."""
+        library, on_host = (OWN, False) if like is None else (like.library, like.ordinal == HOST)
+        if on_host or not library.has_current_stream:
+            self.refuse_capture()
+        arguments = (shape, dtype, on_host, self.device, self.stream)
+        try:
+            array = library.empty(*arguments)
+        except OutOfMemoryError as error:
+            array = after_emptying_caches(
+                error, self.device, self.stream, library.empty, *arguments
+            )
+        if library is self._leader and not on_host:
+            return array, library.address_of(array)
+        # Any other library's allocator knows the stream, so its arrays need not be held.
+        if type(array) is Array:
+            self.held.append(array)
+        return array, self._place(OWN.view(array) if type(array) is Array else library.view(array))
+
+    def result(
+        self, out: View | None, like: View, dtype: DType, *inputs: Any, in_one_pass: bool = True
+    ) -> tuple[Any, int]:
+        """One for each row of `like`: in `out`, or else in a new array.
+
+        With `in_one_pass`, a row of `like` or `inputs` is not read again once its result is
+        written.
+        """
+        if out is None:
+            return self.new(like, like.row_shape, dtype)
+        start, is_clear = out.address, True
+        for source in (like, *inputs):
+            if type(source) is View and -out.nbytes < start - source.address < source.nbytes:
+                # Each row may overwrite itself, but no row that is yet to be read.
+                is_clear &= in_one_pass and out.is_same_memory(source)
+        if not is_clear or out.packed_on != self.device.ordinal or out.library is not self._leader:
+            start = self._place(out, is_clear)
+        out.library.note_write(out.array, Effect.REPLACES)
+        return out.given, start
+
+    def _place(self, view: View, may_be_in_place: bool = True) -> int:
+        if view.ordinal == HOST:
+            self.refuse_capture()
+        self.publish(view)
+        if (may_be_in_place and view.packed_on == self.device.ordinal) or not view.size:
+            return view.address
+        address = self.temporary(view.nbytes).address
+        self.deliveries += ((view, address),)
+        return address
+
+    def publish(self, view: View) -> None:
+        """Orders the readers of a result after this call, unless the caller took that on by naming
+        a stream."""
+        if view.library is self._leader or (view.ordinal == HOST and type(view.array) is not Array):
+            return
+        if type(view.array) is Array or not (
+            self._is_stream_named or view.pending_stream() is None
+        ):
+            self._published += (view,)
+
+    def deliver(self) -> None:
+        deliveries, self.deliveries = self.deliveries, ()
+        for view, packed in deliveries:
+            self.write_back(view, packed)
+
+    def write_back(self, view: View, packed: int) -> None:
+        """The reverse of read(), with no cast."""
+        if view.is_addressable_from(self.device):
+            _convert.run(
+                self.loader,
+                self.stream,
+                view.address,
+                view.dtype,
+                view.axes(),
+                packed,
+                view.dtype,
+                to_strided=True,
+            )
+        elif view.strides is None and not view.is_byte_swapped:
+            self.stream.download(view.as_numpy(), packed)
+        else:
+            copy = self.download(packed, view.size, view.dtype.numpy)
+            np.copyto(view.as_numpy(), copy.reshape(view.shape))
+
+    # Waiting
+
+    def refuse_capture(self) -> None:
+        if self.is_capturing:
+            if self.order is not None:
+                self.order.leave_capture()
+            raise ValueError(CANNOT_BE_CAPTURED)
+
+    def wait_for_unseen_work(self) -> None:
+        self.refuse_capture()
+        if self.order is not None and self.order.has_unseen_work:
+            self.device.synchronize()
+
+    def download(self, address: int, count: int, dtype: Any) -> np.ndarray[Any, Any]:
+        """Waits for the call's work so far."""
+        self.wait_for_unseen_work()
+        copy = np.empty(count, dtype)
+        self.stream.download(copy, address)
+        return copy
+
+    def wait_for_word(self, queue: Callable[[int], object]) -> int:
+        """Calls queue(address), waits for the stream, and returns the int64 written there."""
+        self.refuse_capture()
+        words = _free_words.setdefault(self.device, [])
+        try:
+            word = words.pop()
+        except IndexError:
+            word, *spare = self.device.host_words(_WORDS_AT_ONCE)
+            words += spare
+        # After an exception the device may still write the word, so it is not used again.
+        queue(ctypes.addressof(word))
+        self.stream.synchronize()
+        value = word.value
+        words.append(word)
+        return value

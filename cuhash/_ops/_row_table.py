@@ -1,0 +1,121 @@
+"""A table of row numbers that lives in a workspace for one batch, and the launching of a kernel's
+phases on it: kernels/unique/row_table.cuh."""
+
+import functools
+import secrets
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cuhash._keys import KeyType
+from cuhash._ops._workspace import COUNT, WHOLE, offsets
+from cuhash._runtime import Arguments, Kernel, Module, Stream
+
+# A bit for each `Phase`.
+_CLEAR, _LINK, _CLEAR_AGAIN, _LINK_AGAIN, _RANK, _REPORT, WRITING, REDUCING, FINISHING = (
+    1 << phase for phase in range(9)
+)
+# More take row numbers of 64 bits, since there can be no more slots than a row number can count.
+MOST_NARROW_ROWS = 3 << 30
+
+_MOST_BLOCKS = 1024
+_HEADER_BYTES = 256 + 16 * _MOST_BLOCKS
+_BASES_BYTES = 8 * (_MOST_BLOCKS + 1)
+_RUN_ROWS, _RANK_BYTES = 32, 8
+_FIRST_WITH_GRID_BARRIERS = 60
+# One block needs no cooperative launch, and its barriers cost next to nothing.
+_ONE_BLOCK_ROWS = 2048
+# A small table is cleared in no time, and its probes are short. A large one has to be paid for.
+_SLOTS_PER_ROW, _FEWEST_SLOTS_PER_ROW = 4, 1.5
+# The share of the cache that the first try's table takes.
+_CACHE_SHARE = 1 / 4
+
+
+class RowTableShape(NamedTuple):
+    first_slots: int
+    slots: int
+    row_bits: int
+    seed: int
+    links_offset: int
+    slots_offset: int
+
+
+class Batch(NamedTuple):
+    """`where` is the address of a boolean for each row, or 0 for all rows."""
+
+    keys: int
+    rows: int
+    where: int = 0
+
+
+class RowTablePlan(NamedTuple):
+    shape: RowTableShape
+    workspace_bytes: int
+    kernel: Kernel
+    blocks: int
+    has_grid_barriers: bool
+    # The phases that link the rows.
+    linking: int
+
+    def phases(self, stages: int, writing: int) -> int:
+        """Of an op that elects first rows, and then runs the phases `writing`."""
+        if stages == WHOLE:
+            return self.linking | _RANK | writing
+        return self.linking | _RANK | _REPORT if stages == COUNT else writing
+
+    def launch(self, stream: Stream, arguments: Arguments) -> None:
+        """Runs the phases that the first argument names: in one launch if it can be."""
+        kernel, blocks, packed = self.kernel, self.blocks, arguments[1]
+        if blocks == 1:
+            kernel.launch(stream, 1, packed)
+            return
+        phases = int.from_bytes(packed[:8], "little")
+        has_several = phases & phases - 1
+        if (
+            has_several
+            and self.has_grid_barriers
+            and kernel.launch_cooperatively(stream, blocks, packed)
+        ):
+            return
+        while phases:
+            kernel.launch(stream, blocks, (phases & -phases).to_bytes(8, "little") + packed[8:])
+            phases &= phases - 1
+
+
+def is_huge(rows: int) -> bool:
+    return rows > MOST_NARROW_ROWS
+
+
+@functools.lru_cache(maxsize=1024)
+def plan_row_table(
+    module: Module,
+    entry_point: Callable[..., Arguments],
+    key: KeyType,
+    rows: int,
+    work: int,
+    has_links: bool,
+    shared_bytes: int = 0,
+    spare_bytes: int = 0,
+) -> RowTablePlan:
+    """For up to `rows`, on a grid for `work` items. Later phases need `shared_bytes` of shared
+    memory, and `spare_bytes` of the workspace in place of the slots."""
+    width = 8 if is_huge(rows) else 4
+    cached = int(module.device.cache_bytes * _CACHE_SHARE) // width
+    keys = min(rows, 1 << 8 * key.width)
+    slots = max(min(_SLOTS_PER_ROW * keys, cached), int(_FEWEST_SLOTS_PER_ROW * keys))
+    slots = min(slots + 16 - slots % 16, (1 << 8 * width) - 16)
+    # A first try that would save less than half the table is not worth its failing.
+    first_slots = cached + -cached % 16 if 2 * cached < slots else slots
+    ranks_end = _HEADER_BYTES + _RANK_BYTES * (rows // _RUN_ROWS + 1)
+    _, links, table, end = offsets(
+        ranks_end, width * rows * has_links, max(width * slots, spare_bytes)
+    )
+    row_bits = max(rows - 1, 1).bit_length()
+    shape = RowTableShape(
+        first_slots, slots, row_bits, secrets.randbits(63), links * has_links, table
+    )
+
+    kernel = module.kernel(entry_point, max(shared_bytes, _BASES_BYTES))
+    blocks = 1 if work <= _ONE_BLOCK_ROWS else min(kernel.blocks(work), _MOST_BLOCKS)
+    has_grid_barriers = (module.capability or 0) >= _FIRST_WITH_GRID_BARRIERS
+    linking = _CLEAR | _LINK | (_CLEAR_AGAIN | _LINK_AGAIN) * (first_slots < slots)
+    return RowTablePlan(shape, end, kernel, blocks, has_grid_barriers, linking)

@@ -1,0 +1,1 @@
+"""The ops on a container's table: kernels/table/. Each works on Slots, which is one allocation."""

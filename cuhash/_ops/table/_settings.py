@@ -1,0 +1,24 @@
+"""What stays the same when a table grows."""
+
+from typing import NamedTuple
+
+from cuhash._jit._modules import ModuleSpec, map_part
+from cuhash._runtime import Loader, Module
+
+
+class Settings(NamedTuple):
+    loader: Loader
+    spec: ModuleSpec
+    module: Module
+    # The modules that only large batches need, if the key can use them.
+    bulk_parts: tuple[str, ...]
+    key_bytes: int
+    value_bytes: int
+    seed: int
+    path: str
+    # No shorter write needs those modules.
+    fewest_in_bulk: int
+    scratch_limit: int
+
+    def part(self, name: str) -> Module:
+        return self.loader(map_part(self.spec, name))
