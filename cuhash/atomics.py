@@ -4,7 +4,6 @@ from typing import Any
 
 from cuhash._api._scatter import scatter
 from cuhash._api._support import support
-from cuhash._api._updates import Updates
 
 __all__ = [
     "add",
@@ -63,8 +62,7 @@ def add(
     >>> cells.tolist()
     [7, 9]
     """
-    updates = Updates(target, indices, where, {"values": values})
-    scatter("add", updates, None, check, atomics, device, bundle, stream)
+    scatter("add", target, indices, values, where, check, atomics, device, bundle, stream)
 
 
 def min(
@@ -110,8 +108,7 @@ def min(
     >>> cells.tolist()
     [2, 6]
     """
-    updates = Updates(target, indices, where, {"values": values})
-    scatter("min", updates, None, check, atomics, device, bundle, stream)
+    scatter("min", target, indices, values, where, check, atomics, device, bundle, stream)
 
 
 def max(
@@ -157,8 +154,7 @@ def max(
     >>> cells.tolist()
     [7, 6]
     """
-    updates = Updates(target, indices, where, {"values": values})
-    scatter("max", updates, None, check, atomics, device, bundle, stream)
+    scatter("max", target, indices, values, where, check, atomics, device, bundle, stream)
 
 
 def and_(
@@ -206,8 +202,7 @@ def and_(
     >>> cells.tolist()
     [4, 2]
     """
-    updates = Updates(target, indices, where, {"values": values})
-    scatter("and", updates, None, check, atomics, device, bundle, stream)
+    scatter("and", target, indices, values, where, check, atomics, device, bundle, stream)
 
 
 def or_(
@@ -255,8 +250,7 @@ def or_(
     >>> cells.tolist()
     [7, 6]
     """
-    updates = Updates(target, indices, where, {"values": values})
-    scatter("or", updates, None, check, atomics, device, bundle, stream)
+    scatter("or", target, indices, values, where, check, atomics, device, bundle, stream)
 
 
 def xor(
@@ -304,8 +298,7 @@ def xor(
     >>> cells.tolist()
     [5, 6]
     """
-    updates = Updates(target, indices, where, {"values": values})
-    scatter("xor", updates, None, check, atomics, device, bundle, stream)
+    scatter("xor", target, indices, values, where, check, atomics, device, bundle, stream)
 
 
 def fetch_add(
@@ -360,8 +353,9 @@ def fetch_add(
     >>> cells.tolist()
     [4, 9]
     """
-    updates = Updates(target, indices, where, {"values": values})
-    return scatter("fetch_add", updates, out, check, atomics, device, bundle, stream)
+    return scatter(
+        "fetch_add", target, indices, values, where, check, atomics, device, bundle, stream, out
+    )
 
 
 def exchange(
@@ -416,8 +410,9 @@ def exchange(
     >>> cells.tolist()
     [4, 3]
     """
-    updates = Updates(target, indices, where, {"values": values})
-    return scatter("exchange", updates, out, check, atomics, device, bundle, stream)
+    return scatter(
+        "exchange", target, indices, values, where, check, atomics, device, bundle, stream, out
+    )
 
 
 def compare_exchange(
@@ -473,5 +468,17 @@ def compare_exchange(
     >>> cells.tolist()
     [4, 0]
     """
-    updates = Updates(target, indices, where, {"expected": expected, "desired": desired})
-    return scatter("compare_exchange", updates, out, check, atomics, device, bundle, stream)
+    return scatter(
+        "compare_exchange",
+        target,
+        indices,
+        expected,
+        where,
+        check,
+        atomics,
+        device,
+        bundle,
+        stream,
+        out,
+        desired,
+    )

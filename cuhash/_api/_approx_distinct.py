@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from cuhash._api._functions import FunctionOptions, batch_of, loader_for, one_side, run_function
+from cuhash._api._functions import FunctionOptions, batch_of, loader_of, one_side, run_function
 from cuhash._api._hyperloglog import PRECISIONS, HyperLogLog
 from cuhash._core import _arguments
 from cuhash._core._dtypes import INT64, UINT64
@@ -65,7 +65,7 @@ def approx_distinct(
     key, keys = one_side(x, axis, "x")
     key, where = container_key(key), as_mask(where, keys)
     if by is None:
-        options["device"] = loader_for(options, keys, where).device.name
+        options["device"] = loader_of(options, (keys, where)).device.name
         sketch = HyperLogLog(key.numpy, precision, **options)
         sketch.add(keys, where=where, stream=options.get("stream"))
         return sketch.count()

@@ -22,7 +22,9 @@ _KEEPS = ("any", "first", "last")
 
 
 def checked_keep(keep: Any, return_new: Any, out: Any) -> Any:
-    if (return_new is False or not _arguments.flag("return_new", return_new)) and out is not None:
+    if type(keep) is str and keep == "any" and return_new is False and out is None:
+        return keep
+    if (not _arguments.flag("return_new", return_new)) and out is not None:
         raise ValueError("out is for the mask of new keys: pass return_new=True with it")
     return _arguments.choice("keep", keep, _KEEPS)
 
@@ -39,7 +41,7 @@ def get(
     where: View | None,
     out: View | None,
 ) -> Any:
-    values, address = buffers.result(out, keys, table.value, default, where)
+    values, address = buffers.result(out, keys, table.value)
     if keys.rows:
         source = buffers.read(keys, table.key.dtype)
         mask = 0 if where is None else buffers.read(where, BOOL)
@@ -57,8 +59,8 @@ def find(
     out: View | None,
     found_out: View | None,
 ) -> tuple[Any, Any]:
-    values, values_at = buffers.result(out, keys, table.value, where)
-    found, found_at = buffers.result(found_out, keys, BOOL, where)
+    values, values_at = buffers.result(out, keys, table.value)
+    found, found_at = buffers.result(found_out, keys, BOOL)
     if keys.rows:
         table.find(buffers, *batch_of(buffers, table, keys, where), NO_VALUES, values_at, found_at)
     return values, found
@@ -67,7 +69,7 @@ def find(
 def contains(
     buffers: Buffers, table: Table, keys: View, where: View | None, out: View | None
 ) -> Any:
-    found, address = buffers.result(out, keys, BOOL, where)
+    found, address = buffers.result(out, keys, BOOL)
     if keys.rows:
         table.find(buffers, *batch_of(buffers, table, keys, where), NO_VALUES, 0, address)
     return found
@@ -93,7 +95,7 @@ def write(
 ) -> Any:
     is_new, is_new_at = None, 0
     if return_new:
-        is_new, is_new_at = buffers.result(out, keys, BOOL, values, where, in_one_pass=False)
+        is_new, is_new_at = buffers.result(out, keys, BOOL, in_one_pass=False)
     if not keys.rows:
         return is_new
     source, given = buffers.read(keys, table.key.dtype), buffers.read_values(values, table.value)
@@ -140,7 +142,7 @@ def _write_keeping(
 def add_ids(
     buffers: Buffers, table: Table, keys: View, where: View | None, out: View | None
 ) -> Any:
-    ids, address = buffers.result(out, keys, table.value, where, in_one_pass=False)
+    ids, address = buffers.result(out, keys, table.value, in_one_pass=False)
     if keys.rows:
         number(buffers, table, batch_of(buffers, table, keys, where), address)
     return ids

@@ -5,10 +5,10 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 from cuhash._core import _arguments
 from cuhash._core._dtypes import BOOL, UINT8
-from cuhash._interop import Buffers, View, as_array, device_of, keys_in, on_device
+from cuhash._interop import Buffers, View, as_array, keys_in, loader_for, on_device
 from cuhash._keys import MOST_COLUMNS, KeyType, key_type
 from cuhash._ops._row_table import Batch
-from cuhash._runtime import Loader, shared_loader
+from cuhash._runtime import Loader
 
 _Result = TypeVar("_Result")
 Order = Literal["first", "any"]
@@ -21,23 +21,24 @@ class FunctionOptions(TypedDict, total=False):
     stream: Any
 
 
-def loader_for(options: Mapping[str, Any], *operands: Any) -> Loader:
-    if not options:
-        return shared_loader(device_of(None, *operands), "auto", None)
+def loader_of(options: Mapping[str, Any], operands: tuple[Any, ...]) -> Loader:
     if unknown := options.keys() - FunctionOptions.__annotations__.keys():
         raise TypeError(
             f"there is no argument {min(unknown)!r}: besides its own, a function takes "
             f"{', '.join(FunctionOptions.__annotations__)}. Results are never sorted"
         )
-    device = device_of(options.get("device"), *operands)
-    return shared_loader(device, options.get("atomics", "auto"), options.get("bundle"))
+    return loader_for(
+        operands, options.get("atomics", "auto"), options.get("device"), options.get("bundle")
+    )
 
 
 def run_function(
     work: Callable[..., _Result], options: Mapping[str, Any], *operands: Any
 ) -> _Result:
-    """Returns work(buffers, *operands). The first of them that is on a GPU says which."""
-    return on_device(work, loader_for(options, *operands), None, options.get("stream"), operands)
+    """Returns work(buffers, *operands)."""
+    if not options:
+        return on_device(work, loader_for(operands), None, None, operands)
+    return on_device(work, loader_of(options, operands), None, options.get("stream"), operands)
 
 
 def batch_of(buffers: Buffers, key: KeyType, keys: View, where: View | None = None) -> Batch:

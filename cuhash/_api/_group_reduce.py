@@ -12,7 +12,7 @@ from cuhash._api._functions import (
     one_side,
     run_function,
 )
-from cuhash._api._lengths import checked_size, distinct_results, fill_bits
+from cuhash._api._lengths import checked_padding, distinct_results
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType, Kind
 from cuhash._interop import Buffers, View, as_array, as_mask, as_values, is_array
@@ -94,7 +94,7 @@ def group_reduce(
     is_ordered, (key, keys) = is_in_first_order(order), one_side(keys, axis, "keys")
     values = as_array(values, None, "values") if is_array(values) else values
     result, values = _checked_values(how, dtype, values, keys)
-    where, size, fill = as_mask(where, keys), checked_size(size), fill_bits(fill_value, key.dtype)
+    where, (size, fill) = as_mask(where, keys), checked_padding(size, fill_value, key.dtype)
 
     def reduce(buffers: Buffers, keys: View, values: View | int, where: View | None) -> list[Any]:
         if size is None:

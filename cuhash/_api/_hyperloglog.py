@@ -419,7 +419,7 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         union = self.copy()
         if other._precision < self._precision:
             with union._timeline.turn() as buffers:
-                buffers.held.append(union._memory)
+                buffers.held += (union._memory,)
                 union._start_empty(buffers, other._precision)
             union.merge(self)
         union.merge(other)

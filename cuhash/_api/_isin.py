@@ -77,7 +77,7 @@ def _mark(
 ) -> Any:
     # The rows of `test` are compared with until the last result is written.
     in_one_pass = out is None or not out.may_overlap(test)
-    found, address = buffers.result(out, keys, BOOL, test, where, in_one_pass=in_one_pass)
+    found, address = buffers.result(out, keys, BOOL, in_one_pass=in_one_pass)
     if not keys.rows:
         return found
     key, (asked, known) = sides.key, sides.read(buffers, where)

@@ -210,7 +210,7 @@ class Kernel:
             ]
             buffers = turns.enter_context(first.turn(stream, *operands))
             each = [buffers, *(turns.enter_context(other.turn(buffers.stream)) for other in others)]
-            buffers.held += [container._descriptor for container in ordered]
+            buffers.held += tuple(container._descriptor for container in ordered)
             if math.prod(shape.blocks):
                 self._run(buffers, shape, words)
             for container, its_buffers in zip(ordered, each, strict=False):

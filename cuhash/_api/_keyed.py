@@ -8,7 +8,7 @@ import numpy as np
 
 from cuhash._api import _batches
 from cuhash._api._container import Container
-from cuhash._api._lengths import checked_size, fill_bits
+from cuhash._api._lengths import checked_padding
 from cuhash._api._table import Table
 from cuhash._api._table_options import Options, checked_load, open_table
 from cuhash._core import _arguments
@@ -271,7 +271,7 @@ class KeyedContainer(Container):
     ) -> Any:
         """listing(buffers, table, like, length, fill=) is one of _listing.py's. A lone array comes
         back by itself."""
-        size, fill = checked_size(size), fill_bits(fill_value, self._key.dtype)
+        size, fill = checked_padding(size, fill_value, self._key.dtype)
 
         def list_entries(buffers: Buffers, like: View | None) -> list[Any]:
             if size is None:

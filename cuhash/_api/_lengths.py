@@ -27,15 +27,14 @@ def checked_size(size: Any) -> int | None:
     return None if size is None else _arguments.integer("size", size, 0, _LARGEST_SIZE)
 
 
-def fill_bits(fill_value: Any, dtype: DType) -> int:
-    bits = (
-        0
-        if type(fill_value) is int and not fill_value
-        else as_values(fill_value, dtype, None, "fill_value")
-    )
+def checked_padding(size: Any, fill_value: Any, dtype: DType) -> tuple[int | None, int]:
+    """The size, and the bits of the key that pads results to it."""
+    if size is None:
+        return None, 0
+    bits = as_values(fill_value, dtype, None, "fill_value")
     if not isinstance(bits, int):
         raise TypeError(f"fill_value must be a number, not a {type(fill_value).__name__}")
-    return bits
+    return checked_size(size), bits
 
 
 def new_columns(
@@ -62,11 +61,12 @@ def distinct_results(
 
     rows, library = keys.rows, keys.library
     can_shorten = library.has_current_stream and keys.ordinal != HOST
-    if can_shorten and max(keys.nbytes, INT64.width * rows) <= _MOST_WASTED_BYTES:
+    if can_shorten and keys.nbytes <= _MOST_WASTED_BYTES >= INT64.width * rows:
         arrays, addresses = new_columns(buffers, keys, rows, columns)
-        length = buffers.wait_for_word(lambda word: run(WHOLE, addresses, rows, word))
-        buffers.is_idle = True
-        return arrays if length == rows else [library.shortened(array, length) for array in arrays]
+        length = buffers.wait_for_word(lambda word: run(WHOLE, addresses, rows, word), is_last=True)
+        for number, (_, axes) in enumerate(columns if length < rows else ()):
+            arrays[number] = library.shortened(arrays[number], (length, *axes))
+        return arrays
 
     length = buffers.wait_for_word(lambda word: run(COUNT, [0] * len(columns), 0, word))
     arrays, addresses = new_columns(buffers, keys, length, columns)

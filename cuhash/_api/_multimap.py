@@ -239,7 +239,7 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
         """
 
         def measure(buffers: Buffers, keys: View, where: View | None, out: View | None) -> Any:
-            counts, address = buffers.result(out, keys, INT64, where)
+            counts, address = buffers.result(out, keys, INT64)
             self._store.groups.measure(
                 buffers.stream, self._ids(buffers, keys, where), keys.rows, address
             )
@@ -365,7 +365,7 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
 
     def _contains(self, buffers: Buffers, keys: View, where: View | None, out: View | None) -> Any:
         # A batch that ran out of memory may have left keys that have no value.
-        found, address = buffers.result(out, keys, BOOL, where)
+        found, address = buffers.result(out, keys, BOOL)
         self._store.groups.measure(
             buffers.stream, self._ids(buffers, keys, where), keys.rows, 0, address
         )

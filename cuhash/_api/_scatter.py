@@ -4,105 +4,129 @@ from typing import Any
 
 import numpy as np
 
-from cuhash._api._updates import Updates, as_signed
+from cuhash._api._updates import as_indices, as_old_values, as_signed, as_target
 from cuhash._core import _arguments, _forks
 from cuhash._core._dtypes import INT32, INT64, DType
 from cuhash._core._signals import HeldSignals
-from cuhash._interop import Buffers, Effect, View, device_of, on_device
+from cuhash._interop import Buffers, Effect, View, as_mask, as_values, loader_for, on_device
 from cuhash._ops import _scatter
 from cuhash._ops._scatter import Indices
-from cuhash._ops._workspace import Values
-from cuhash._runtime import HOST, Device, shared_loader
+from cuhash._ops._workspace import NO_VALUES
+from cuhash._runtime import HOST, Device
 
-FETCHES = ("fetch_add", "exchange", "compare_exchange")
+_FETCHES = ("fetch_add", "exchange", "compare_exchange")
+_EACH = "element that the indices choose"
 # Two calls that each update a copy of one target must take turns.
 _COPYING = _forks.process_lock()
 
 
 def scatter(
     op: str,
-    updates: Updates,
-    out: Any,
+    target: Any,
+    indices: Any,
+    values: Any,
+    where: Any,
     check: Any,
     atomics: str,
     device: Any,
     bundle: Any,
     stream: Any,
+    out: Any = None,
+    desired: Any = None,
 ) -> Any:
-    target = updates.target
-    if op not in target.dtype.reductions and op not in FETCHES:
-        target.dtype.check_reduction(op)
+    """There is one update for each index, or in a target of two axes for each column of its row.
+    For "compare_exchange", `values` are the expected ones."""
+    target = as_target(target)
+    indices, dtype = as_indices(indices, target), target.dtype
+    shape = indices.shape if len(target.shape) == 1 else (*indices.shape, target.shape[1])
+    if op == "compare_exchange":
+        values = as_values(values, dtype, indices, "expected", _EACH, shape)
+        desired = as_values(desired, dtype, indices, "desired", _EACH, shape)
+    else:
+        values = as_values(values, dtype, indices, "values", _EACH, shape)
+        if op not in dtype.reductions and op not in _FETCHES:
+            dtype.check_reduction(op)
+    if where is not None:
+        where = as_mask(where, indices)
+    if out is not None:
+        out = as_old_values(out, target, shape)
     check = check is not False and _arguments.flag("check", check)
-    out = None if out is None else updates.as_output(out)
-    operands = (op, updates, check, target, updates.indices, updates.where, *updates.operands, out)
-    loader = shared_loader(device_of(device, *operands[3:]), atomics, bundle)
+
+    operands = (target, indices, values, desired, where, out, op, check)
+    loader = loader_for(operands, atomics, device, bundle)
     if target.packed_on == loader.device.ordinal or _can_update_in_place(target, loader.device):
         return on_device(_update, loader, None, stream, operands)
     with _COPYING, HeldSignals():
         return on_device(_update, loader, None, stream, operands)
 
 
-def _update(buffers: Buffers, op: str, updates: Updates, check: bool, *views: Any) -> Any:
-    target, out, stream, dtype = updates.target, views[-1], buffers.stream, updates.dtype
-    given = updates.indices
-    index_dtype = INT64 if given.dtype is INT64 or not INT32.holds_all_of(given.dtype) else INT32
-    if given.dtype is not index_dtype:
-        given = as_signed(given)
-    indices = (_read(buffers, given, index_dtype, target), index_dtype.width)
-    is_checked = check and given.size
-    if is_checked:
-        buffers.refuse_capture()
-    in_place = target.packed_on == buffers.device.ordinal or _can_update_in_place(
-        target, buffers.device
+def _update(
+    buffers: Buffers,
+    target: View,
+    given: View,
+    values: View | int,
+    desired: View | int | None,
+    where: View | None,
+    out: View | None,
+    op: str,
+    check: bool,
+) -> Any:
+    stream, dtype, count = buffers.stream, target.dtype, given.size
+    view, index_dtype = (
+        (given, given.dtype) if given.dtype is INT64 or given.dtype is INT32 else as_signed(given)
     )
-    address = target.address if in_place else buffers.read(target, dtype)
-    columns = updates.columns
-    row_stride, column_stride = columns, 1
-    if in_place and target.strides:
-        row_stride, column_stride = (
-            target.strides[0] // dtype.width,
-            target.strides[-1] // dtype.width,
-        )
-    chosen, where = indices, 0
-    if updates.where is not None:
-        where = buffers.read_mask(updates.where)
-        chosen = (buffers.scratch(INT64.width * given.size), INT64.width)
-    shape = (*chosen, updates.count, updates.rows, row_stride, columns, column_stride)
-    is_accurate = check or buffers.device.ordinal == HOST
-    has_memory = not buffers.is_capturing or buffers.has_memory
+    chosen = indices = (buffers.read(view, index_dtype, target), index_dtype.width)
+    if check and count:
+        buffers.refuse_capture()
+    rows, columns = target.shape[0], target.shape[1] if len(target.shape) == 2 else 1
+    address, row_stride, column_stride = target.address, columns, 1
+    if target.packed_on != buffers.device.ordinal:
+        if not _can_update_in_place(target, buffers.device):
+            address = buffers.read(target, dtype)
+        elif target.strides:
+            row_stride, column_stride = (target.strides[axis] // dtype.width for axis in (0, -1))
+    mask = 0
+    if where is not None:
+        mask, chosen = buffers.read_mask(where), (buffers.scratch(INT64.width * count), INT64.width)
+    shape = (*chosen, count * columns, rows, row_stride, columns, column_stride)
+    is_accurate, has_memory = (
+        check or buffers.device.ordinal == HOST,
+        not buffers.is_capturing or buffers.has_memory,
+    )
     plan, workspace = _scatter.plan(buffers.loader, dtype, op, shape, is_accurate, has_memory), 0
-    if where:
-        _scatter.mask(plan.module, stream, indices, given.size, where, chosen[0])
-    values = [_read_values(buffers, operand, target) for operand in updates.operands]
+    if mask:
+        _scatter.mask(plan.module, stream, indices, count, mask, chosen[0])
+    operand = buffers.read_values(values, dtype, target)
 
-    if is_checked:
+    if check and count:
         answer = buffers.scratch(8)
-        _scatter.check(plan.module, stream, indices, given.size, where, updates.rows, answer)
+        _scatter.check(plan.module, stream, indices, count, mask, rows, answer)
     if plan.workspace_bytes:
         plan, workspace = buffers.workspace_for(plan)
-    if workspace:
-        _scatter.prepare(plan, stream, workspace)
-    if is_checked:  # only now, so that the GPU checked while the host prepared
-        _raise_if_out_of_range(buffers, updates, indices, index_dtype, answer)
+        if workspace:
+            _scatter.prepare(plan, stream, workspace)
+    if check and count:  # only now, so that the GPU checked while the host prepared
+        _raise_if_out_of_range(buffers, given, indices, index_dtype, rows, answer)
 
     old = None
     if out is not None:
-        old, old_at = buffers.result(out, target, dtype, *views[1:-1])
-    elif op in FETCHES:
-        old, old_at = buffers.new(target, updates.shape, dtype)
-    if not updates.count:
+        old, old_at = buffers.result(out, target, dtype)
+    elif op in _FETCHES:
+        old, old_at = buffers.new(target, (*given.shape, *target.shape[1:]), dtype)
+    if not (count and columns):
         return old
     target.library.note_write(
         target.array, Effect.ADDS if op in ("add", "fetch_add") else Effect.OTHER
     )
     if old is not None:
-        _scatter.fetch(plan, stream, address, shape, values, old_at)
+        wanted = NO_VALUES if desired is None else buffers.read_values(desired, dtype, target)
+        _scatter.fetch(plan, stream, address, shape, operand, wanted, old_at)
     elif workspace:
         with HeldSignals():
-            _scatter.run(plan, stream, workspace, address, shape, values[0])
+            _scatter.run(plan, stream, workspace, address, shape, operand)
     else:
-        _scatter.run(plan, stream, 0, address, shape, values[0])
-    if not in_place:
+        _scatter.run(plan, stream, 0, address, shape, operand)
+    if address != target.address:
         buffers.write_back(target, address)
     buffers.publish(target)
     return old
@@ -115,30 +139,15 @@ def _can_update_in_place(target: View, device: Device) -> bool:
     )
 
 
-def _read(buffers: Buffers, view: View, dtype: DType, target: View) -> int:
-    """Like Buffers.read, but the updates never change what it returns."""
-    address = buffers.read(view, dtype)
-    if address == view.address and view.may_overlap(target):
-        address = buffers.scratch(view.nbytes)
-        buffers.stream.copy(address, view.address, view.nbytes)
-    return address
-
-
-def _read_values(buffers: Buffers, values: View | int, target: View) -> Values:
-    if isinstance(values, int):
-        return 0, 0, values
-    return _read(buffers, values, target.dtype, target), 1 if values.shape else 0, 0
-
-
 def _raise_if_out_of_range(
-    buffers: Buffers, updates: Updates, indices: Indices, dtype: DType, answer: int
+    buffers: Buffers, given: View, indices: Indices, dtype: DType, rows: int, answer: int
 ) -> None:
     from_end = int(buffers.download(answer, 1, np.int64)[0])
     if from_end:
-        position = updates.indices.size - from_end
-        as_given = updates.indices.dtype if updates.indices.dtype.width == dtype.width else dtype
+        position = given.size - from_end
+        as_given = given.dtype if given.dtype.width == dtype.width else dtype
         index = buffers.download(indices[0] + position * dtype.width, 1, as_given.numpy)[0]
         raise IndexError(
             f"index {index}, at position {position}, is out of range for a target of length "
-            f"{updates.rows}, and nothing was written. Pass check=False to skip such indices."
+            f"{rows}, and nothing was written. Pass check=False to skip such indices."
         )

@@ -65,8 +65,13 @@ def _read(
 
 def two_sides(sides: dict[str, Any], axis: Any) -> Sides:
     """`sides` has two arrays or lists by their names."""
-    views, listed_stand_ins = _views(sides)
-    (role, one), (other_role, two) = views.items()
+    (role, first), (other_role, second) = sides.items()
+    listed_stand_ins: dict[str, StandIns] = {}
+    if is_array(first) and is_array(second):
+        views = {role: as_array(first, None, role), other_role: as_array(second, None, other_role)}
+    else:
+        views, listed_stand_ins = _views(sides)
+    one, two = views.values()
     dtype, stand_ins = _common_dtype(one.dtype, two.dtype), listed_stand_ins
     if dtype is None:
         stand_ins = dict.fromkeys(
@@ -108,10 +113,9 @@ def _spelled(frame: View) -> str:
 
 
 def _views(sides: dict[str, Any]) -> tuple[dict[str, View], dict[str, StandIns]]:
-    """Each is read once. If no dtype holds a list, the other side gets stand-ins."""
+    """Of sides that are not both arrays. Each is read once. If no dtype holds a list, the other
+    side gets stand-ins."""
     arrays = {role: as_array(side, None, role) for role, side in sides.items() if is_array(side)}
-    if len(arrays) == len(sides):
-        return arrays, {}
     views = dict(arrays)
     for role in sides.keys() - arrays.keys():
         with contextlib.suppress(ValueError):

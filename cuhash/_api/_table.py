@@ -302,7 +302,7 @@ class Table:
                 _upkeep.run_rehash(plan, buffers.stream, workspace, new, old)
         else:
             new.clear(buffers.stream)
-        buffers.held.append(old.memory)
+        buffers.held += (old.memory,)
         self.slots = new
         buffers.release(old.memory)
 

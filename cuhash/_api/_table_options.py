@@ -64,6 +64,7 @@ def open_table(
         path=path,
         fewest_in_bulk=fewest_in_bulk(path),
         scratch_limit=buffers.device.total_memory // 3 if limit is None else limit,
+        parts={},
     )
     slot_bytes = 16 if max(key.width, value.width) > 4 else 8
     layout = Layout(slot_bytes, options.max_load, options.grow, key.width * key.is_wide)

@@ -12,7 +12,7 @@ from cuhash._api._functions import (
     one_side,
     run_function,
 )
-from cuhash._api._lengths import Column, checked_size, distinct_results, fill_bits
+from cuhash._api._lengths import Column, checked_padding, distinct_results
 from cuhash._core._dtypes import INT64
 from cuhash._interop import Buffers, View, as_mask
 from cuhash._keys import KeyType
@@ -321,7 +321,7 @@ def _find(
     options: FunctionOptions,
 ) -> list[Any]:
     is_ordered, (key, keys) = is_in_first_order(order), one_side(x, axis, "x")
-    where, size, fill = as_mask(where, keys), checked_size(size), fill_bits(fill_value, key.dtype)
+    where, (size, fill) = as_mask(where, keys), checked_padding(size, fill_value, key.dtype)
     return run_function(_list_distinct, options, keys, where, key, wanted, is_ordered, size, fill)
 
 
@@ -336,7 +336,7 @@ def _list_distinct(
     fill: int,
 ) -> list[Any]:
     has_indices, has_inverse, has_counts = wanted
-    if size is None:
+    if size is None and buffers.is_capturing:
         buffers.refuse_capture()
     batch = batch_of(buffers, key, keys, where)
     is_free = not (is_ordered or has_inverse or batch.where) and size is None

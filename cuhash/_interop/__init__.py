@@ -14,9 +14,9 @@ from cuhash._interop._operands import (
     as_outputs,
     as_values,
     as_writable,
-    device_of,
     is_array,
     keys_in,
+    loader_for,
     refuse_unordered,
 )
 from cuhash._interop._order import StreamOrder
@@ -39,7 +39,7 @@ __all__ = [
     "as_outputs",
     "as_values",
     "as_writable",
-    "device_of",
+    "loader_for",
     "is_array",
     "keys_in",
     "library_of",

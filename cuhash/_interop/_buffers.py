@@ -23,6 +23,8 @@ _Plan = TypeVar("_Plan", bound=Plan)
 # A stream queues only some thousand launches, which cannot hold much in arrays smaller than this.
 _LARGE_BYTES = 1 << 16
 _WORDS_AT_ONCE = 64
+# A small job is over sooner than the driver would say. These take about 0.1 ms, and hold the GIL.
+_POLLS = range(2500)
 _free_words: dict[Device, list[ctypes.c_int64]] = {}
 
 
@@ -62,8 +64,9 @@ class Buffers:
     """
 
     is_capturing = False
-    # Set once nothing that the call has queued is still running.
-    is_idle = False
+    # Kept alive until the call's work ends, as its operands are.
+    held: tuple[Any, ...] = ()
+    _is_finished = _is_stream_named = False
     # Results that were written elsewhere, each with that address.
     deliveries: tuple[tuple[View, int], ...] = ()
     # The library whose current stream the call is on.
@@ -76,46 +79,38 @@ class Buffers:
     def __init__(
         self, loader: Loader, order: StreamOrder | None, stream: Any, operands: tuple[Any, ...]
     ) -> None:
-        self.loader, self.order = loader, order
+        self.loader = loader
+        self.order = order
         self.device = device = loader.device
-        held: list[Any] = [] if order is None else [order.state]
-        self.held = held
-        self._sizes: dict[int, int] = {}
-        library = None
-        # Arrays that may have work pending on another stream.
-        others: tuple[View, ...] = ()
+        views: list[View] = []
+        self._views = views
+        library, ordinal, is_mixed = None, device.ordinal, stream is not None
         for view in operands:
-            if type(view) is not View:
-                continue
-            held.append(view.array)
-            if view.nbytes >= _LARGE_BYTES:
-                self._sizes[view.address] = view.nbytes
-            if view.ordinal == HOST:
-                continue
-            if view.ordinal != device.ordinal:
-                raise ValueError(
-                    f"an array is on cuda:{view.ordinal} and the {order.noun if order else 'call'} "
-                    f"is on {device.name}: move the array there first"
-                )
-            if library is None and view.library.has_current_stream:
-                library = view.library
-            if view.library is not library or stream is not None:
-                others += (view,)
+            if type(view) is View:
+                views.append(view)
+                if view.ordinal != ordinal:
+                    is_mixed = True
+                elif library is None and view.library.has_current_stream and ordinal != HOST:
+                    library = view.library
+                elif view.library is not library:
+                    is_mixed = True
         # Lends the call's workspace.
         self._allocator = library
-        self._is_stream_named = stream is not None
+        others = self._other_arrays(library if stream is None else None) if is_mixed else ()
 
         if stream is not None:
-            stream = named_stream(device, stream)
+            stream, self._is_stream_named = named_stream(device, stream), True
+            if order is not None:
+                order.library = None
         elif library is not None:
             stream, self._leader = library.current_stream(device), library
+            if order is not None:
+                order.library = library
         elif order is not None:
             stream = order.default_stream(device)
         else:
             stream = capturing_stream(device) or device.stream(LEGACY_STREAM)
         self.stream: Stream = stream
-        if order is not None and (library is not None or self._is_stream_named):
-            order.library = self._leader
 
         if stream.handle != LEGACY_STREAM and stream.is_capturing():
             if order is not None:
@@ -130,28 +125,57 @@ class Buffers:
             elif (handle := view.pending_stream()) not in (None, stream.handle):
                 stream.wait_for_stream(device.stream(handle))
 
+    def _other_arrays(self, leader: Library | None) -> list[View]:
+        """Those on the GPU that may have work pending on another stream."""
+        views = [view for view in self._views if view.ordinal != HOST]
+        for view in views:
+            if view.ordinal != self.device.ordinal:
+                raise ValueError(
+                    f"an array is on cuda:{view.ordinal} and the "
+                    f"{self.order.noun if self.order else 'call'} is on {self.device.name}: move "
+                    "the array there first"
+                )
+        return [view for view in views if view.library is not leader]
+
     def finish(self) -> None:
         """Frees the scratch, and orders what follows after the call. A repeat does no harm."""
-        if self._scratch or self._temporaries:
-            for memory in self._scratch + self._temporaries:
-                self.release(memory)
-        if self.is_capturing or self.is_idle:
+        if self._is_finished:
             return
-        event = self.stream.finish(self.held, self._sizes)
-        if self.order is not None:
-            self.order.event, self.order.stream = event, self.stream
+        for memory in self._scratch + self._temporaries:
+            self.release(memory)
+        if self.is_capturing:
+            return
+        order, held, sizes = self.order, [*self.held], {}
+        for view in self._views:
+            held.append(view.array)
+            if view.nbytes >= _LARGE_BYTES:
+                sizes[view.address] = view.nbytes
+        if order is None:
+            event = self.stream.finish(held, sizes)
+        else:
+            held.append(order.state)
+            order.event = event = self.stream.finish(held, sizes)
+            order.stream = self.stream
         for view in self._published:
             handle = view.pending_stream()
             if handle is None:
                 view.array._ready = event
             elif handle != self.stream.handle and event is not None:
                 self.device.stream(handle).wait_for_event(event)
+        self._is_finished = True
 
     # Arguments
 
-    def read(self, view: View, dtype: DType) -> int:
-        """The address of the array on the device, contiguous and in `dtype`."""
-        if (view.packed_on == self.device.ordinal and view.dtype is dtype) or not view.size:
+    def read(self, view: View, dtype: DType, apart_from: View | None = None) -> int:
+        """The address of the array on the device, contiguous and in `dtype`. Writes to `apart_from`
+        will not change what is there."""
+        if (
+            view.packed_on == self.device.ordinal
+            and view.dtype is dtype
+            and (apart_from is None or not view.may_overlap(apart_from))
+        ):
+            return view.address
+        if not view.size:
             return view.address
         is_addressable = view.is_addressable_from(self.device)
         if not is_addressable:
@@ -165,10 +189,12 @@ class Buffers:
             self.stream.upload(packed, np.ascontiguousarray(view.as_numpy(), dtype.numpy))
         return packed
 
-    def read_values(self, values: View | int, dtype: DType) -> Values:
+    def read_values(
+        self, values: View | int, dtype: DType, apart_from: View | None = None
+    ) -> Values:
         if isinstance(values, int):
             return 0, 0, values
-        return self.read(values, dtype), 1 if values.shape else 0, 0
+        return self.read(values, dtype, apart_from), 1 if values.shape else 0, 0
 
     def read_mask(self, where: View | None) -> int:
         return 0 if where is None else self.read(where, BOOL)
@@ -184,19 +210,21 @@ class Buffers:
             memory = after_emptying_caches(
                 error, self.device, self.stream, self.stream.allocate, nbytes
             )
-        self.held.append(memory)
+        self.held += (memory,)
         return memory
 
     def duplicate(self, memory: Memory) -> Memory:
-        self.held.append(memory)
+        self.held += (memory,)
         copy = self.allocate(memory.nbytes)
         self.stream.copy(copy.address, memory.address, memory.nbytes)
         return copy
 
     def release(self, memory: Memory) -> None:
         """Frees it once the work queued so far is done."""
-        if memory.is_lent:
-            memory.owner = None
+        give_back = memory.give_back
+        if give_back:
+            memory.give_back = memory.owner = None
+            give_back(memory.address)
         else:
             self.stream.release(memory)
 
@@ -208,12 +236,27 @@ class Buffers:
 
     def temporary(self, nbytes: int) -> Memory:
         """Memory that lasts as long as the call's work, unless it is released sooner."""
-        self._temporaries += (self._borrow(nbytes, False),)
-        return self._temporaries[-1]
+        self.scratch(nbytes)
+        self._scratch, memory = self._scratch[:-1], self._scratch[-1]
+        self._temporaries += (memory,)
+        return memory
 
     def scratch(self, nbytes: int, is_optional: bool = False) -> int:
         """The address of memory that lasts as long as the call's work, or its scratch_scope()."""
-        memory = self._borrow(nbytes, is_optional)
+        library = self._allocator
+        try:
+            if library is not None and (library.lends_to_graphs or not self.is_capturing):
+                memory = library.lend(nbytes, self.device, self.stream)
+            elif self.is_capturing:
+                memory = self.stream.allocate_in_graph(nbytes)
+            else:
+                memory = self.stream.allocate(nbytes)
+        except OutOfMemoryError as error:
+            if is_optional:
+                raise
+            return after_emptying_caches(
+                error, self.device, self.stream, self.scratch, nbytes, True
+            )
         self._scratch += (memory,)
         return memory.address
 
@@ -237,25 +280,19 @@ class Buffers:
         for memory in inner:
             self.release(memory)
 
-    def _borrow(self, nbytes: int, is_optional: bool) -> Memory:
-        library, device, stream = self._allocator, self.device, self.stream
-        if self.is_capturing and not (library and library.lends_to_graphs):
-            return stream.allocate_in_graph(nbytes)
-        lender: Callable[..., Memory]
-        lender, arguments = (
-            (library.lend, (nbytes, device, stream)) if library else (stream.allocate, (nbytes,))
-        )
-        try:
-            return lender(*arguments)
-        except OutOfMemoryError as error:
-            if is_optional:
-                raise
-            return after_emptying_caches(error, device, stream, lender, *arguments)
-
     # Results
 
     def new(self, like: View | None, shape: Shape, dtype: DType) -> tuple[Any, int]:
         """An array in the library of `like`, and the address at which to write it."""
+        if like is not None and like.library is self._leader and like.ordinal != HOST:
+            allocate = like.library.empty_on_current_stream
+            try:
+                return allocate(shape, dtype, self.device)
+            except OutOfMemoryError as error:
+                return after_emptying_caches(
+                    error, self.device, self.stream, allocate, shape, dtype, self.device
+                )
+
         library, on_host = (OWN, False) if like is None else (like.library, like.ordinal == HOST)
         if on_host or not library.has_current_stream:
             self.refuse_capture()
@@ -266,26 +303,24 @@ class Buffers:
             array = after_emptying_caches(
                 error, self.device, self.stream, library.empty, *arguments
             )
-        if library is self._leader and not on_host:
-            return array, library.address_of(array)
         # Any other library's allocator knows the stream, so its arrays need not be held.
         if type(array) is Array:
-            self.held.append(array)
+            self.held += (array,)
         return array, self._place(OWN.view(array) if type(array) is Array else library.view(array))
 
     def result(
-        self, out: View | None, like: View, dtype: DType, *inputs: Any, in_one_pass: bool = True
+        self, out: View | None, like: View, dtype: DType, in_one_pass: bool = True
     ) -> tuple[Any, int]:
         """One for each row of `like`: in `out`, or else in a new array.
 
-        With `in_one_pass`, a row of `like` or `inputs` is not read again once its result is
+        With `in_one_pass`, a row of an operand is not read again once its result is
         written.
         """
         if out is None:
             return self.new(like, like.row_shape, dtype)
         start, is_clear = out.address, True
-        for source in (like, *inputs):
-            if type(source) is View and -out.nbytes < start - source.address < source.nbytes:
+        for source in self._views:
+            if source is not out and -out.nbytes < start - source.address < source.nbytes:
                 # Each row may overwrite itself, but no row that is yet to be read.
                 is_clear &= in_one_pass and out.is_same_memory(source)
         if not is_clear or out.packed_on != self.device.ordinal or out.library is not self._leader:
@@ -357,18 +392,26 @@ class Buffers:
         self.stream.download(copy, address)
         return copy
 
-    def wait_for_word(self, queue: Callable[[int], object]) -> int:
-        """Calls queue(address), waits for the stream, and returns the int64 written there."""
-        self.refuse_capture()
-        words = _free_words.setdefault(self.device, [])
+    def wait_for_word(self, queue: Callable[[int], object], is_last: bool = False) -> int:
+        """Calls queue(address), and returns the count that the device writes there as an int64, as
+        soon as it has. If that work `is_last`, the call is finished meanwhile."""
+        if self.is_capturing:
+            self.refuse_capture()
         try:
-            word = words.pop()
-        except IndexError:
+            word = _free_words[self.device].pop()
+        except LookupError:
             word, *spare = self.device.host_words(_WORDS_AT_ONCE)
-            words += spare
+            _free_words.setdefault(self.device, []).extend(spare)
+        word.value = -1
         # After an exception the device may still write the word, so it is not used again.
         queue(ctypes.addressof(word))
-        self.stream.synchronize()
-        value = word.value
-        words.append(word)
-        return value
+        if is_last:
+            self.finish()
+        for _ in _POLLS:
+            if word.value >= 0:
+                break
+        else:
+            self.stream.synchronize()
+        count = word.value
+        _free_words[self.device].append(word)
+        return count

@@ -36,27 +36,29 @@ class CuPyLibrary(Library):
     def empty(
         self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
     ) -> Any:
-        cuda = self._cupy.cuda
+        if self.current_handle(device.ordinal) == stream.handle:
+            return self.empty_on_current_stream(shape, dtype, device)[0]
+        with self._wrap(stream):
+            return self.empty_on_current_stream(shape, dtype, device)[0]
+
+    def empty_on_current_stream(
+        self, shape: Shape, dtype: DType, device: Device
+    ) -> tuple[Any, int]:
         try:
-            if self.current_handle(device.ordinal) == stream.handle:
-                return self._cupy.ndarray(shape, dtype.numpy)
-            with self._wrap(stream):
-                return self._cupy.ndarray(shape, dtype.numpy)
-        except cuda.memory.OutOfMemoryError as error:
+            array = self._cupy.ndarray(shape, dtype.numpy)
+        except self._cupy.cuda.memory.OutOfMemoryError as error:
             raise device.out_of_memory(math.prod(shape) * dtype.width) from error
+        return array, array.data.ptr
 
-    def address_of(self, array: Any) -> int:
-        address: int = array.data.ptr
-        return address
-
-    def shortened(self, array: Any, length: int) -> Any:
-        return array[:length]
+    def shortened(self, array: Any, shape: Shape) -> Any:
+        return array[: shape[0]]
 
     def lend(self, nbytes: int, device: Device, stream: Stream) -> Memory:
         if nbytes > device.total_memory:
             raise device.out_of_memory(nbytes)
         array = self.empty((nbytes or 1,), _dtypes.UINT8, False, device, stream)
-        return Memory(array.data.ptr, nbytes, array, True)
+        # Dropping the array is all that it takes to give it back.
+        return Memory(array.data.ptr, nbytes, array, lambda _: None)
 
     def empty_cache(self) -> None:
         self._cupy.get_default_memory_pool().free_all_blocks()

@@ -20,7 +20,7 @@ from cuhash._interop._libraries import (
 from cuhash._interop._refusals import reading
 from cuhash._interop._view import Shape, View
 from cuhash._keys import KeyType
-from cuhash._runtime import HOST, Device, device_at, get_device
+from cuhash._runtime import HOST, Device, Loader, ordinal_of, shared_loader
 
 _BUFFERS = (bytes, bytearray, memoryview)
 
@@ -206,7 +206,7 @@ def as_writable(array: Any, role: str) -> View:
     if view is not None and view.strides is not None and view.size and _may_overlap_itself(view):
         raise ValueError(f"the elements of {role} overlap: pass an array with a place for each")
     if view is None or not view.writable:
-        kind = "read-only" if view else "no array"
+        kind = "read-only" if library else "no array"
         raise TypeError(
             f"{role} must be a writable array, and this {type(array).__name__} is {kind}"
         )
@@ -235,9 +235,13 @@ def as_like(like: Any, device: Device) -> View | None:
     return library.view(like, "like") if library else None
 
 
-def device_of(device: Any, *views: Any) -> Device:
-    """The one named, else that of the first array on a GPU, else the default."""
-    for view in views if device is None else ():
-        if type(view) is View and view.ordinal != HOST:
-            return device_at(view.ordinal)
-    return get_device(device)
+def loader_for(
+    operands: tuple[Any, ...], atomics: str = "auto", device: Any = None, bundle: Any = None
+) -> Loader:
+    """For a call on no container. Its device is the one named, else that of the first array on a
+    GPU, else the default."""
+    if device is None:
+        for view in operands:
+            if type(view) is View and view.ordinal != HOST:
+                return shared_loader(view.ordinal, atomics, bundle)
+    return shared_loader(ordinal_of(device), atomics, bundle)

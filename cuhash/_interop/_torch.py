@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from cuhash._core import _dtypes
-from cuhash._core._dtypes import DType
+from cuhash._core._dtypes import OF_ARRAY, DType
 from cuhash._interop._view import Effect, Library, Shape, View, in_bytes
 from cuhash._runtime import LEGACY_STREAM, Device, Memory, Stream, get_device
 
@@ -26,9 +26,11 @@ class TorchLibrary(Library):
         self._torch, internals = torch, torch._C
         self._dtypes = {dtype: getattr(torch, dtype.name) for dtype in _dtypes.ARRAY_DTYPES}
         self._plain = (torch.Tensor, torch.nn.Parameter)
-        # torch.cuda.current_stream() costs as much as a launch. A CPU build has neither.
+        # The public forms of these three each cost as much as a launch. A CPU build has none.
         self._raw_stream: Any = getattr(internals, "_cuda_getCurrentRawStream", None)
-        self._device = functools.cache(functools.partial(torch.device, "cuda"))
+        self._raw_alloc: Any = getattr(internals, "_cuda_cudaCachingAllocator_raw_alloc", None)
+        self._raw_delete: Any = getattr(internals, "_cuda_cudaCachingAllocator_raw_delete", None)
+        self._new_empty = functools.cache(self._new_empty_for)
         self._dispatch_modes = internals._len_torch_dispatch_stack
         self._increment_versions = internals._increment_version
         try:
@@ -46,21 +48,22 @@ class TorchLibrary(Library):
         return device.stream(self._raw_stream(device.ordinal))
 
     def view(self, array: Any, role: str = "a result") -> View:
-        on_gpu = array.is_cuda
         try:
-            is_usual = type(array) in self._plain and (on_gpu or array.is_cpu)
+            is_usual = type(array) in self._plain and (array.is_cuda or array.is_cpu)
             if (not is_usual or self._dispatch_modes()) and self._is_only_described(array):
                 raise self._unreadable(array, role)
-            address, shape, is_packed = array.data_ptr(), array.shape, array.is_contiguous()
+            address = array.data_ptr()
+            shape = array.shape
+            is_packed = array.is_contiguous()
         except (RuntimeError, ValueError) as error:
             raise self._unreadable(array, role) from error
         if array.is_neg():  # its memory holds the values that it negates
             view = self.view(array.resolve_neg(), role)
             view.writable = False
             return view
-        dtype, ordinal = _dtypes.OF_ARRAY[array.dtype], array.get_device()
+        dtype = OF_ARRAY[array.dtype]
         strides = None if is_packed else in_bytes(array.stride(), dtype)
-        view = View(self, array, address, shape, strides, dtype, ordinal)
+        view = View(self, array, address, shape, strides, dtype, array.get_device())
         # In torch.jit.trace sizes are tensors.
         if type(view.size) is not int or (
             address < _BEYOND_ANY_OFFSET
@@ -121,26 +124,40 @@ class TorchLibrary(Library):
                 return torch.empty(shape, dtype=scalar_type, device="cpu")
             except RuntimeError as error:  # torch has no class for the host's running out
                 raise get_device("cpu").out_of_memory(math.prod(shape) * dtype.width) from error
+        if self.current_handle(device.ordinal) == stream.handle:
+            return self.empty_on_current_stream(shape, dtype, device)[0]
+        with torch.cuda.stream(self.wrap(stream, device)):
+            return self.empty_on_current_stream(shape, dtype, device)[0]
+
+    def empty_on_current_stream(
+        self, shape: Shape, dtype: DType, device: Device
+    ) -> tuple[Any, int]:
         try:
-            if (self._raw_stream(device.ordinal) or LEGACY_STREAM) == stream.handle:
-                return torch.empty(shape, dtype=scalar_type, device=self._device(device.ordinal))
-            with torch.cuda.stream(self.wrap(stream, device)):
-                return torch.empty(shape, dtype=scalar_type, device=device.ordinal)
-        except torch.cuda.OutOfMemoryError as error:
+            # torch takes several times as long to parse a tuple, a dtype and a device.
+            new_empty = self._new_empty(dtype, device)
+            tensor = new_empty(*shape) if shape else new_empty(())
+        except self._torch.cuda.OutOfMemoryError as error:
             raise device.out_of_memory(math.prod(shape) * dtype.width) from error
+        return tensor, tensor.data_ptr()
 
-    def address_of(self, array: Any) -> int:
-        address: int = array.data_ptr()
-        return address
+    def _new_empty_for(self, dtype: DType, device: Device) -> Any:
+        place = self._torch.device("cuda", device.ordinal)
+        return self._torch.empty(0, dtype=self._dtypes[dtype], device=place).new_empty
 
-    def shortened(self, array: Any, length: int) -> Any:
-        return array.resize_(length, *array.shape[1:])
+    def shortened(self, array: Any, shape: Shape) -> Any:
+        return array.resize_(*shape)
 
     def lend(self, nbytes: int, device: Device, stream: Stream) -> Memory:
+        """As torch.cuda.caching_allocator_alloc does, on the device that is active."""
         if nbytes > device.total_memory:
             raise device.out_of_memory(nbytes)
-        tensor = self.empty((nbytes or 1,), _dtypes.UINT8, False, device, stream)
-        return Memory(tensor.data_ptr(), nbytes, tensor, True)
+        try:
+            address = self._raw_alloc(
+                nbytes or 1, 0 if stream.handle == LEGACY_STREAM else stream.handle
+            )
+        except self._torch.cuda.OutOfMemoryError as error:
+            raise device.out_of_memory(nbytes) from error
+        return Memory(address, nbytes, None, self._raw_delete)
 
     def empty_cache(self) -> None:
         self._torch.cuda.empty_cache()

@@ -54,11 +54,13 @@ class Library(ABC):
     def current_stream(self, device: Device) -> Stream:
         raise NotImplementedError
 
-    def address_of(self, array: Any) -> int:
-        """Of what empty() made on a GPU."""
+    def empty_on_current_stream(
+        self, shape: Shape, dtype: DType, device: Device
+    ) -> tuple[Any, int]:
+        """A new array on a GPU, and its address."""
         raise NotImplementedError
 
-    def shortened(self, array: Any, length: int) -> Any:
+    def shortened(self, array: Any, shape: Shape) -> Any:
         """The first rows of what empty() made on a GPU, in the same memory."""
         raise NotImplementedError
 

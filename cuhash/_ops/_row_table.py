@@ -24,6 +24,8 @@ _RUN_ROWS, _RANK_BYTES = 32, 8
 _FIRST_WITH_GRID_BARRIERS = 60
 # One block needs no cooperative launch, and its barriers cost next to nothing.
 _ONE_BLOCK_ROWS = 2048
+# Up to here a second block on each multiprocessor slows the barriers by more than it gains.
+_FEW_BLOCKS_ROWS = 1 << 21
 # A small table is cleared in no time, and its probes are short. A large one has to be paid for.
 _SLOTS_PER_ROW, _FEWEST_SLOTS_PER_ROW = 4, 1.5
 # The share of the cache that the first try's table takes.
@@ -99,6 +101,8 @@ def plan_row_table(
     """For up to `rows`, on a grid for `work` items. Later phases need `shared_bytes` of shared
     memory, and `spare_bytes` of the workspace in place of the slots."""
     width = 8 if is_huge(rows) else 4
+    # A slot that has room for the key itself is twice as wide, and its rows need not be cached.
+    slot_bytes = 8 if key.width <= 4 else width
     cached = int(module.device.cache_bytes * _CACHE_SHARE) // width
     keys = min(rows, 1 << 8 * key.width)
     slots = max(min(_SLOTS_PER_ROW * keys, cached), int(_FEWEST_SLOTS_PER_ROW * keys))
@@ -107,7 +111,7 @@ def plan_row_table(
     first_slots = cached + -cached % 16 if 2 * cached < slots else slots
     ranks_end = _HEADER_BYTES + _RANK_BYTES * (rows // _RUN_ROWS + 1)
     _, links, table, end = offsets(
-        ranks_end, width * rows * has_links, max(width * slots, spare_bytes)
+        ranks_end, width * rows * has_links, max(slot_bytes * slots, spare_bytes)
     )
     row_bits = max(rows - 1, 1).bit_length()
     shape = RowTableShape(
@@ -115,7 +119,8 @@ def plan_row_table(
     )
 
     kernel = module.kernel(entry_point, max(shared_bytes, _BASES_BYTES))
-    blocks = 1 if work <= _ONE_BLOCK_ROWS else min(kernel.blocks(work), _MOST_BLOCKS)
+    most_blocks = module.device.processors if work <= _FEW_BLOCKS_ROWS else _MOST_BLOCKS
+    blocks = 1 if work <= _ONE_BLOCK_ROWS else min(kernel.blocks(work), most_blocks, _MOST_BLOCKS)
     has_grid_barriers = (module.capability or 0) >= _FIRST_WITH_GRID_BARRIERS
     linking = _CLEAR | _LINK | (_CLEAR_AGAIN | _LINK_AGAIN) * (first_slots < slots)
     return RowTablePlan(shape, end, kernel, blocks, has_grid_barriers, linking)

@@ -103,9 +103,12 @@ def plan(
 ) -> ScatterPlan:
     """`is_accurate` asks a float sum to keep remainders however few its cells' updates are."""
     plain, updates, rows = _plain_plan(loader, dtype, op), scatter[2], scatter[3]
-    is_sum = op == "add" and dtype.is_float
-    if not (rows and has_memory):
+    may_be_crowded = (
+        dtype.width < _WORD or updates > _UPDATES_PER_CELL_FOR_REMAINDERS * CACHE_SLOTS // 2
+    )
+    if not ((is_accurate or may_be_crowded) and rows and has_memory):
         return plain
+    is_sum = op == "add" and dtype.is_float
     if is_sum and (is_accurate or _is_crowded(dtype, scatter)):
         return plain._replace(span=extent(scatter)[1]).keeping(updates)
     if (
@@ -198,18 +201,18 @@ def fetch(
     stream: Stream,
     target: int,
     scatter: Scatter,
-    operands: list[Values],
+    values: Values,
+    desired: Values,
     old: int,
 ) -> None:
     """For the operations that write what each update found to `old`."""
     if plan.op == "compare_exchange":
-        expected, desired = operands
         arguments = scatter_compare_exchange(
-            target=target, scatter=scatter, values=expected, desired=desired, old=old
+            target=target, scatter=scatter, values=values, desired=desired, old=old
         )
     else:
         kernel = scatter_fetch_add if plan.op == "fetch_add" else scatter_exchange
-        arguments = kernel(target=target, scatter=scatter, values=operands[0], old=old)
+        arguments = kernel(target=target, scatter=scatter, values=values, old=old)
     plan.module.launch(stream, scatter[2], arguments)
 
 

@@ -23,5 +23,5 @@ def offsets(*sizes: int) -> tuple[int, ...]:
 
 def size_class(rows: int) -> int:
     """At most an eighth more, so that batches of about one size share a plan."""
-    step = min(1 << rows.bit_length() >> 4, _LONGEST_STEP) or 1
-    return rows + -rows % step
+    step = 1 << rows.bit_length() >> 4
+    return rows + -rows % (_LONGEST_STEP if step > _LONGEST_STEP else step or 1)

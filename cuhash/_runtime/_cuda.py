@@ -102,7 +102,14 @@ class CudaDevice(Device):
         driver.cuCtxPopCurrent()
 
     def stream(self, handle: int, owner: Any = None) -> Stream:
-        handle = handle or LEGACY_STREAM
+        stream = self._streams.get(handle or LEGACY_STREAM) or self._first_or_per_thread(
+            handle or LEGACY_STREAM
+        )
+        if owner is not None:
+            stream.owner = owner
+        return stream
+
+    def _first_or_per_thread(self, handle: int) -> "_CudaStream":
         key = (handle, threading.current_thread()) if handle == PER_THREAD_STREAM else handle
         stream = self._streams.get(key)
         if stream is None:
@@ -111,8 +118,6 @@ class CudaDevice(Device):
             if len(self._streams) >= _REMEMBERED_STREAMS:
                 self._streams.clear()
             stream = self._streams[key] = _CudaStream(self, handle)
-        if owner is not None:
-            stream.owner = owner
         return stream
 
     def load(self, image: bytes, is_ptx: bool) -> Any:
@@ -180,7 +185,7 @@ class CudaDevice(Device):
 
 class _CudaStream(Stream):
     def __init__(self, device: CudaDevice, handle: int) -> None:
-        self._device = device
+        self._device, self._in_flight = device, device.in_flight
         self.handle = handle
         self.raw = driver.CUstream(handle)
         self.core = core.Stream.from_handle(handle)
@@ -220,7 +225,8 @@ class _CudaStream(Stream):
             return None
 
     def release(self, memory: Memory) -> None:
-        memory.owner.close(self.core)
+        if memory.owner is not None:
+            memory.owner.close(self.core)
 
     def zero(self, address: int, nbytes: int) -> None:
         if nbytes:
@@ -256,4 +262,4 @@ class _CudaStream(Stream):
         self.wait_for_event(event)
 
     def finish(self, held: list[Any], sizes: dict[int, int]) -> Any:
-        return self._device.in_flight.add(self, held, sizes)
+        return self._in_flight.add(self, held, sizes)

@@ -68,7 +68,9 @@ class InFlight:
         except LookupError:
             return self._add_with_lock(stream, held, sizes)
         if batch.is_open and (not sizes or sizes.items() <= batch.sizes.items()):
-            batch.hold(held, stream)
+            batch.held += held  # as hold() does, since a small call would feel one more
+            if (returned := driver.cuEventRecord(batch.handle, stream.raw))[0]:
+                check(returned)
             # collect() closes a batch before it asks whether that has ended, so it will see this.
             if batch.is_open:
                 return batch.event

@@ -21,14 +21,17 @@ LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 class Memory:
     """An allocation aligned to 256 bytes. Dropping it frees it, so work in flight must hold it."""
 
-    __slots__ = ("address", "nbytes", "owner", "is_lent")
+    __slots__ = ("address", "nbytes", "owner", "give_back")
 
-    def __init__(self, address: int, nbytes: int, owner: Any, is_lent: bool = False) -> None:
+    def __init__(
+        self, address: int, nbytes: int, owner: Any, give_back: Callable[[int], None] | None = None
+    ) -> None:
         self.address = address
         self.nbytes = nbytes
         self.owner = owner
-        # By another library's allocator, which frees it in the order of the stream that took it.
-        self.is_lent = is_lent
+        # Set while another library has lent it, which frees it in the order of the stream that took
+        # it.
+        self.give_back = give_back
 
 
 class Stream(ABC):

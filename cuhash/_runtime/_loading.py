@@ -8,12 +8,12 @@ from typing import Any
 from cuhash._core._errors import FormatError
 from cuhash._jit._bundles import manifest_of, open_manifest
 from cuhash._jit._modules import ModuleSpec
+from cuhash._runtime._devices import device_at
 from cuhash._runtime._interface import Device
 from cuhash._runtime._module import Module, load_module
 
-# These choose the code. The other settings say only where it comes from.
-_DECIDING = (b"CUHASH_ATOMICS", b"CUHASH_TARGET", b"CUHASH_BUNDLE", b"CUHASH_MATRIX")
-# os.environ itself takes microseconds to say that they are unset, which a small call would feel.
+# os.environ itself takes microseconds to say that a variable is unset, which a small call would
+# feel.
 _getenv = os.environ._data.get  # type: ignore[attr-defined]
 
 
@@ -37,14 +37,23 @@ class Loader:
         return module
 
 
-def shared_loader(device: Device, atomics: str, bundle: Any) -> Loader:
+def shared_loader(ordinal: int, atomics: str, bundle: Any) -> Loader:
     """For a function, which would otherwise read the matrix and the manifest on every call."""
     try:
-        return _remembered(device, atomics, bundle, tuple(map(_getenv, _DECIDING)))
+        return _remembered(
+            ordinal,
+            atomics,
+            bundle,
+            _getenv(b"CUHASH_ATOMICS"),
+            _getenv(b"CUHASH_TARGET"),
+            _getenv(b"CUHASH_BUNDLE"),
+            _getenv(b"CUHASH_MATRIX"),
+        )
     except TypeError:  # unhashable, which the loader reports better
-        return Loader(device, atomics, bundle)
+        return Loader(device_at(ordinal), atomics, bundle)
 
 
 @functools.lru_cache(maxsize=64)
-def _remembered(device: Device, atomics: str, bundle: Any, _settings: Any) -> Loader:
-    return Loader(device, atomics, bundle)
+def _remembered(ordinal: int, atomics: str, bundle: Any, *_settings: bytes | None) -> Loader:
+    """Those settings choose the code. The others say only where it comes from."""
+    return Loader(device_at(ordinal), atomics, bundle)

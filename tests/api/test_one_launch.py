@@ -44,6 +44,8 @@ def events(monkeypatch):
         noting(name, "launch")
     for name in ("cuStreamSynchronize", "cuCtxSynchronize", "cuEventSynchronize"):
         noting(name, "wait")
+    # Or a short wait would not reach the driver.
+    monkeypatch.setattr("cuhash._interop._buffers._POLLS", ())
     return noted
 
 
@@ -121,6 +123,18 @@ def test_with_a_size_every_function_replays(torch, function, rows):
         graph.replay()
         assert listed(results) == listed(function(x, size=700))
         assert found.equal(torch.isin(x, x[:5]))
+
+
+def test_the_first_call_of_a_process_may_be_captured(torch):
+    code = """
+import torch, cuhash
+x, graph = torch.arange(9000).cuda() // 2, torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    length = cuhash.unique_values(x, size=1).length
+graph.replay()
+print(length.item())
+"""
+    assert python_output(code) == "4500"
 
 
 def test_a_capture_on_cupys_stream(cupy):

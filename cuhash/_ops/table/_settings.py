@@ -19,6 +19,10 @@ class Settings(NamedTuple):
     # No shorter write needs those modules.
     fewest_in_bulk: int
     scratch_limit: int
+    # The other modules of its kind, by name, as they are loaded.
+    parts: dict[str, Module]
 
     def part(self, name: str) -> Module:
-        return self.loader(map_part(self.spec, name))
+        if name not in self.parts:
+            self.parts[name] = self.loader(map_part(self.spec, name))
+        return self.parts[name]

@@ -131,6 +131,9 @@ def run(
 ) -> None:
     """The table takes no more than `limit` keys. With `give_up` its contents are undefined after a
     refusal."""
+    if plan is ONE_LAUNCH:
+        _write_directly(slots, stream, rows, limit, ALWAYS)
+        return
     if not plan.terms:
         _write(plan, slots, stream, workspace, rows, limit, is_empty, give_up)
         return

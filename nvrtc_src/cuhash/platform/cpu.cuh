@@ -101,6 +101,13 @@ CUHASH_FN u128 load_changing(const u128* address) {
           __atomic_load_n(&address->high, __ATOMIC_RELAXED)};
 }
 
+template <class Word>
+CUHASH_FN Word load_cached(const Word* address) {
+  return __atomic_load_n(address, __ATOMIC_RELAXED);
+}
+
+CUHASH_FN void tell_host(i64* address, i64 value) { *address = value; }
+
 namespace hardware {
 
 constexpr u32 narrowest = 1;

@@ -86,6 +86,9 @@ CUHASH_FN void for_each_index(u64 count, Visit visit) {
 
 CUHASH_FN void fence() { __threadfence(); }
 
+// For a word that the host may be polling.
+CUHASH_FN void tell_host(i64* address, i64 value) { *static_cast<volatile i64*>(address) = value; }
+
 // For about so long.
 CUHASH_FN void pause(u32 nanoseconds) {
 #if CUHASH_ARCH >= 700
@@ -147,7 +150,13 @@ CUHASH_FN u128 load_changing(const u128* address) {
   return value;
 }
 
-// The same in shared memory.
+// A word that other threads may be writing, as this multiprocessor's cache last saw it.
+template <class Word>
+CUHASH_FN Word load_cached(const Word* address) {
+  return __ldca(address);
+}
+
+// Sixteen bytes of shared memory that other threads may be writing.
 CUHASH_FN u128 load_shared(const u128* address) {
   u128 value;
   asm volatile("ld.volatile.shared.v2.u64 {%0, %1}, [%2];"

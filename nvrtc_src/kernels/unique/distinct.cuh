@@ -25,7 +25,7 @@ CUHASH_FN void write_distinct(Phases<Phase>& phases, const RowTable& table, cons
   const bool writes = phases.enter(Phase::write);
   if (!writes && !phases.enter(Phase::report)) return;
   const u64 length = table.sum_totals();
-  if (distinct.length && warp_in_grid() == 0 && lane() == 0) *distinct.length = length;
+  if (distinct.length && warp_in_grid() == 0 && lane() == 0) tell_host(distinct.length, length);
   if (!writes) return;
 
   Column* const columns = static_cast<Column*>(distinct.keys);

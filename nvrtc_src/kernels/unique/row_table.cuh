@@ -1,8 +1,9 @@
 // Finds the first row of each key of a batch, and numbers the keys in that order.
 //
 // A slot holds a row's number below some bits of its key's hash, and equality looks at the row. So
-// no key is reserved, a key of any width fits, and a slot is 4 bytes. Equal keys have equal hash
-// bits, so an atomic minimum on the slot elects the first row.
+// no key is reserved, a key of any width fits, and a slot is 4 bytes. A key of up to 4 bytes takes
+// the place of those bits in a slot of 8, which spares the look. Equal keys have equal bits there,
+// so an atomic minimum on the slot elects the first row.
 //
 // Invariants, once the rows are linked:
 // - A row's bit in `ranks` is set exactly if it is its key's first. A row that takes a slot flips
@@ -138,9 +139,9 @@ struct RowTable {
     const u64 hash = scramble_columns(key, shape.seed);
     RowNumber place = home(hash, used);
     for (RowNumber probes = 0; probes < used; ++probes, place = next(place, used)) {
-      const RowNumber held = slots()[place];
-      if (held == none) break;
-      if (holds(held, tag(hash), key, keys)) return held & row_mask();
+      const SlotWord held = slots()[place];
+      if (held == vacant) break;
+      if (holds(held, tag(key, hash), key, keys)) return held & row_mask();
     }
     return none;
   }
@@ -150,6 +151,9 @@ struct RowTable {
   }
 
  private:
+  static constexpr bool holds_whole_keys = sizeof(Key) <= 4 && sizeof(RowNumber) == 4;
+  using SlotWord = Select<holds_whole_keys, u64, RowNumber>;
+  static constexpr SlotWord vacant = ~SlotWord(0);
   static constexpr u32 run_rows = 32;
   // The first try ends at the longer, which a load above about one half brings. From the shorter
   // on, a probe asks whether another has ended it.
@@ -161,7 +165,7 @@ struct RowTable {
   };
 
   CUHASH_FN Rank* ranks() const { return reinterpret_cast<Rank*>(header() + 1); }
-  CUHASH_FN RowNumber* slots() const { return reinterpret_cast<RowNumber*>(spare()); }
+  CUHASH_FN SlotWord* slots() const { return reinterpret_cast<SlotWord*>(spare()); }
   CUHASH_FN RowNumber* links() const {
     return reinterpret_cast<RowNumber*>(workspace + shape.links_offset);
   }
@@ -173,10 +177,23 @@ struct RowTable {
     return larger(i32(shape.row_bits) - 5 - i32(31 - leading_zeros(blocks_in_grid())), 0);
   }
 
-  CUHASH_FN RowNumber row_mask() const { return RowNumber((1ull << shape.row_bits) - 1); }
+  CUHASH_FN SlotWord row_mask() const {
+    return holds_whole_keys ? none : SlotWord((1ull << shape.row_bits) - 1);
+  }
 
-  // Its top bit is clear, and no row has the highest number, so no row's word is `none`.
-  CUHASH_FN RowNumber tag(u64 hash) const { return RowNumber(hash) & ~row_mask() & none >> 1; }
+  // No row has the highest number, and part of a hash has a clear top bit, so no word is `vacant`.
+  CUHASH_FN SlotWord tag(const Key& key, u64 hash) const {
+    if constexpr (holds_whole_keys) {
+      u32 bits = 0;
+      CUHASH_UNROLL
+      for (u32 column = 0; column < column_count<Key>; ++column) {
+        bits |= u32(canonical_column(key, column)) << 8 * sizeof(ColumnOf<Key>) * column;
+      }
+      return u64(bits) << 32;
+    } else {
+      return SlotWord(hash) & ~row_mask() & vacant >> 1;
+    }
+  }
 
   static CUHASH_FN RowNumber home(u64 hash, RowNumber used) {
     return sizeof(RowNumber) == 4 ? (hash >> 32) * used >> 32
@@ -188,12 +205,13 @@ struct RowTable {
   }
 
   template <class Keys>
-  CUHASH_FN bool holds(RowNumber held, RowNumber tagged, const Key& key, Keys keys) const {
-    return (held ^ tagged) <= row_mask() && are_equal(key, keys(held & row_mask()));
+  CUHASH_FN bool holds(SlotWord held, SlotWord tagged, const Key& key, Keys keys) const {
+    return (held ^ tagged) <= row_mask() &&
+           (holds_whole_keys || are_equal(key, keys(held & row_mask())));
   }
 
   CUHASH_FN void clear(RowNumber used, bool has_ranks) const {
-    for_each_index(used / (sizeof(u128) / sizeof(RowNumber)), [&](u64 index, bool in_range) {
+    for_each_index(used / (sizeof(u128) / sizeof(SlotWord)), [&](u64 index, bool in_range) {
       if (in_range) reinterpret_cast<u128*>(slots())[index] = {~0ull, ~0ull};
     });
     for_each_index(has_ranks ? runs() : 0, [&](u64 run, bool in_range) {
@@ -234,14 +252,16 @@ struct RowTable {
   template <bool elects, class Keys>
   CUHASH_FN RowNumber claim(RowNumber row, const Key& key, u64 hash, Keys keys,
                             RowNumber used) const {
-    const RowNumber word = tag(hash) | row;
+    const SlotWord word = tag(key, hash) | row;
     const bool may_fail = used != shape.slots;
     RowNumber place = home(hash, used);
     for (RowNumber probes = 0; probes < (may_fail ? longest_probe : used); ++probes) {
       // It races with the atomics on purpose: a slot keeps its key, and they decide the rest.
-      RowNumber held = atomics::load(slots() + place);
-      if (held == none) held = atomics::compare_exchange(slots() + place, none, word);
-      if (held == none) return row;
+      // So a hot key's slot can come from the nearest cache, though an earlier row has taken it
+      // since.
+      SlotWord held = load_cached(slots() + place);
+      if (held == vacant) held = atomics::compare_exchange(slots() + place, vacant, word);
+      if (held == vacant) return row;
       if (holds(held, word, key, keys)) {
         if (elects && word < held) held = atomics::fetch<Op::min>(slots() + place, word);
         if (!elects || held < word) return held & row_mask();
