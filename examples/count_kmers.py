@@ -28,19 +28,21 @@ def chunks(path, k, size):
 
 
 def kmers(codes, k):
+    """A key for each position, and whether its k letters are all bases."""
     count = max(0, len(codes) - k + 1)
     keys, is_whole = np.zeros(count, np.uint64), np.ones(count, bool)
     for start in range(k):
         column = codes[start : start + count]
         keys = keys << np.uint64(2) | column
         is_whole &= column != NO_BASE
-    return keys[is_whole]
+    return keys, is_whole
 
 
 def count_kmers(path, k, chunk_bytes=1 << 24):
     counts = cuhash.HashMap("uint64", "int64")
     for codes in chunks(path, k, chunk_bytes):
-        counts.accumulate(kmers(codes, k))
+        keys, is_whole = kmers(codes, k)
+        counts.accumulate(keys, where=is_whole)
     return counts
 
 

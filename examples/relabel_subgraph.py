@@ -1,6 +1,8 @@
 """Renumbers the nodes of a sampled subgraph from 0, with the seed nodes first, as a graph network's
 data loader does. CuPy and torch arrays work as these NumPy ones do."""
 
+import sys
+
 import numpy as np
 
 import cuhash
@@ -8,10 +10,10 @@ import cuhash
 
 def relabel(seeds, edges):
     """The subgraph's nodes, and its edges as positions among them."""
-    index = cuhash.KeyIndex("int64")
-    index.add(seeds)
-    local_edges = index.add(edges)
-    return index.keys(like=seeds), local_edges
+    library = sys.modules[type(seeds).__module__]
+    # Keys are numbered in the order in which they first occur, so the seeds come first.
+    nodes, ids = cuhash.unique_inverse(library.concatenate([seeds, edges.reshape(-1)]))
+    return nodes, ids[len(seeds) :].reshape(edges.shape)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,8 @@
 """Puts a point cloud in voxels, and finds each voxel's 27 neighbours from a kernel of our own, as a
-sparse convolution does."""
+sparse convolution does. CuPy and torch arrays work as these NumPy ones do."""
+
+import functools
+import sys
 
 import numpy as np
 
@@ -21,14 +24,24 @@ extern "C" __global__ void find_neighbours(cuhash::IndexRef<Voxel> index, const 
 """
 
 
+@functools.lru_cache(maxsize=1)
+def index_and_kernel(capacity):
+    """Made once, since that takes longer than a cloud does."""
+    index = cuhash.KeyIndex(("int32", 3), capacity=capacity, grow=False)
+    return index, cuhash.compile_kernel(SOURCE, "find_neighbours")
+
+
 def voxelise(points, size):
     """The occupied voxels, each point's voxel, and each voxel's neighbours or -1."""
-    index = cuhash.KeyIndex(("int32", 3), capacity=len(points), grow=False)
-    voxel_of_point = index.add(np.floor(points / size).astype("int32"))
+    library = sys.modules[type(points).__module__]
+    index, kernel = index_and_kernel(1 << len(points).bit_length())
+    index.clear()
+    voxel_of_point = index.add(library.asarray(library.floor(points / size), dtype=library.int32))
     voxels = index.keys(like=points)
-    neighbours = np.empty((len(voxels), 27), "int64")
-    kernel = cuhash.compile_kernel(SOURCE, "find_neighbours")
-    kernel.launch(-(-neighbours.size // 256), 256, index.ref(), voxels, neighbours, neighbours.size)
+    # Room for the answers on the voxels' device, in words that all three libraries know.
+    neighbours = library.tile(library.zeros_like(voxels[:, :1], dtype=library.int64), (1, 27))
+    count = 27 * len(voxels)
+    kernel.launch(-(-count // 256), 256, index.ref(), voxels, neighbours, count)
     return voxels, voxel_of_point, neighbours
 
 

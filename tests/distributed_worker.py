@@ -90,6 +90,19 @@ def markers_equal_floats_and_strided_keys():
         assert (len(m), m.get([0.0, np.nan]).tolist()) == (2, [2 * RANKS, 1000 * RANKS])
 
 
+def skipped_rows_are_not_sent():
+    keys, mask = np.arange(6) + 10 * RANK, np.arange(6) % 2 == RANK % 2
+    with ShardedMap("int64", "int64", device=DEVICE) as m:
+        assert_array_equal(m.insert(keys, keys, return_new=True, where=mask), mask)
+        m.accumulate(keys, 1, "sum", where=np.zeros(6, bool))
+        assert (len(m), m.count(keys), m.count(keys, where=~mask)) == (3 * RANKS, 3, 0)
+        m.assign(keys, keys)
+        assert_array_equal(m.get(keys, -keys, where=mask), np.where(mask, keys, -keys))
+        assert_array_equal(m.find(keys, where=mask), [keys * mask, mask])
+        m.erase(keys, where=mask)
+        assert_array_equal(m.contains(keys), ~mask)
+
+
 def tensors_scalars_and_out():
     sharded = ShardedMap("float64", "bfloat16", device=DEVICE)
     keys = torch.tensor([[0.0, np.nan], [-0.0, 5.0]], dtype=torch.float64, device=DEVICE)
@@ -212,6 +225,7 @@ dist.init_process_group(
 )
 every_call_equals_a_plain_maps()
 markers_equal_floats_and_strided_keys()
+skipped_rows_are_not_sent()
 tensors_scalars_and_out()
 an_error_on_one_rank_is_raised_on_all()
 saving_and_loading_on_other_ranks()

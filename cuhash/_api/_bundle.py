@@ -15,8 +15,27 @@ from cuhash.arch._spellings import parse_capability
 
 
 class Bundle:
-    """What `cuhash build` wrote at `path`. Pass it to a container as `bundle=`, or load a project's
-    own kernels from it."""
+    """What `cuhash build` wrote. Pass it as `bundle=`, or load a project's own kernels from it.
+
+    Parameters
+    ----------
+    path : path
+        Its folder.
+
+    Raises
+    ------
+    FormatError
+        If that is no bundle, or a damaged or newer one.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> _ = pathlib.Path("mine.cu").write_text('extern "C" __global__ void nothing() {}')
+    >>> _ = pathlib.Path("mine.toml").write_text('modules=[{name="mine", source="mine.cu"}]')
+    >>> bundle = cuhash.Bundle(cuhash.build("kernels", "mine.toml", arch="7.5+PTX").path)
+    >>> bundle.modules
+    ('mine',)
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._manifest = open_manifest(Path(path).expanduser().absolute())
@@ -24,6 +43,7 @@ class Bundle:
 
     @property
     def path(self) -> Path:
+        """Its folder."""
         return self._manifest.folder
 
     @property
@@ -34,9 +54,35 @@ class Bundle:
     def has(
         self, module: str, *, atomics: str = "auto", device: Any = None, capability: Any = None
     ) -> bool:
-        """Whether kernel() finds that module whole, with a kernel in it, on the current card or on
-        one of a `capability` such as "5.2". On the CPU device it has none. A damaged image is
-        warned of."""
+        """Tell whether `kernel` finds that module whole, with a kernel in it. Damage is warned of.
+
+        Parameters
+        ----------
+        module : str
+            Its name in the matrix.
+        atomics, device : optional
+            As for a HashMap. On the CPU device it has none.
+        capability : str, optional
+            Asks about a card such as "5.2", instead of the device.
+
+        Returns
+        -------
+        bool
+
+        Raises
+        ------
+        ValueError
+            If `capability` or `atomics` names none.
+
+        Examples
+        --------
+        >>> import pathlib
+        >>> _ = pathlib.Path("mine.cu").write_text('extern "C" __global__ void nothing() {}')
+        >>> _ = pathlib.Path("mine.toml").write_text('modules=[{name="mine", source="mine.cu"}]')
+        >>> bundle = cuhash.Bundle(cuhash.build("kernels", "mine.toml", arch="7.5+PTX").path)
+        >>> bundle.has("mine", capability="9.0"), bundle.has("mine", capability="5.2")
+        (True, False)
+        """
         manifest, strategy = self._manifest, wanted_atomics(atomics)
         if capability is not None:  # this machine's driver and CUHASH_TARGET have no say in that
             entries = manifest.best_first(module, strategy, parse_capability(capability))
@@ -52,7 +98,34 @@ class Bundle:
             return False
 
     def kernel(self, module: str, name: str, *, atomics: str = "auto", device: Any = None) -> Any:
-        """That module's `extern "C"` kernel for the current card, as a `cuda.core.Kernel`."""
+        """Load one of a module's ``extern "C"`` kernels for the card.
+
+        Parameters
+        ----------
+        module, name : str
+            The module's name in the matrix, and the kernel's in its source.
+        atomics, device : optional
+            As for a HashMap.
+
+        Returns
+        -------
+        cuda.core.Kernel
+
+        Raises
+        ------
+        UnsupportedError
+            If nothing in the bundle runs on the device.
+        ValueError
+            If the module has no such kernel.
+
+        Examples
+        --------
+        >>> import pathlib
+        >>> _ = pathlib.Path("mine.cu").write_text('extern "C" __global__ void nothing() {}')
+        >>> _ = pathlib.Path("mine.toml").write_text('modules=[{name="mine", source="mine.cu"}]')
+        >>> bundle = cuhash.Bundle(cuhash.build("kernels", "mine.toml", arch="7.5+PTX").path)
+        >>> kernel = bundle.kernel("mine", "nothing") if bundle.has("mine") else None
+        """
         gpu = get_device(device)
         if gpu.card is None:
             raise UnsupportedError(f"A bundle's kernels need a GPU: ask has({module!r}) first.")

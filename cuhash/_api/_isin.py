@@ -81,7 +81,7 @@ def _mark(
     if not keys.rows:
         return found
     key, (asked, known) = sides.key, sides.read(buffers, where)
-    if not invert and _temporary_table.is_worthwhile(buffers, key, known.rows):
+    if not invert and _temporary_table.is_worthwhile(buffers, key, max(known.rows, asked.rows)):
         table = _temporary_table.table_of(
             buffers, key, key.free_value, Rows(known.keys, known.rows)
         )

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NamedTuple, Unpack
 
+from cuhash._api import _temporary_table
 from cuhash._api._functions import FunctionOptions, run_function
 from cuhash._api._lengths import checked_size, pair_results
 from cuhash._api._sides import two_sides
@@ -10,6 +11,9 @@ from cuhash._core._dtypes import INT64
 from cuhash._interop import Buffers, View
 from cuhash._ops import _join
 from cuhash._ops._groups import Pairs
+from cuhash._ops.table._rows import Rows
+
+_UNMATCHED = (0, 0, -1)
 
 
 class JoinResult(NamedTuple):
@@ -80,10 +84,20 @@ def join(
         is_swapped = not is_left and right.rows > left.rows
         asked, known = sides.read(buffers)[:: -1 if is_swapped else 1]
         plan = _join.plan(buffers.loader, sides.key, known.rows, asked.rows)
-        workspace = buffers.scratch(plan.workspace_bytes)
+        workspace, stream = buffers.scratch(plan.workspace_bytes), buffers.stream
+        _join.group(plan, stream, workspace, known)
+        if _temporary_table.is_worthwhile(buffers, sides.key, asked.rows):
+            ids = _join.ids_in(plan, workspace)
+            numbered = Rows(known.keys, known.rows, (ids, 1, 0))
+            table = _temporary_table.table_of(buffers, sides.key, INT64, numbered, may_wait=False)
+            with buffers.scratch_scope():
+                table.find(buffers, *asked, _UNMATCHED, ids, 0)
+            buffers.release(table.slots.memory)
+        else:
+            _join.look_up(plan, stream, workspace, known, asked)
 
         def run(stages: int, pairs: Pairs) -> None:
-            _join.run(plan, buffers.stream, workspace, stages, known, asked, pairs, is_left)
+            _join.pair(plan, stream, workspace, stages, known, pairs, is_left)
 
         one, other, *length = pair_results(buffers, left, size, INT64, -1, run)
         return [other, one, *length] if is_swapped else [one, other, *length]

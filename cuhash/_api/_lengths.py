@@ -14,7 +14,7 @@ from cuhash._runtime import HOST, device_at
 
 # A result of up to so many bytes is made at its largest and shortened, which saves a launch. A
 # larger one is made once its length is known, so that a short result never pins much memory.
-_MOST_WASTED_BYTES = 1 << 20
+_MOST_WASTED_BYTES = 1 << 21
 _LARGEST_SIZE = 1 << 48
 
 # A result's dtype, and the axes of each of its entries.

@@ -1,5 +1,5 @@
 """A pickled result or error names the private module that its class was in. These are the modules
-of release 0.1 that had such a class, each with where its classes are now."""
+of the first release that had such a class, each with where its classes are now."""
 
 import sys
 

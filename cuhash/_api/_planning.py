@@ -20,16 +20,48 @@ _Arch = str | Iterable[object]
 
 
 def get_include() -> str:
-    """The folder to put on a compiler's include path for `#include <cuhash/atomics.cuh>`."""
+    """Give the folder for a compiler's include path, as for ``#include <cuhash/atomics.cuh>``.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> import os
+    >>> os.path.exists(cuhash.get_include() + "/cuhash/map.cuh")
+    True
+    """
     return str(SOURCES)
 
 
 def plan(
     matrix: _Path | None = None, *, arch: _Arch | None = None, tier: str | None = None
 ) -> Plan:
-    """Each target of the matrix, or of `arch` instead, with its tier, strategies and compiler.
+    """List each target with its tier, strategies and compiler. Only "native" needs a GPU.
 
-    `tier` keeps only that tier's targets. It needs no GPU, except for `arch="native"`.
+    Parameters
+    ----------
+    matrix : path, optional
+        The default is CUHASH_MATRIX, else the packaged arch_matrix.toml.
+    arch : str or list, optional
+        Targets instead of the matrix's, spelled as for nvcc, CMake or PyTorch, or "native".
+    tier : str, optional
+        Keeps only that tier's targets.
+
+    Returns
+    -------
+    cuhash.arch.Plan
+
+    Raises
+    ------
+    MatrixError, ValueError
+        If the matrix, or `arch` or `tier`, is not valid.
+
+    Examples
+    --------
+    >>> [(str(one.target), one.tier) for one in cuhash.plan(arch="5.2 9.0").targets]
+    [('sm_52', 'pre_pascal'), ('sm_90', 'volta_plus')]
     """
     return in_tier(_plan(load_matrix(matrix), arch), tier)
 
@@ -51,9 +83,38 @@ def build(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> BuildReport:
-    """Writes the matrix's modules, for every target of its plan, as a bundle in the folder `out`.
+    """Write the matrix's modules, for every target, as a bundle. Only what changed is compiled.
 
-    Only what changed is compiled, `jobs` at a time. `progress(done, total)` follows each image.
+    Parameters
+    ----------
+    out : path
+        The bundle's folder.
+    matrix : path, optional
+        The default is CUHASH_MATRIX, else the packaged arch_matrix.toml.
+    arch : str or list, optional
+        Targets instead of the matrix's, spelled as for nvcc, CMake or PyTorch, or "native".
+    jobs : int, optional
+        How many compile at once. The default is one for each processor.
+    progress : callable, optional
+        Called as ``progress(done, total)`` after each image.
+
+    Returns
+    -------
+    BuildReport
+        Its `path`, how many images were `compiled` and `reused`, and `cautions`.
+
+    Raises
+    ------
+    MatrixError, CompileError, UnsupportedError
+        If the matrix is not valid, a module does not build, or a target has no compiler.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> _ = pathlib.Path("mine.cu").write_text('extern "C" __global__ void nothing() {}')
+    >>> _ = pathlib.Path("mine.toml").write_text('modules = [{name = "mine", source = "mine.cu"}]')
+    >>> cuhash.build("kernels", "mine.toml", arch="9.0").path.name
+    'kernels'
     """
     jobs = None if jobs is None else _arguments.integer("jobs", jobs, 1)
     if not os.fspath(out).strip():

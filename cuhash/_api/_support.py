@@ -30,10 +30,32 @@ _SHOWN_OPERATIONS = {
 def support(
     op: str, dtype: Any, arch: Any = None, atomics: str = "auto", *, memory: str = "global"
 ) -> str:
-    """Whether an atomic is "native", "emulated" by a compare-and-swap loop, or "unsupported".
+    """Tell whether an atomic is an instruction, or emulated by a compare-and-swap loop.
 
-    `arch` is one target, such as "sm_70", or "cpu". None is what the default device would load.
-    `memory` may be "shared", for your own kernels.
+    Parameters
+    ----------
+    op : str
+        The name of a function here, or "add_pair".
+    dtype : dtype
+    arch : str, optional
+        One target, such as "sm_70", or "cpu". The default is what the default device would load.
+    atomics : {"auto", "cas", "atomic_ref"}
+    memory : {"global", "shared"}
+        "shared" is for your own kernels.
+
+    Returns
+    -------
+    {"native", "emulated", "unsupported"}
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an argument names no such thing.
+
+    Examples
+    --------
+    >>> [cuhash.atomics.support("add", "float64", arch) for arch in ("sm_52", "sm_60")]
+    ['emulated', 'native']
     """
     op = _arguments.choice("op", op.strip().rstrip("_") if isinstance(op, str) else op, OPERATIONS)
     named = _dtypes.named(dtype, "dtype", _dtypes.VALUE_DTYPES)

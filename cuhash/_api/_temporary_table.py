@@ -1,4 +1,4 @@
-"""The table of a function whose batch is so long that partitioning it repays a wait to size one."""
+"""The table of a function whose batch is so long that partitioning beats a table of row numbers."""
 
 import math
 
@@ -23,11 +23,14 @@ def is_worthwhile(buffers: Buffers, key: KeyType, rows: int) -> bool:
     return rows > LONG_BATCH and not (key.is_wide or buffers.is_capturing)
 
 
-def table_of(buffers: Buffers, key: KeyType, value: DType, rows: Rows) -> Table:
-    """With the rows written to it. It grows if the sample misleads."""
+def table_of(
+    buffers: Buffers, key: KeyType, value: DType, rows: Rows, may_wait: bool = True
+) -> Table:
+    """With the rows written to it. A long batch waits for an estimate of its keys from a sample,
+    and the table grows if that misleads. Any other gets room for every row."""
     options = Options(0, _MAX_LOAD, True, hash_seed(None), None, chosen_path())
     table = open_table(buffers, key, value, options, is_temporary=True)
-    if rows.length <= LONG_BATCH // 32:
+    if rows.length <= LONG_BATCH or not may_wait:
         table.reserve(buffers, rows.length)
     else:
         sample = Rows(rows.keys, rows.length // _SAMPLED_SHARE)

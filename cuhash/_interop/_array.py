@@ -51,7 +51,24 @@ class Array:
         return math.prod(self._shape)
 
     def numpy(self) -> np.ndarray[Any, Any]:
-        """A copy on the host. Waits until the array has been written."""
+        """Copy it to the host, once it has been written.
+
+        Returns
+        -------
+        numpy.ndarray
+
+        Raises
+        ------
+        ValueError
+            Inside a graph capture.
+
+        Examples
+        --------
+        >>> index = cuhash.KeyIndex("int64")
+        >>> _ = index.add([7, 3])
+        >>> index.keys().numpy()
+        array([7, 3])
+        """
         copy = np.empty(self._shape, self.dtype)
         with self._device.active():
             if capturing_stream(self._device):
@@ -72,6 +89,24 @@ class Array:
             yield chunk
 
     def tolist(self) -> Any:
+        """Copy it to the host as nested lists, once it has been written.
+
+        Returns
+        -------
+        list or number
+
+        Raises
+        ------
+        ValueError
+            Inside a graph capture.
+
+        Examples
+        --------
+        >>> index = cuhash.KeyIndex("int64")
+        >>> _ = index.add([7, 3])
+        >>> index.keys().tolist()
+        [7, 3]
+        """
         return self.numpy().tolist()
 
     def __len__(self) -> int:
@@ -84,6 +119,9 @@ class Array:
 
     def __bool__(self) -> bool:
         return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
 
     def __eq__(self, other: object) -> Any:
         return self.numpy() == np.asarray(other)

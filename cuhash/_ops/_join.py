@@ -16,7 +16,7 @@ from cuhash._ops._row_table import (
     is_huge,
     plan_row_table,
 )
-from cuhash._ops._workspace import COUNT, WHOLE, offsets, size_class
+from cuhash._ops._workspace import WHOLE, offsets, size_class
 from cuhash._runtime import Loader, Module, Pointer, Stream, entry_point
 
 _ROW_NUMBERS = (0, 1, 0)
@@ -72,7 +72,7 @@ def run_isin(
 
 
 class JoinPlan(NamedTuple):
-    """It numbers the known rows' keys, groups those rows by number, and looks the others up."""
+    """For group(), look_up() and pair(), in that order."""
 
     loader: Loader
     numbering: RowTablePlan
@@ -97,34 +97,52 @@ def plan(loader: Loader, key: KeyType, known_rows: int, rows: int) -> JoinPlan:
     return JoinPlan(loader, numbering, matching, scan, tuple(parts), end)
 
 
-def run(
+def ids_in(plan: JoinPlan, workspace: int) -> int:
+    """An int64 for each row: the known rows' after group(), and the asked rows' before pair()."""
+    return workspace + plan.parts[0]
+
+
+def _groups(plan: JoinPlan, workspace: int, known: Batch) -> Groups:
+    _, heads, links, _ = plan.parts
+    return Groups(
+        plan.loader, workspace + heads, known.rows, workspace + links, known.rows, INT64.width
+    )
+
+
+def group(plan: JoinPlan, stream: Stream, workspace: int, known: Batch) -> None:
+    groups, ids = _groups(plan, workspace, known), ids_in(plan, workspace)
+    stream.zero(groups.heads, heads_bytes(known.rows))
+    only_the_length = (0, 0, 0, 0, groups.field("distinct"))
+    _unique.run(plan.numbering, stream, workspace, WHOLE, known, only_the_length, inverse=ids)
+    groups.insert(stream, workspace + plan.parts[-1], ids, known.rows, _ROW_NUMBERS)
+
+
+def look_up(plan: JoinPlan, stream: Stream, workspace: int, known: Batch, asked: Batch) -> None:
+    arguments = match_rows(
+        phases=WRITING,
+        workspace=workspace,
+        shape=plan.numbering.shape,
+        known=known.keys,
+        known_count=known.rows,
+        keys=asked.keys,
+        count=asked.rows,
+        where=0,
+        ids=ids_in(plan, workspace),
+    )
+    plan.matching.launch_blocks(stream, plan.numbering.blocks, arguments)
+
+
+def pair(
     plan: JoinPlan,
     stream: Stream,
     workspace: int,
     stages: int,
     known: Batch,
-    asked: Batch,
     pairs: Pairs,
     keeps_unmatched: bool,
 ) -> None:
     """A pair's row is the asked one, and its value the known one."""
-    ids, heads, links, last = (workspace + offset for offset in plan.parts)
-    groups = Groups(plan.loader, heads, known.rows, links, known.rows, INT64.width)
-    if stages & COUNT:
-        stream.zero(heads, heads_bytes(known.rows))
-        only_the_length = (0, 0, 0, 0, groups.field("distinct"))
-        _unique.run(plan.numbering, stream, workspace, WHOLE, known, only_the_length, inverse=ids)
-        groups.insert(stream, last, ids, known.rows, _ROW_NUMBERS)
-        arguments = match_rows(
-            phases=WRITING,
-            workspace=workspace,
-            shape=plan.numbering.shape,
-            known=known.keys,
-            known_count=known.rows,
-            keys=asked.keys,
-            count=asked.rows,
-            where=0,
-            ids=ids,
-        )
-        plan.matching.launch_blocks(stream, plan.numbering.blocks, arguments)
-    groups.find_all(plan.scan, stream, last, stages, ids, pairs, keeps_unmatched)
+    scan, ids = workspace + plan.parts[-1], ids_in(plan, workspace)
+    _groups(plan, workspace, known).find_all(
+        plan.scan, stream, scan, stages, ids, pairs, keeps_unmatched
+    )

@@ -45,7 +45,27 @@ class Plan:
     module_tiers: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
 
     def select(self, capability: object) -> Selection:
-        """What a card of that compute capability, such as "8.6", would load, and why."""
+        """Say what a card would load, and why.
+
+        Parameters
+        ----------
+        capability : str
+            Its compute capability, such as "8.6".
+
+        Returns
+        -------
+        Selection
+
+        Raises
+        ------
+        ValueError
+            If that is no capability.
+
+        Examples
+        --------
+        >>> str(cuhash.plan(arch="8.0 9.0").select("8.6").target)
+        'sm_80'
+        """
         card = parse_capability(capability)
         modules = {
             name: next(iter(self._runnable(card, tiers)), None)
@@ -87,7 +107,17 @@ class Plan:
         return Selection(best, reason + (f"; but it cannot be built: {problem}" if problem else ""))
 
     def problems(self) -> list[str]:
-        """A line for each reason that some targets have no compiler."""
+        """Give a line for each reason that some targets have no compiler.
+
+        Returns
+        -------
+        list of str
+
+        Examples
+        --------
+        >>> cuhash.plan(arch="9.0").problems()
+        []
+        """
         stranded: dict[str, list[Target]] = {}
         for planned in self.targets:
             if planned.reason:
@@ -95,7 +125,17 @@ class Plan:
         return [f"{_names(targets)}: {reason}" for reason, targets in stranded.items()]
 
     def cautions(self) -> list[str]:
-        """A line for each compiler whose PTX needs a newer driver than NVRTC 12's would."""
+        """Give a line for each compiler whose PTX needs a newer driver than NVRTC 12's would.
+
+        Returns
+        -------
+        list of str
+
+        Examples
+        --------
+        >>> cuhash.plan(arch="9.0").cautions()
+        []
+        """
         demanding: dict[str, list[Target]] = {}
         for planned in self.targets:
             is_from_13 = planned.nvrtc and not planned.nvrtc.startswith(f"{LEGACY_NVRTC[0]}.")
@@ -108,7 +148,17 @@ class Plan:
         ]
 
     def for_cmake(self) -> str:
-        """A value for CMAKE_CUDA_ARCHITECTURES."""
+        """Spell the targets for CMAKE_CUDA_ARCHITECTURES.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> cuhash.plan(arch="8.0 9.0+PTX").for_cmake()
+        '80-real;90'
+        """
         endings = {(True, True): "", (True, False): "-real", (False, True): "-virtual"}
         targets = [planned.target for planned in self.targets]
         return ";".join(
@@ -117,8 +167,23 @@ class Plan:
         )
 
     def for_torch(self) -> str:
-        """A value for TORCH_CUDA_ARCH_LIST, in which PTX always comes with its cubin. It lacks what
-        omitted_for_torch() names."""
+        """Spell the targets for TORCH_CUDA_ARCH_LIST, in which PTX always comes with its cubin.
+
+        Returns
+        -------
+        str
+            It lacks what `omitted_for_torch` names.
+
+        Raises
+        ------
+        ValueError
+            For a family target, or if PyTorch knows none of them.
+
+        Examples
+        --------
+        >>> cuhash.plan(arch="80-real;90").for_torch()
+        '8.0;9.0+PTX'
+        """
         targets = [planned.target for planned in self.targets]
         if families := [target for target in targets if target.suffix == "f"]:
             raise ValueError(f"PyTorch has no spelling for {_names(families)}: drop the suffix f")
@@ -135,7 +200,17 @@ class Plan:
         )
 
     def omitted_for_torch(self) -> list[Target]:
-        """The targets that PyTorch refuses in its list."""
+        """List the targets that PyTorch refuses in its list.
+
+        Returns
+        -------
+        list of Target
+
+        Examples
+        --------
+        >>> [str(target) for target in cuhash.plan(arch="8.8 9.0").omitted_for_torch()]
+        ['sm_88']
+        """
         return [one.target for one in self.targets if one.target.capability in UNKNOWN_TO_TORCH]
 
 

@@ -64,10 +64,29 @@ def _no_native() -> Iterable[int]:
 
 
 def parse_targets(arch: str | Iterable[object], native: Native = _no_native) -> tuple[Target, ...]:
-    """Every target that `arch` names, once each: cubins, then PTX, each from oldest to newest.
+    """Read a list of architectures, spelled as for nvcc, CMake or PyTorch.
 
-    Entries may be separated by semicolons, commas or spaces, in any letter case. One that is not
-    understood raises ValueError; none is dropped.
+    Parameters
+    ----------
+    arch : str or list
+        Entries may be separated by semicolons, commas or spaces, in any letter case.
+    native : callable, optional
+        Gives the capabilities that "native" stands for.
+
+    Returns
+    -------
+    tuple of Target
+        Each once: cubins, then PTX, each from oldest to newest.
+
+    Raises
+    ------
+    ValueError
+        If an entry is not understood. None is dropped.
+
+    Examples
+    --------
+    >>> [str(target) for target in cuhash.arch.parse_targets("8.6+PTX; 75-real")]
+    ['sm_75', 'sm_86', 'compute_86']
     """
     arch = arch.decode(errors="replace") if isinstance(arch, bytes) else arch
     is_list = isinstance(arch, Iterable) and not isinstance(arch, str)

@@ -22,6 +22,27 @@ class Target:
 
     @classmethod
     def parse(cls, name: str) -> "Target":
+        """Read one target's name.
+
+        Parameters
+        ----------
+        name : str
+            Such as "sm_86" or "compute_90a".
+
+        Returns
+        -------
+        Target
+
+        Raises
+        ------
+        ValueError
+            If it is no target.
+
+        Examples
+        --------
+        >>> cuhash.arch.Target.parse("compute_90").is_ptx
+        True
+        """
         match = re.fullmatch(r"(sm|compute)_?([1-9][0-9]{1,2})([af]?)", name.strip().lower())
         if not match:
             raise ValueError(f"{name!r} is not a target: write one as sm_86 or compute_90")
@@ -31,7 +52,22 @@ class Target:
         return f"{'compute' if self.is_ptx else 'sm'}_{self.capability}{self.suffix}"
 
     def runs_on(self, card: int) -> bool:
-        """Whether a card of that capability loads it, given a driver that is new enough."""
+        """Tell whether a card loads it, given a driver that is new enough.
+
+        Parameters
+        ----------
+        card : int
+            Its compute capability, as 86 for 8.6.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> [cuhash.arch.Target.parse("sm_80").runs_on(card) for card in (86, 90)]
+        [True, False]
+        """
         own, card = RENAMED.get(self.capability, self.capability), RENAMED.get(card, card)
         if self.is_ptx and not self.suffix:
             return card >= self.capability

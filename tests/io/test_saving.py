@@ -230,3 +230,18 @@ def test_what_is_not_one_container():
 def test_a_fixed_capacity_beyond_the_device():
     with pytest.raises(cuhash.OutOfMemoryError, match="capacity of 1,000,000,000,000"):
         load_bytes(rewritten(hash_map("cpu"), {"capacity": 10**12}))
+
+
+def test_results_and_errors_that_the_first_release_pickled():
+    *results, error = pickle.loads((FIXTURES / "results.pickle").read_bytes())
+    assert [tuple(result) for result in results] == [
+        ([7], [2]),
+        ([7], [0, 0]),
+        ([7], [0], [0, 0], [2]),
+        ([7], [2]),
+        ([0], [0]),
+        ([1], [True]),
+        ([0], [1]),
+        ("sm_90", "jit"),
+    ]
+    assert (results[5].found, type(error)) == ([True], cuhash.CapacityError)

@@ -10,6 +10,8 @@ from support import on_loopback, python_output
 
 import cuhash
 
+CANNOT_FAIL = {"get_include", "runs_on", "problems", "cautions", "for_cmake", "omitted_for_torch"}
+
 
 def calls_of(module):
     for name in module.__all__:
@@ -17,7 +19,8 @@ def calls_of(module):
         if inspect.isfunction(member):
             yield member
         elif inspect.isclass(member) and not issubclass(member, Exception | tuple):
-            if member not in (cuhash.Array, cuhash.Kernel):  # which only cuhash makes
+            # Only cuhash makes the others.
+            if member not in (cuhash.Array, cuhash.Kernel) and module is not cuhash.arch:
                 yield member
             methods = inspect.getmembers(member, inspect.isroutine)
             yield from (getattr(one, "__func__", one) for name, one in methods if name[0] != "_")
@@ -31,7 +34,7 @@ def check_docstring(call):
     )
     assert set(signature.parameters) - {"self", "cls", "options"} <= set(described)
     assert ("Returns" in sections) == (signature.return_annotation is not None)
-    assert "Raises" in sections
+    assert "Raises" in sections or call.__name__ in CANNOT_FAIL
     example = doctest.DocTestParser().get_doctest(
         sections["Examples"], {"cuhash": cuhash, "np": np}, call.__qualname__, None, 0
     )
@@ -39,7 +42,7 @@ def check_docstring(call):
     assert tried > 0 == failed
 
 
-CALLS = dict.fromkeys([*calls_of(cuhash), *calls_of(cuhash.atomics)])
+CALLS = dict.fromkeys([*calls_of(cuhash), *calls_of(cuhash.atomics), *calls_of(cuhash.arch)])
 
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.__qualname__)

@@ -67,3 +67,22 @@ def test_the_public_headers_include_no_kernel_and_no_headers_each_other():
     assert set(graphlib.TopologicalSorter(graph).static_order()) == graph.keys()
     public = {header for file in graph if file.startswith("cuhash/") for header in graph[file]}
     assert {header.split("/")[0] for header in public} == {"cuhash"}
+
+
+def test_an_op_neither_allocates_nor_waits():
+    forbidden = {"allocate", "allocate_in_graph", "release", "synchronize", "download", "upload"}
+    used = {
+        (module, node.attr)
+        for module, file in FILES.items()
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Attribute) and node.attr in forbidden
+    }
+    assert "_interop" in {part_of(module) for module, _ in used}
+    assert [use for use in used if part_of(use[0]) == "_ops"] == []
+
+
+def test_kernels_and_tests_lie_in_folders():
+    assert [
+        *(ROOT / "nvrtc_src" / "kernels").glob("*.cu*"),
+        *(ROOT / "tests").glob("test_*.py"),
+    ] == []

@@ -9,6 +9,30 @@
 
 namespace cuhash {
 
+#if defined(__CUDACC__) && CUHASH_ARCH >= 700
+CUHASH_FN u32 add_releasing(u32* word, u32 value) {
+  asm volatile("atom.add.release.gpu.u32 %0, [%1], %0;" : "+r"(value) : "l"(word) : "memory");
+  return value;
+}
+
+CUHASH_FN u32 load_acquiring(const u32* word) {
+  u32 value;
+  asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  return value;
+}
+#else
+CUHASH_FN u32 add_releasing(u32* word, u32 value) {
+  fence();
+  return hardware::fetch<Op::add>(word, value);
+}
+
+CUHASH_FN u32 load_acquiring(const u32* word) {
+  const u32 value = hardware::load(word);
+  fence();
+  return value;
+}
+#endif
+
 CUHASH_FN void sync_grid() {
   sync_block();
 #if defined(__CUDACC__) && CUHASH_ARCH >= 600
@@ -22,13 +46,11 @@ CUHASH_FN void sync_grid() {
     u32* const arrivals = reinterpret_cast<u32*>(u64(high) << 32 | low) + 1;
     // The blocks' shares add up to the top bit, which so flips when the last one arrives.
     const u32 share = block_in_grid() == 0 ? sign_bit<u32> - (blocks_in_grid() - 1) : 1;
-    fence();
-    const u32 before = hardware::fetch<Op::add>(arrivals, share);
+    const u32 before = add_releasing(arrivals, share);
     // The bound is many minutes, which only a block that never started could take.
-    for (u32 polls = 0; !((hardware::load(arrivals) ^ before) & sign_bit<u32>);) {
+    for (u32 polls = 0; !((load_acquiring(arrivals) ^ before) & sign_bit<u32>);) {
       if (++polls == 0) __trap();
     }
-    fence();
   }
   sync_block();
 #endif

@@ -154,7 +154,7 @@ struct RowTable {
   static constexpr bool holds_whole_keys = sizeof(Key) <= 4 && sizeof(RowNumber) == 4;
   using SlotWord = Select<holds_whole_keys, u64, RowNumber>;
   static constexpr SlotWord vacant = ~SlotWord(0);
-  static constexpr u32 run_rows = 32;
+  static constexpr u32 run_rows = 32, rounds_per_fence = 8;
   // The first try ends at the longer, which a load above about one half brings. From the shorter
   // on, a probe asks whether another has ended it.
   static constexpr u32 long_probe = 8, longest_probe = 96;
@@ -222,8 +222,14 @@ struct RowTable {
   template <bool elects, class Keys, class IsChosen>
   CUHASH_FN void link(RowNumber used, Keys keys, IsChosen is_chosen) const {
     bool has_given_up = false;
+    u32 round = 0;
     for_each_index(count, [&](u64 index, bool in_range) {
       if (has_given_up) return;
+      // A fence empties the nearest cache, where a hot slot would stay as it first was, and so
+      // leave every later row at the far end of a chain of links. The warps take turns at it.
+      if (on_gpu && elects && round++ % rounds_per_fence == 2 &&
+          round / rounds_per_fence % warp_size == thread_in_block() / warp_size)
+        fence();
       const RowNumber row = index;
       const bool is_pending = in_range && is_chosen(row);
       const Key key = is_pending ? keys(row) : Key{};
