@@ -269,8 +269,8 @@ class KeyedContainer(Container):
     def _list(
         self, listing: Callable[..., list[Any]], like: Any, size: Any, fill_value: Any, stream: Any
     ) -> Any:
-        """listing(buffers, table, like, length, fill=) is one of _listing.py's. A lone array comes
-        back by itself."""
+        """listing(buffers, table, like, length, fill=) is one of _listing.py's. A single array
+        comes back by itself."""
         size, fill = checked_padding(size, fill_value, self._key.dtype)
 
         def list_entries(buffers: Buffers, like: View | None) -> list[Any]:

@@ -1,7 +1,10 @@
 """A pickled result or error names the private module that its class was in. These are the modules
 of the first release that had such a class, each with where its classes are now."""
 
+import importlib
 import sys
+from types import ModuleType
+from typing import Any
 
 _MOVED = {
     "_errors": "_core._errors",
@@ -19,6 +22,13 @@ _MOVED = {
 }
 
 
+class _Moved(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if not name[0].isupper():  # such as the names that tools ask every module for
+            raise AttributeError(name)
+        new = _MOVED[self.__name__.removeprefix("cuhash.")]
+        return getattr(importlib.import_module(f"cuhash.{new}"), name)
+
+
 def answer_to_old_names() -> None:
-    for old, new in _MOVED.items():
-        sys.modules[f"cuhash.{old}"] = sys.modules[f"cuhash.{new}"]
+    sys.modules.update({f"cuhash.{old}": _Moved(f"cuhash.{old}") for old in _MOVED})

@@ -31,7 +31,7 @@ from cuhash._jit._modules import (
     sketch_module,
 )
 from cuhash._keys import named_key
-from cuhash._runtime._signatures import checked_signature, described_in
+from cuhash._runtime._signatures import described_in
 
 
 def dtype(name):
@@ -55,7 +55,7 @@ def assert_builds(spec, atomics, target):
     assert kernels
     for kernel in kernels:
         assert f".text.{kernel}\0".encode() in cubin
-        assert checked_signature(kernel, described_in(cubin))
+        assert kernel in described_in(cubin)
 
 
 SPECS = [

@@ -1,5 +1,7 @@
 """A kernel's declaration is held against its image."""
 
+import importlib
+import pkgutil
 import re
 
 import pytest
@@ -8,7 +10,7 @@ from support import ROOT, nvrtc_for
 import cuhash
 from cuhash._jit._modules import CELLS
 from cuhash._jit._nvrtc import GpuBuild
-from cuhash._ops import _routing  # noqa: F401  (only cuhash.distributed imports it)
+from cuhash._ops._cells import fill_cells
 from cuhash._runtime import Loader, Pointer, _signatures, entry_point, get_device
 from cuhash._runtime._signatures import SIGNATURES, checked_signature, described_in
 from cuhash.arch import Target
@@ -29,7 +31,6 @@ def test_a_declaration_that_differs_is_refused_at_load(device, declaration, monk
 
 
 def test_arguments_go_by_name():
-    from cuhash._ops._cells import fill_cells
 
     assert fill_cells(bits=4, count=3, width=2, cells=1) == fill_cells(
         cells=1, width=2, count=3, bits=4
@@ -45,6 +46,8 @@ def test_ptx_describes_its_kernels_too():
 
 
 def test_every_kernel_is_declared():
+    for module in pkgutil.walk_packages(cuhash._ops.__path__, "cuhash._ops."):
+        importlib.import_module(module.name)
     sources = "".join(file.read_text() for file in (ROOT / "nvrtc_src").glob("kernels/*/*.cu"))
     assert "CUHASH_KERNEL" not in sources
     assert set(re.findall(r"CUHASH_ENTRY\((\w+),", sources)) <= SIGNATURES.keys()

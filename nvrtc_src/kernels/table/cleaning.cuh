@@ -53,7 +53,7 @@ struct Entry {
   }
 };
 
-// Settles `entry`, and returns the entry that this lifted in turn, or a free one.
+// Places `entry`, and returns the entry that this lifted in turn, or a free one.
 CUHASH_FN Entry place(const Table<Word>& table, Entry entry) {
   Probe at = table.probe(entry.key);
   do {

@@ -51,7 +51,7 @@ class SharedSlots {
   // there is no other to try.
   template <u32 group, class ProbeOf>
   CUHASH_FN u32 write(const Row (&rows)[group], u32 pending, ProbeOf probe_of) {
-    // Most rows settle in their first bucket. Each step is taken for the whole group, with no
+    // Most rows end in their first bucket. Each step is taken for the whole group, with no
     // branch, so that its accesses overlap.
     Attempt attempts[group];
     CUHASH_UNROLL
@@ -63,26 +63,26 @@ class SharedSlots {
       apply(rows, attempts, (1u << group) - 1, 0);
       return 0;
     }
-    u32 crowded = 0, settled = 0, inserted = 0;
+    u32 crowded = 0, placed = 0, inserted = 0;
     CUHASH_UNROLL
     for (u32 n = 0; n < group; ++n) {
       crowded |= u32(attempts[n].is_full) << n;
-      settled |= u32(attempts[n].is_match) << n;
+      placed |= u32(attempts[n].is_match) << n;
     }
-    settled &= pending;
-    if (const u32 claiming = pending & ~settled & ~crowded; mask_of_lanes(claiming)) {
+    placed &= pending;
+    if (const u32 claiming = pending & ~placed & ~crowded; mask_of_lanes(claiming)) {
       CUHASH_UNROLL
       for (u32 n = 0; n < group; ++n) {
         const Outcome outcome =
             claiming >> n & 1 ? claim(attempts[n], rows[n].key) : Outcome::absent;
-        settled |= u32(outcome != Outcome::absent) << n;
+        placed |= u32(outcome != Outcome::absent) << n;
         inserted |= u32(outcome == Outcome::inserted) << n;
       }
     }
-    apply(rows, attempts, settled, inserted);
+    apply(rows, attempts, placed, inserted);
 
     u32 homeless = 0;
-    for (pending &= ~settled; pending != 0; pending &= pending - 1) {
+    for (pending &= ~placed; pending != 0; pending &= pending - 1) {
       const u32 bit = pending & -pending;
       const Row row[] = {first_pending(rows, pending)};
       auto probe = probe_of(row[0].key);
@@ -136,7 +136,7 @@ class SharedSlots {
   }
 
   template <u32 group>
-  CUHASH_FN void apply(const Row (&rows)[group], const Attempt (&attempts)[group], u32 settled,
+  CUHASH_FN void apply(const Row (&rows)[group], const Attempt (&attempts)[group], u32 placed,
                        u32 inserted) const {
     using Cell = Map::Cell;
     const auto each = [&](u32 chosen, auto act) {
@@ -146,28 +146,28 @@ class SharedSlots {
       }
     };
     if (tallies_) {
-      each(settled,
+      each(placed,
            [](Word* word, Word) { atomics::fetch<Op::add>(reinterpret_cast<u32*>(word), 1u); });
     } else if (how_ == Write::insert) {
       each(inserted, [](Word* word, Word value) { *word = value; });
     } else if (how_ == Write::add && sizeof(Cell) == 8 && !is_float<Cell>) {
       // Shared memory has no 64-bit add, and a CAS loop crawls on a hot key. Each thread carries
       // its own overflow, and nothing reads the halves before the next barrier.
-      each(settled, [](Word* word, Word value) {
+      each(placed, [](Word* word, Word value) {
         u32* const halves = reinterpret_cast<u32*>(word);
         const u32 low = atomics::fetch<Op::add>(halves, u32(value)) + u32(value);
         const u32 high = u32(u64(value) >> 32) + (low < u32(value));
         if (high != 0) atomics::fetch<Op::add>(halves + 1, high);
       });
     } else if (is_float_sum(how_)) {
-      each(settled, [&](Word* word, Word value) {
+      each(placed, [&](Word* word, Word value) {
         add_in_two_parts(cell_in(word), Map::cell_of(value),
                          [&](f64 part) { atomics::add(remainders_ + (word - values_), part); });
       });
     } else if (how_ == Write::assign) {
-      each(settled, [](Word* word, Word value) { atomics::exchange(word, value); });
+      each(placed, [](Word* word, Word value) { atomics::exchange(word, value); });
     } else {
-      each(settled, [&](Word* word, Word value) { Map::reduce(how_, word, value); });
+      each(placed, [&](Word* word, Word value) { Map::reduce(how_, word, value); });
     }
   }
 
