@@ -1,48 +1,33 @@
-"""Puts a point cloud in voxels, and finds each voxel's 27 neighbours from a kernel of our own, as a
-sparse convolution does. CuPy and torch arrays work as these NumPy ones do."""
+"""Puts a point cloud in voxels, and finds each voxel's 27 neighbours, as a sparse convolution does.
+CuPy and torch arrays work as these NumPy ones do."""
 
 import functools
+import itertools
 import sys
 
 import numpy as np
 
 import cuhash
 
-SOURCE = """
-#include <cuhash/map.cuh>
-
-using Voxel = cuhash::Columns<int, 3>;
-
-extern "C" __global__ void find_neighbours(cuhash::IndexRef<Voxel> index, const Voxel* voxels,
-                                           long long* neighbours, long long count) {
-  const long long n = 1ll * blockIdx.x * blockDim.x + threadIdx.x;
-  if (n >= count) return;
-  const auto [x, y, z] = voxels[n / 27].columns;
-  const int offset = n % 27;
-  neighbours[n] = index.get({x + offset / 9 - 1, y + offset / 3 % 3 - 1, z + offset % 3 - 1});
-}
-"""
-
 
 @functools.lru_cache(maxsize=1)
-def index_and_kernel(capacity):
+def index_and_offsets(capacity, library, device):
     """Made once, since that takes longer than a cloud does."""
-    index = cuhash.KeyIndex(("int32", 3), capacity=capacity, grow=False)
-    return index, cuhash.compile_kernel(SOURCE, "find_neighbours")
+    index = cuhash.KeyIndex(("int32", 3), capacity=capacity)
+    offsets = library.asarray(list(itertools.product((-1, 0, 1), repeat=3)), dtype=library.int32)
+    return index, offsets.to(device) if library.__name__ == "torch" else offsets
 
 
 def voxelise(points, size):
     """The occupied voxels, each point's voxel, and each voxel's neighbours or -1."""
     library = sys.modules[type(points).__module__]
-    index, kernel = index_and_kernel(1 << len(points).bit_length())
+    cells = library.asarray(library.floor(points / size), dtype=library.int32)
+    voxels, voxel_of_point = cuhash.unique_inverse(cells, axis=0)
+    device = str(getattr(points, "device", "cpu"))
+    index, offsets = index_and_offsets(1 << len(voxels).bit_length(), library, device)
     index.clear()
-    voxel_of_point = index.add(library.asarray(library.floor(points / size), dtype=library.int32))
-    voxels = index.keys(like=points)
-    # Room for the answers on the voxels' device, in words that all three libraries know.
-    neighbours = library.tile(library.zeros_like(voxels[:, :1], dtype=library.int64), (1, 27))
-    count = 27 * len(voxels)
-    kernel.launch(-(-count // 256), 256, index.ref(), voxels, neighbours, count)
-    return voxels, voxel_of_point, neighbours
+    index.add(voxels)
+    return voxels, voxel_of_point, index.get(voxels[:, None] + offsets)
 
 
 if __name__ == "__main__":

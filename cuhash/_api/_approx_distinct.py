@@ -8,7 +8,7 @@ from cuhash._api._functions import FunctionOptions, batch_of, loader_of, one_sid
 from cuhash._api._hyperloglog import PRECISIONS, HyperLogLog
 from cuhash._core import _arguments
 from cuhash._core._dtypes import INT64, UINT64
-from cuhash._interop import Buffers, View, as_array, as_mask, refuse_unordered
+from cuhash._interop import Buffers, View, as_array, refuse_unordered, without_skipped
 from cuhash._jit._modules import group_sketches_module
 from cuhash._keys import KeyType, container_key
 from cuhash._ops import _estimator, _sketch
@@ -62,15 +62,15 @@ def approx_distinct(
     [2, 1]
     """
     precision = _arguments.integer("precision", precision, *PRECISIONS)
-    key, keys = one_side(x, axis, "x")
-    key, where = container_key(key), as_mask(where, keys)
+    key, keys = one_side(x, axis, "x", where)
+    key = container_key(key)
     if by is None:
-        options["device"] = loader_of(options, (keys, where)).device.name
+        options["device"] = loader_of(options, (keys,)).device.name
         sketch = HyperLogLog(key.numpy, precision, **options)
-        sketch.add(keys, where=where, stream=options.get("stream"))
+        sketch.add(keys, stream=options.get("stream"))
         return sketch.count()
 
-    groups = as_array(by, INT64, "by")
+    groups = as_array(without_skipped(by, "by", keys.where), INT64, "by")
     refuse_unordered(keys, groups, "by")
     if groups.dtype.is_float:
         raise TypeError(f"by must be integer group ids, not {groups.dtype}: see unique_inverse()")
@@ -79,16 +79,14 @@ def approx_distinct(
             f"by has shape {tuple(groups.shape)}, and needs {tuple(keys.row_shape)}: pass one "
             "group id for each key"
         )
-    return run_function(_by_group, options, keys, groups, where, key, precision)
+    return run_function(_by_group, options, keys, groups, key, precision)
 
 
-def _by_group(
-    buffers: Buffers, keys: View, groups: View, where: View | None, key: KeyType, precision: int
-) -> Any:
+def _by_group(buffers: Buffers, keys: View, groups: View, key: KeyType, precision: int) -> Any:
     buffers.refuse_capture()
     module, stream = buffers.loader(group_sketches_module(key)), buffers.stream
     batch, id_dtype = (
-        batch_of(buffers, key, keys, where),
+        batch_of(buffers, key, keys),
         UINT64 if groups.dtype is UINT64 else INT64,
     )
     ids, highest = buffers.read(groups, id_dtype), buffers.scratch(16)

@@ -29,8 +29,8 @@ def checked_keep(keep: Any, return_new: Any, out: Any) -> Any:
     return _arguments.choice("keep", keep, _KEEPS)
 
 
-def batch_of(buffers: Buffers, table: Table, keys: View, where: View | None) -> Batch:
-    return Batch(buffers.read(keys, table.key.dtype), keys.rows, buffers.read_mask(where))
+def batch_of(buffers: Buffers, table: Table, keys: View) -> Batch:
+    return Batch(buffers.read(keys, table.key.dtype), keys.rows, buffers.read_mask(keys))
 
 
 def get(
@@ -38,16 +38,16 @@ def get(
     table: Table,
     keys: View,
     default: View | int,
-    where: View | None,
     out: View | None,
 ) -> Any:
     values, address = buffers.result(out, keys, table.value)
     if keys.rows:
-        source = buffers.read(keys, table.key.dtype)
-        mask = 0 if where is None else buffers.read(where, BOOL)
-        table.find(
-            buffers, source, keys.rows, mask, buffers.read_values(default, table.value), address, 0
+        source, defaults = (
+            buffers.read(keys, table.key.dtype),
+            buffers.read_values(default, table.value),
         )
+        mask = 0 if keys.where is None else buffers.read_mask(keys)
+        table.find(buffers, source, keys.rows, mask, defaults, address, 0)
     return values
 
 
@@ -55,29 +55,26 @@ def find(
     buffers: Buffers,
     table: Table,
     keys: View,
-    where: View | None,
     out: View | None,
     found_out: View | None,
 ) -> tuple[Any, Any]:
     values, values_at = buffers.result(out, keys, table.value)
     found, found_at = buffers.result(found_out, keys, BOOL)
     if keys.rows:
-        table.find(buffers, *batch_of(buffers, table, keys, where), NO_VALUES, values_at, found_at)
+        table.find(buffers, *batch_of(buffers, table, keys), NO_VALUES, values_at, found_at)
     return values, found
 
 
-def contains(
-    buffers: Buffers, table: Table, keys: View, where: View | None, out: View | None
-) -> Any:
+def contains(buffers: Buffers, table: Table, keys: View, out: View | None) -> Any:
     found, address = buffers.result(out, keys, BOOL)
     if keys.rows:
-        table.find(buffers, *batch_of(buffers, table, keys, where), NO_VALUES, 0, address)
+        table.find(buffers, *batch_of(buffers, table, keys), NO_VALUES, 0, address)
     return found
 
 
-def erase(buffers: Buffers, table: Table, keys: View, where: View | None) -> None:
+def erase(buffers: Buffers, table: Table, keys: View) -> None:
     if keys.rows:
-        batch = batch_of(buffers, table, keys, where)
+        batch = batch_of(buffers, table, keys)
         with HeldSignals():
             _upkeep.erase(table.slots, buffers.stream, batch)
 
@@ -87,7 +84,6 @@ def write(
     table: Table,
     keys: View,
     values: View | int,
-    where: View | None,
     how: str,
     keep: str = "any",
     return_new: bool = False,
@@ -99,7 +95,7 @@ def write(
     if not keys.rows:
         return is_new
     source, given = buffers.read(keys, table.key.dtype), buffers.read_values(values, table.value)
-    mask = 0 if where is None else buffers.read(where, BOOL)
+    mask = 0 if keys.where is None else buffers.read_mask(keys)
     from_zero = how == "insert" or how == "assign" or starts_from_zero(how, table.value)
     rows = Rows(source, keys.rows, given, how, from_zero, 0, is_new_at)
     if return_new:
@@ -139,12 +135,10 @@ def _write_keeping(
         table.write(buffers, piece._replace(only=chosen))
 
 
-def add_ids(
-    buffers: Buffers, table: Table, keys: View, where: View | None, out: View | None
-) -> Any:
+def add_ids(buffers: Buffers, table: Table, keys: View, out: View | None) -> Any:
     ids, address = buffers.result(out, keys, table.value, in_one_pass=False)
     if keys.rows:
-        number(buffers, table, batch_of(buffers, table, keys, where), address)
+        number(buffers, table, batch_of(buffers, table, keys), address)
     return ids
 
 

@@ -5,13 +5,24 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 from cuhash._core import _arguments
 from cuhash._core._dtypes import BOOL, UINT8
-from cuhash._interop import Buffers, View, as_array, keys_in, loader_for, on_device
+from cuhash._interop import (
+    Buffers,
+    View,
+    as_array,
+    as_mask,
+    keys_in,
+    loader_for,
+    masked,
+    on_device,
+    without_skipped,
+)
 from cuhash._keys import MOST_COLUMNS, KeyType, key_type
 from cuhash._ops._row_table import Batch
 from cuhash._runtime import Loader
 
 _Result = TypeVar("_Result")
 Order = Literal["first", "any"]
+_FIRST = "first"
 
 
 class FunctionOptions(TypedDict, total=False):
@@ -41,17 +52,21 @@ def run_function(
     return on_device(work, loader_of(options, operands), None, options.get("stream"), operands)
 
 
-def batch_of(buffers: Buffers, key: KeyType, keys: View, where: View | None = None) -> Batch:
+def batch_of(buffers: Buffers, key: KeyType, keys: View) -> Batch:
     # A bool may be any byte, and the cast makes it 0 or 1.
     address = buffers.read(keys, UINT8 if key.dtype is BOOL else key.dtype)
-    return Batch(address, keys.rows, 0 if where is None else buffers.read(where, BOOL))
+    return Batch(address, keys.rows, 0 if keys.where is None else buffers.read_mask(keys))
 
 
 def is_in_first_order(order: Any) -> bool:
-    return _arguments.choice("order", order, ("first", "any")) == "first"
+    return order is _FIRST or _arguments.choice("order", order, (_FIRST, "any")) == _FIRST
 
 
-def one_side(array: Any, axis: Any, role: str) -> tuple[KeyType, View]:
+def one_side(array: Any, axis: Any, role: str, where: Any) -> tuple[KeyType, View]:
+    if where is not None:
+        mask = as_mask(where)
+        key, view = one_side(without_skipped(array, role, mask), axis, role, None)
+        return key, masked(view, mask)
     view = as_array(array, None, role)
     if axis is None:
         return key_type(view.dtype, ()), view

@@ -15,7 +15,7 @@ from cuhash._api._functions import (
 from cuhash._api._lengths import checked_padding, distinct_results
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType, Kind
-from cuhash._interop import Buffers, View, as_array, as_mask, as_values, is_array
+from cuhash._interop import Buffers, View, as_array, as_values, is_array, without_skipped
 from cuhash._ops import _group
 from cuhash._ops.table._rows import Rows, starts_from_zero
 
@@ -56,7 +56,8 @@ def group_reduce(
         "sum" is "add". The last three are for integers.
     dtype : dtype, optional
         The result's. It defaults to the values' own, except that sums of integers are 64 bits wide,
-        their means are float64, and sums and means of halves are float32.
+        their means are float64, other results of bool are uint8, and sums and means of halves are
+        float32. A scalar counts as 64 bits wide.
     axis : {None, 0}
         With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
     order : {"first", "any"}
@@ -91,15 +92,16 @@ def group_reduce(
     [[7, 3], [1.5, 5.0]]
     """
     how = _dtypes.reduction(op, "mean")
-    is_ordered, (key, keys) = is_in_first_order(order), one_side(keys, axis, "keys")
+    is_ordered, (key, keys) = is_in_first_order(order), one_side(keys, axis, "keys", where)
+    values = without_skipped(values, "values", keys.where)
     values = as_array(values, None, "values") if is_array(values) else values
     result, values = _checked_values(how, dtype, values, keys)
-    where, (size, fill) = as_mask(where, keys), checked_padding(size, fill_value, key.dtype)
+    (size, fill) = checked_padding(size, fill_value, key.dtype)
 
-    def reduce(buffers: Buffers, keys: View, values: View | int, where: View | None) -> list[Any]:
+    def reduce(buffers: Buffers, keys: View, values: View | int) -> list[Any]:
         if size is None:
             buffers.refuse_capture()
-        batch = batch_of(buffers, key, keys, where)
+        batch = batch_of(buffers, key, keys)
         is_free = not (is_ordered or batch.where or how == "mean") and size is None
         if is_free and _temporary_table.is_worthwhile(buffers, key, batch.rows):
             rows = Rows(
@@ -137,7 +139,7 @@ def group_reduce(
 
         return distinct_results(buffers, keys, size, [(key.dtype, key.axes), (result, ())], run)
 
-    results = run_function(reduce, options, keys, values, where)
+    results = run_function(reduce, options, keys, values)
     return GroupReduceResult(*results) if size is None else SizedGroupReduceResult(*results)
 
 

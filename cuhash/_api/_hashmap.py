@@ -11,7 +11,7 @@ from cuhash._api._batches import Keep, checked_keep
 from cuhash._api._keyed import KeyedContainer, TableArguments
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import BOOL
-from cuhash._interop import Buffers, View, as_keys, as_mask, as_output, as_outputs, as_values
+from cuhash._interop import Buffers, View, as_keys, as_output, as_outputs, as_values
 from cuhash._keys import named_key
 from cuhash._ops._workspace import NO_VALUES
 
@@ -138,8 +138,8 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> m[7]
         1
         """
-        keep, keys = checked_keep(keep, return_new, out), as_keys(keys, self._key)
-        values, where = as_values(values, self._value, keys, "values"), as_mask(where, keys)
+        keep, keys = checked_keep(keep, return_new, out), as_keys(keys, self._key, where)
+        values = as_values(values, self._value, keys, "values")
         out = as_output(out, BOOL, keys.row_shape)
         return self._timeline.run(
             _batches.write,
@@ -147,7 +147,6 @@ class HashMap(KeyedContainer, kind="HashMap"):
             self._table,
             keys,
             values,
-            where,
             "insert",
             keep,
             return_new,
@@ -187,9 +186,9 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> m[7]
         2
         """
-        keep, keys = checked_keep(keep, False, None), as_keys(keys, self._key)
-        values, where = as_values(values, self._value, keys, "values"), as_mask(where, keys)
-        self._timeline.run(_batches.write, stream, self._table, keys, values, where, "assign", keep)
+        keep, keys = checked_keep(keep, False, None), as_keys(keys, self._key, where)
+        values = as_values(values, self._value, keys, "values")
+        self._timeline.run(_batches.write, stream, self._table, keys, values, "assign", keep)
 
     def accumulate(
         self,
@@ -234,9 +233,9 @@ class HashMap(KeyedContainer, kind="HashMap"):
         """
         how = _dtypes.reduction(op)
         self._value.check_reduction(how)
-        keys = as_keys(keys, self._key)
-        values, where = as_values(values, self._value, keys, "values"), as_mask(where, keys)
-        self._timeline.run(_batches.write, stream, self._table, keys, values, where, how)
+        keys = as_keys(keys, self._key, where)
+        values = as_values(values, self._value, keys, "values")
+        self._timeline.run(_batches.write, stream, self._table, keys, values, how)
 
     def erase(self, keys: Any, *, where: Any = None, stream: Any = None) -> None:
         """Remove those of the keys that are present.
@@ -264,8 +263,8 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> m.keys().tolist()
         [3]
         """
-        keys = as_keys(keys, self._key)
-        self._timeline.run(_batches.erase, stream, self._table, keys, as_mask(where, keys))
+        keys = as_keys(keys, self._key, where)
+        self._timeline.run(_batches.erase, stream, self._table, keys)
 
     def find(
         self, keys: Any, *, where: Any = None, out: Any = None, stream: Any = None
@@ -301,11 +300,9 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> [array.tolist() for array in m.find([7, 3])]
         [[70, 0], [True, False]]
         """
-        out, keys = out_pair(out), as_keys(keys, self._key)
-        where, outs = as_mask(where, keys), as_outputs(out, (self._value, BOOL), keys.row_shape)
-        return FindResult(
-            *self._timeline.run(_batches.find, stream, self._table, keys, where, *outs)
-        )
+        out, keys = out_pair(out), as_keys(keys, self._key, where)
+        outs = as_outputs(out, (self._value, BOOL), keys.row_shape)
+        return FindResult(*self._timeline.run(_batches.find, stream, self._table, keys, *outs))
 
     def get(
         self, keys: Any, default: Any = 0, *, where: Any = None, out: Any = None, stream: Any = None
@@ -343,10 +340,10 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> m.get([7, 3], -1).tolist()
         [70, -1]
         """
-        keys, dtype = as_keys(keys, self._key), self._value
-        default, where = as_values(default, dtype, keys, "default"), as_mask(where, keys)
+        keys, dtype = as_keys(keys, self._key, where), self._value
+        default = as_values(default, dtype, keys, "default")
         out = as_output(out, dtype, keys.row_shape)
-        return self._timeline.run(_batches.get, stream, self._table, keys, default, where, out)
+        return self._timeline.run(_batches.get, stream, self._table, keys, default, out)
 
     def items(
         self, *, like: Any = None, size: int | None = None, fill_value: Any = 0, stream: Any = None
@@ -385,7 +382,10 @@ class HashMap(KeyedContainer, kind="HashMap"):
         [[7], [70]]
         """
         listing = functools.partial(_listing.entries, has_keys=True, value=self._value)
-        return tuple(self._list(listing, like, size, fill_value, stream))
+        items: tuple[Any, ...] = self._list(
+            listing, _listing.SizedItemsResult, like, size, fill_value, stream
+        )
+        return items
 
     def keys(
         self, *, like: Any = None, size: int | None = None, fill_value: Any = 0, stream: Any = None
@@ -422,7 +422,7 @@ class HashMap(KeyedContainer, kind="HashMap"):
         [7]
         """
         listing = functools.partial(_listing.entries, has_keys=True, value=None)
-        return self._list(listing, like, size, fill_value, stream)
+        return self._list(listing, _listing.SizedKeysResult, like, size, fill_value, stream)
 
     def values(self, *, like: Any = None, size: int | None = None, stream: Any = None) -> Any:
         """List all values, in the order of `items`.
@@ -455,7 +455,7 @@ class HashMap(KeyedContainer, kind="HashMap"):
         [70]
         """
         listing = functools.partial(_listing.entries, has_keys=False, value=self._value)
-        return self._list(listing, like, size, 0, stream)
+        return self._list(listing, _listing.SizedValuesResult, like, size, 0, stream)
 
     def ref(self) -> _refs.Ref:
         """Give the map as an argument for your own kernel.
@@ -487,7 +487,7 @@ class HashMap(KeyedContainer, kind="HashMap"):
 
         def get_all(buffers: Buffers, keys: View) -> Any:
             self._require_all(buffers, keys)
-            return _batches.get(buffers, self._table, keys, 0, None, None)
+            return _batches.get(buffers, self._table, keys, 0, None)
 
         keys = as_keys(keys, self._key)
         values = self._timeline.run(get_all, None, keys)
@@ -501,7 +501,7 @@ class HashMap(KeyedContainer, kind="HashMap"):
 
         def erase_all(buffers: Buffers, keys: View) -> None:
             self._require_all(buffers, keys)
-            _batches.erase(buffers, self._table, keys, None)
+            _batches.erase(buffers, self._table, keys)
 
         self._timeline.run(erase_all, None, as_keys(keys, self._key))
 

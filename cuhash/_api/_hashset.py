@@ -7,7 +7,7 @@ from cuhash._api import _batches, _listing, _refs
 from cuhash._api._batches import Keep, checked_keep
 from cuhash._api._keyed import KeyedContainer, TableArguments
 from cuhash._core._dtypes import BOOL
-from cuhash._interop import as_keys, as_mask, as_output
+from cuhash._interop import as_keys, as_output
 from cuhash._keys import named_key
 
 
@@ -84,10 +84,10 @@ class HashSet(KeyedContainer, kind="HashSet"):
         >>> seen.insert([7, 3, 7], keep="first", return_new=True).tolist()
         [True, True, False]
         """
-        keep, keys = checked_keep(keep, return_new, out), as_keys(keys, self._key)
-        where, out = as_mask(where, keys), as_output(out, BOOL, keys.row_shape)
+        keep, keys = checked_keep(keep, return_new, out), as_keys(keys, self._key, where)
+        out = as_output(out, BOOL, keys.row_shape)
         return self._timeline.run(
-            _batches.write, stream, self._table, keys, 0, where, "insert", keep, return_new, out
+            _batches.write, stream, self._table, keys, 0, "insert", keep, return_new, out
         )
 
     def erase(self, keys: Any, *, where: Any = None, stream: Any = None) -> None:
@@ -116,8 +116,8 @@ class HashSet(KeyedContainer, kind="HashSet"):
         >>> len(seen)
         1
         """
-        keys = as_keys(keys, self._key)
-        self._timeline.run(_batches.erase, stream, self._table, keys, as_mask(where, keys))
+        keys = as_keys(keys, self._key, where)
+        self._timeline.run(_batches.erase, stream, self._table, keys)
 
     def keys(
         self, *, like: Any = None, size: int | None = None, fill_value: Any = 0, stream: Any = None
@@ -154,7 +154,7 @@ class HashSet(KeyedContainer, kind="HashSet"):
         [3, 7]
         """
         listing = functools.partial(_listing.entries, has_keys=True, value=None)
-        return self._list(listing, like, size, fill_value, stream)
+        return self._list(listing, _listing.SizedKeysResult, like, size, fill_value, stream)
 
     def ref(self) -> _refs.Ref:
         """Give the set as an argument for your own kernel.

@@ -9,7 +9,7 @@ from cuhash._api._container import Container
 from cuhash._core import _arguments
 from cuhash._core._dtypes import UINT8, UINT32
 from cuhash._core._signals import signals_held_if
-from cuhash._interop import Buffers, View, as_input, as_keys, as_mask
+from cuhash._interop import Buffers, View, as_input, as_keys
 from cuhash._io import Contents, SavedFile, _datasketches
 from cuhash._jit._modules import SCHEMES, sketch_module
 from cuhash._keys import named_key
@@ -124,13 +124,13 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         >>> sketch.count()
         2
         """
-        keys = as_keys(keys, self._key)
-        self._timeline.run(self._add, stream, keys, as_mask(where, keys))
+        keys = as_keys(keys, self._key, where)
+        self._timeline.run(self._add, stream, keys)
 
-    def _add(self, buffers: Buffers, keys: View, where: View | None) -> None:
+    def _add(self, buffers: Buffers, keys: View) -> None:
         if keys.rows:
             module, precision = self._module, self._precision
-            batch = Batch(buffers.read(keys, self._key.dtype), keys.rows, buffers.read_mask(where))
+            batch = Batch(buffers.read(keys, self._key.dtype), keys.rows, buffers.read_mask(keys))
             with signals_held_if(not _sketch.is_one_launch(module, precision, batch)):
                 _sketch.add(
                     module, buffers.stream, self._memory.address, precision, batch, self._key.width

@@ -7,7 +7,7 @@ from cuhash._api._functions import FunctionOptions, run_function
 from cuhash._api._sides import Sides, two_sides
 from cuhash._core import _arguments
 from cuhash._core._dtypes import BOOL
-from cuhash._interop import Buffers, View, as_mask, as_output
+from cuhash._interop import Buffers, View, as_mask, as_output, masked, without_skipped
 from cuhash._ops import _join
 from cuhash._ops._workspace import NO_VALUES
 from cuhash._ops.table._rows import Rows
@@ -60,17 +60,17 @@ def isin(
     [False, True, False]
     """
     invert = invert is not False and _arguments.flag("invert", invert)
-    sides = two_sides({"x": x, "test": test}, axis)
-    keys = sides.first
-    where, out = as_mask(where, keys), as_output(out, BOOL, keys.row_shape)
-    return run_function(_mark, options, keys, sides.second, where, out, sides, invert)
+    mask = None if where is None else as_mask(where)
+    sides = two_sides({"x": without_skipped(x, "x", mask) if mask else x, "test": test}, axis)
+    keys = masked(sides.first, mask) if mask else sides.first
+    out = as_output(out, BOOL, keys.row_shape)
+    return run_function(_mark, options, keys, sides.second, out, sides, invert)
 
 
 def _mark(
     buffers: Buffers,
     keys: View,
     test: View,
-    where: View | None,
     out: View | None,
     sides: Sides,
     invert: bool,
@@ -80,7 +80,7 @@ def _mark(
     found, address = buffers.result(out, keys, BOOL, in_one_pass=in_one_pass)
     if not keys.rows:
         return found
-    key, (asked, known) = sides.key, sides.read(buffers, where)
+    key, (asked, known) = sides.key, sides.read(buffers)
     if not invert and _temporary_table.is_worthwhile(buffers, key, max(known.rows, asked.rows)):
         table = _temporary_table.table_of(
             buffers, key, key.free_value, Rows(known.keys, known.rows)

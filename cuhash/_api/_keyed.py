@@ -14,7 +14,7 @@ from cuhash._api._table_options import Options, checked_load, open_table
 from cuhash._core import _arguments
 from cuhash._core._dtypes import BOOL, DType
 from cuhash._core._errors import OutOfMemoryError
-from cuhash._interop import Buffers, View, as_keys, as_like, as_mask, as_output
+from cuhash._interop import Buffers, View, as_keys, as_like, as_output
 from cuhash._io import Contents, SavedFile
 from cuhash._jit._modules import map_module
 from cuhash._keys import KeyType
@@ -119,12 +119,12 @@ class KeyedContainer(Container):
         >>> seen.contains([3, 4]).tolist()
         [True, False]
         """
-        keys = as_keys(keys, self._key)
-        where, out = as_mask(where, keys), as_output(out, BOOL, keys.row_shape)
-        return self._timeline.run(self._contains, stream, keys, where, out)
+        keys = as_keys(keys, self._key, where)
+        out = as_output(out, BOOL, keys.row_shape)
+        return self._timeline.run(self._contains, stream, keys, out)
 
-    def _contains(self, buffers: Buffers, keys: View, where: View | None, out: View | None) -> Any:
-        return _batches.contains(buffers, self._table, keys, where, out)
+    def _contains(self, buffers: Buffers, keys: View, out: View | None) -> Any:
+        return _batches.contains(buffers, self._table, keys, out)
 
     def count(self, keys: Any, *, where: Any = None, stream: Any = None) -> int:
         """Count the keys that are present, repeats included. It waits for the GPU.
@@ -157,12 +157,12 @@ class KeyedContainer(Container):
         >>> seen.count([3, 3, 4])
         2
         """
-        keys = as_keys(keys, self._key)
-        return self._timeline.run(self._count, stream, keys, as_mask(where, keys))
+        keys = as_keys(keys, self._key, where)
+        return self._timeline.run(self._count, stream, keys)
 
-    def _count(self, buffers: Buffers, keys: View, where: View | None) -> int:
+    def _count(self, buffers: Buffers, keys: View) -> int:
         self._raise_for_strangers(buffers)
-        return self._table.count(buffers, *_batches.batch_of(buffers, self._table, keys, where))
+        return self._table.count(buffers, *_batches.batch_of(buffers, self._table, keys))
 
     def check(self, *, stream: Any = None) -> None:
         """Wait for the calls made so far, and raise what a captured one or a kernel flagged.
@@ -267,7 +267,13 @@ class KeyedContainer(Container):
         return self._table.length(buffers)
 
     def _list(
-        self, listing: Callable[..., list[Any]], like: Any, size: Any, fill_value: Any, stream: Any
+        self,
+        listing: Callable[..., list[Any]],
+        sized: Callable[..., Any],
+        like: Any,
+        size: Any,
+        fill_value: Any,
+        stream: Any,
     ) -> Any:
         """listing(buffers, table, like, length, fill=) is one of _listing.py's. A single array
         comes back by itself."""
@@ -279,6 +285,8 @@ class KeyedContainer(Container):
             return listing(buffers, self._table, like, size, fill=fill)
 
         arrays = self._timeline.run(list_entries, stream, as_like(like, self._loader.device))
+        if size is not None:
+            return sized(*arrays)
         return tuple(arrays) if len(arrays) > 1 else arrays[0]
 
     def _contents(self, stream: Any) -> Contents:

@@ -8,7 +8,7 @@ from cuhash._api import _batches, _listing, _refs
 from cuhash._api._keyed import KeyedContainer, TableArguments
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import INT32, INT64
-from cuhash._interop import as_keys, as_mask, as_output
+from cuhash._interop import as_keys, as_output
 from cuhash._io import SavedFile
 from cuhash._keys import named_key
 
@@ -86,9 +86,9 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
         >>> index.add([70, 0, 30, 70], where=[True, False, True, True]).tolist()
         [0, -1, 1, 0]
         """
-        keys, table = as_keys(keys, self._key), self._table
-        where, out = as_mask(where, keys), as_output(out, table.value, keys.row_shape)
-        return self._timeline.run(_batches.add_ids, stream, table, keys, where, out)
+        keys, table = as_keys(keys, self._key, where), self._table
+        out = as_output(out, table.value, keys.row_shape)
+        return self._timeline.run(_batches.add_ids, stream, table, keys, out)
 
     def get(self, keys: Any, *, where: Any = None, out: Any = None, stream: Any = None) -> Any:
         """Look up each key's id, and add none.
@@ -122,9 +122,9 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
         >>> index.get([30, 5]).tolist()
         [1, -1]
         """
-        keys, table = as_keys(keys, self._key), self._table
-        where, out = as_mask(where, keys), as_output(out, table.value, keys.row_shape)
-        return self._timeline.run(_batches.get, stream, table, keys, -1, where, out)
+        keys, table = as_keys(keys, self._key, where), self._table
+        out = as_output(out, table.value, keys.row_shape)
+        return self._timeline.run(_batches.get, stream, table, keys, -1, out)
 
     def keys(
         self, *, like: Any = None, size: int | None = None, fill_value: Any = 0, stream: Any = None
@@ -161,7 +161,9 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
         >>> keys.tolist(), length.tolist()
         ([70, 30, -1], 2)
         """
-        return self._list(_listing.keys_by_id, like, size, fill_value, stream)
+        return self._list(
+            _listing.keys_by_id, _listing.SizedKeysResult, like, size, fill_value, stream
+        )
 
     def ref(self) -> _refs.Ref:
         """Give the index as an argument for your own kernel.

@@ -1,7 +1,7 @@
 """A table's entries as arrays."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuhash._api._lengths import Column, new_columns
 from cuhash._api._table import Table
@@ -9,6 +9,22 @@ from cuhash._core._dtypes import INT64, DType
 from cuhash._interop import Buffers, View
 from cuhash._ops import _cells, _convert
 from cuhash._ops.table import _index, _upkeep
+
+
+class SizedKeysResult(NamedTuple):
+    keys: Any
+    length: Any
+
+
+class SizedValuesResult(NamedTuple):
+    values: Any
+    length: Any
+
+
+class SizedItemsResult(NamedTuple):
+    keys: Any
+    values: Any
+    length: Any
 
 
 def entries(

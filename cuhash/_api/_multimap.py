@@ -14,7 +14,7 @@ from cuhash._core import _dtypes
 from cuhash._core._dtypes import BOOL, INT64
 from cuhash._core._errors import CapacityError, OutOfMemoryError
 from cuhash._core._signals import HeldSignals
-from cuhash._interop import Buffers, View, as_keys, as_like, as_mask, as_output, as_values
+from cuhash._interop import Buffers, View, as_keys, as_like, as_output, as_values
 from cuhash._io import SavedFile
 from cuhash._keys import named_key
 from cuhash._ops import _cells
@@ -123,12 +123,12 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
         >>> len(edges)
         2
         """
-        keys = as_keys(keys, self._key)
-        values, where = as_values(values, self._value, keys, "values"), as_mask(where, keys)
-        with self._timeline.turn(stream, keys, values, where) as buffers:
+        keys = as_keys(keys, self._key, where)
+        values = as_values(values, self._value, keys, "values")
+        with self._timeline.turn(stream, keys, values) as buffers:
             if not keys.rows:
                 return
-            batch, store = _batches.batch_of(buffers, self._table, keys, where), self._store
+            batch, store = _batches.batch_of(buffers, self._table, keys), self._store
             values = buffers.read_values(values, self._value)
             ids, workspace = (
                 buffers.scratch(width * keys.rows) for width in (INT64.width, PLACE_BYTES)
@@ -198,9 +198,9 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
         """
         return super().count(keys, where=where, stream=stream)
 
-    def _count(self, buffers: Buffers, keys: View, where: View | None) -> int:
+    def _count(self, buffers: Buffers, keys: View) -> int:
         self._raise_for_replays(buffers)
-        find_all = self._finder(buffers, self._ids(buffers, keys, where), keys.rows)
+        find_all = self._finder(buffers, self._ids(buffers, keys), keys.rows)
         return buffers.wait_for_word(lambda word: find_all(COUNT, Pairs(length=word)))
 
     def count_each(
@@ -238,16 +238,14 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
         [2, 1, 0]
         """
 
-        def measure(buffers: Buffers, keys: View, where: View | None, out: View | None) -> Any:
+        def measure(buffers: Buffers, keys: View, out: View | None) -> Any:
             counts, address = buffers.result(out, keys, INT64)
-            self._store.groups.measure(
-                buffers.stream, self._ids(buffers, keys, where), keys.rows, address
-            )
+            self._store.groups.measure(buffers.stream, self._ids(buffers, keys), keys.rows, address)
             return counts
 
-        keys = as_keys(keys, self._key)
-        where, out = as_mask(where, keys), as_output(out, INT64, keys.row_shape)
-        return self._timeline.run(measure, stream, keys, where, out)
+        keys = as_keys(keys, self._key, where)
+        out = as_output(out, INT64, keys.row_shape)
+        return self._timeline.run(measure, stream, keys, out)
 
     def find_all(
         self, keys: Any, *, where: Any = None, size: int | None = None, stream: Any = None
@@ -290,14 +288,14 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
         [[0, 2], [30, 70]]
         """
 
-        def find(buffers: Buffers, keys: View, where: View | None) -> list[Any]:
+        def find(buffers: Buffers, keys: View) -> list[Any]:
             if size is None:
                 self._raise_for_replays(buffers)
-            find_all = self._finder(buffers, self._ids(buffers, keys, where), keys.rows)
+            find_all = self._finder(buffers, self._ids(buffers, keys), keys.rows)
             return pair_results(buffers, keys, size, self._value, 0, find_all)
 
-        keys, size = as_keys(keys, self._key), checked_size(size)
-        results = self._timeline.run(find, stream, keys, as_mask(where, keys))
+        keys, size = as_keys(keys, self._key, where), checked_size(size)
+        results = self._timeline.run(find, stream, keys)
         return FindAllResult(*results) if size is None else SizedFindAllResult(*results)
 
     def items(self, *, like: Any = None, stream: Any = None) -> tuple[Any, Any]:
@@ -355,20 +353,18 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
             plan, buffers.stream, workspace, stages, ids, pairs
         )
 
-    def _ids(self, buffers: Buffers, keys: View, where: View | None) -> int:
+    def _ids(self, buffers: Buffers, keys: View) -> int:
         ids = buffers.scratch(INT64.width * keys.rows)
         if keys.rows:
             self._table.find(
-                buffers, *_batches.batch_of(buffers, self._table, keys, where), _ABSENT, ids, 0
+                buffers, *_batches.batch_of(buffers, self._table, keys), _ABSENT, ids, 0
             )
         return ids
 
-    def _contains(self, buffers: Buffers, keys: View, where: View | None, out: View | None) -> Any:
+    def _contains(self, buffers: Buffers, keys: View, out: View | None) -> Any:
         # A batch that ran out of memory may have left keys that have no value.
         found, address = buffers.result(out, keys, BOOL)
-        self._store.groups.measure(
-            buffers.stream, self._ids(buffers, keys, where), keys.rows, 0, address
-        )
+        self._store.groups.measure(buffers.stream, self._ids(buffers, keys), keys.rows, 0, address)
         return found
 
     def _raise_for_replays(self, buffers: Buffers) -> None:

@@ -8,7 +8,7 @@ from cuhash._api._updates import as_indices, as_old_values, as_signed, as_target
 from cuhash._core import _arguments, _forks
 from cuhash._core._dtypes import INT32, INT64, DType
 from cuhash._core._signals import HeldSignals
-from cuhash._interop import Buffers, Effect, View, as_mask, as_values, loader_for, on_device
+from cuhash._interop import Buffers, Effect, View, as_values, loader_for, on_device
 from cuhash._ops import _scatter
 from cuhash._ops._scatter import Indices
 from cuhash._ops._workspace import NO_VALUES
@@ -37,7 +37,7 @@ def scatter(
     """There is one update for each index, or in a target of two axes for each column of its row.
     For "compare_exchange", `values` are the expected ones."""
     target = as_target(target)
-    indices, dtype = as_indices(indices, target), target.dtype
+    indices, dtype = as_indices(indices, target, where), target.dtype
     shape = indices.shape if len(target.shape) == 1 else (*indices.shape, target.shape[1])
     if op == "compare_exchange":
         values = as_values(values, dtype, indices, "expected", _EACH, shape)
@@ -46,13 +46,11 @@ def scatter(
         values = as_values(values, dtype, indices, "values", _EACH, shape)
         if op not in dtype.reductions and op not in _FETCHES:
             dtype.check_reduction(op)
-    if where is not None:
-        where = as_mask(where, indices)
     if out is not None:
         out = as_old_values(out, target, shape)
     check = check is not False and _arguments.flag("check", check)
 
-    operands = (target, indices, values, desired, where, out, op, check)
+    operands = (target, indices, values, desired, out, op, check)
     loader = loader_for(operands, atomics, device, bundle)
     if target.packed_on == loader.device.ordinal or _can_update_in_place(target, loader.device):
         return on_device(_update, loader, None, stream, operands)
@@ -66,7 +64,6 @@ def _update(
     given: View,
     values: View | int,
     desired: View | int | None,
-    where: View | None,
     out: View | None,
     op: str,
     check: bool,
@@ -86,8 +83,8 @@ def _update(
         elif target.strides:
             row_stride, column_stride = (target.strides[axis] // dtype.width for axis in (0, -1))
     mask = 0
-    if where is not None:
-        mask, chosen = buffers.read_mask(where), (buffers.scratch(INT64.width * count), INT64.width)
+    if given.where is not None:
+        mask, chosen = buffers.read_mask(given), (buffers.scratch(INT64.width * count), INT64.width)
     shape = (*chosen, count * columns, rows, row_stride, columns, column_stride)
     is_accurate, has_memory = (
         check or buffers.device.ordinal == HOST,

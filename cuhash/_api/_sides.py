@@ -42,25 +42,23 @@ class Sides(NamedTuple):
     first_stand_ins: StandIns | None = None
     second_stand_ins: StandIns | None = None
 
-    def read(self, buffers: Buffers, where: View | None = None) -> tuple[Batch, Batch]:
-        """`where` is for the first."""
+    def read(self, buffers: Buffers) -> tuple[Batch, Batch]:
         key, first, second, first_stand_ins, second_stand_ins = self
-        return _read(buffers, key, first, first_stand_ins, where), _read(
-            buffers, key, second, second_stand_ins, None
+        return (
+            _read(buffers, key, first, first_stand_ins),
+            _read(buffers, key, second, second_stand_ins),
         )
 
 
-def _read(
-    buffers: Buffers, key: KeyType, view: View, stand_ins: StandIns | None, where: View | None
-) -> Batch:
+def _read(buffers: Buffers, key: KeyType, view: View, stand_ins: StandIns | None) -> Batch:
     if stand_ins is None:
-        return batch_of(buffers, key, view, where)
+        return batch_of(buffers, key, view)
     (dtype, misfit, spare), held = stand_ins, _widest(view.dtype, stand_ins.dtype)
     source, keys = buffers.read(view, held), buffers.scratch(view.size * dtype.width)
     _convert.to_exact_keys(
         buffers.loader, buffers.stream, source, held, keys, dtype, view.size, misfit, spare
     )
-    return Batch(keys, view.rows, buffers.read_mask(where))
+    return Batch(keys, view.rows, buffers.read_mask(view))
 
 
 def two_sides(sides: dict[str, Any], axis: Any) -> Sides:

@@ -13,8 +13,9 @@ from cuhash._api._functions import (
     run_function,
 )
 from cuhash._api._lengths import Column, checked_padding, distinct_results
+from cuhash._api._listing import SizedValuesResult
 from cuhash._core._dtypes import INT64
-from cuhash._interop import Buffers, View, as_mask
+from cuhash._interop import Buffers, View
 from cuhash._keys import KeyType
 from cuhash._ops import _unique
 from cuhash._ops.table._rows import Rows
@@ -38,11 +39,6 @@ class UniqueAllResult(NamedTuple):
     indices: Any
     inverse_indices: Any
     counts: Any
-
-
-class SizedValuesResult(NamedTuple):
-    values: Any
-    length: Any
 
 
 class SizedCountsResult(NamedTuple):
@@ -320,15 +316,14 @@ def _find(
     fill_value: Any,
     options: FunctionOptions,
 ) -> list[Any]:
-    is_ordered, (key, keys) = is_in_first_order(order), one_side(x, axis, "x")
-    where, (size, fill) = as_mask(where, keys), checked_padding(size, fill_value, key.dtype)
-    return run_function(_list_distinct, options, keys, where, key, wanted, is_ordered, size, fill)
+    is_ordered, (key, keys) = is_in_first_order(order), one_side(x, axis, "x", where)
+    size, fill = checked_padding(size, fill_value, key.dtype)
+    return run_function(_list_distinct, options, keys, key, wanted, is_ordered, size, fill)
 
 
 def _list_distinct(
     buffers: Buffers,
     keys: View,
-    where: View | None,
     key: KeyType,
     wanted: _Wanted,
     is_ordered: bool,
@@ -338,7 +333,7 @@ def _list_distinct(
     has_indices, has_inverse, has_counts = wanted
     if size is None and buffers.is_capturing:
         buffers.refuse_capture()
-    batch = batch_of(buffers, key, keys, where)
+    batch = batch_of(buffers, key, keys)
     is_free = not (is_ordered or has_inverse or batch.where) and size is None
     if is_free and _temporary_table.is_worthwhile(buffers, key, batch.rows):
         tally = key.free_value if batch.rows < 1 << 31 or not has_counts else INT64

@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from cuhash._core._dtypes import BOOL, INT32, INT64, DType
-from cuhash._interop import Shape, View, as_array, as_output, as_writable
+from cuhash._interop import (
+    Shape,
+    View,
+    as_array,
+    as_mask,
+    as_output,
+    as_writable,
+    masked,
+    without_skipped,
+)
 
 
 def as_target(target: Any) -> View:
@@ -21,7 +30,10 @@ def as_target(target: Any) -> View:
     return view
 
 
-def as_indices(indices: Any, target: View) -> View:
+def as_indices(indices: Any, target: View, where: Any) -> View:
+    if where is not None:
+        mask = as_mask(where)
+        return masked(as_indices(without_skipped(indices, "indices", mask), target, None), mask)
     is_python = isinstance(indices, (list, tuple, bool, np.bool_))
     if is_python and isinstance(indices, tuple) and len(target.shape) == 2:
         raise TypeError(

@@ -3,23 +3,20 @@
 from cuhash._interop._array import Array
 from cuhash._interop._buffers import Buffers, on_device
 from cuhash._interop._libraries import library_of
+from cuhash._interop._masks import as_mask, masked, without_skipped
 from cuhash._interop._operands import (
-    as_array,
     as_input,
     as_keys,
     as_like,
-    as_mask,
-    as_objects,
     as_output,
     as_outputs,
     as_values,
     as_writable,
-    is_array,
     keys_in,
     loader_for,
-    refuse_unordered,
 )
 from cuhash._interop._order import StreamOrder
+from cuhash._interop._reading import as_array, as_objects, is_array, refuse_unordered
 from cuhash._interop._view import Effect, Shape, View
 
 __all__ = [
@@ -45,4 +42,6 @@ __all__ = [
     "library_of",
     "on_device",
     "refuse_unordered",
+    "masked",
+    "without_skipped",
 ]

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -122,6 +123,21 @@ class Array:
 
     def __int__(self) -> int:
         return int(self.numpy())
+
+    def __index__(self) -> int:
+        return operator.index(self.numpy())
+
+    def __lt__(self, other: object) -> Any:
+        return self.numpy() < np.asarray(other)
+
+    def __le__(self, other: object) -> Any:
+        return self.numpy() <= np.asarray(other)
+
+    def __gt__(self, other: object) -> Any:
+        return self.numpy() > np.asarray(other)
+
+    def __ge__(self, other: object) -> Any:
+        return self.numpy() >= np.asarray(other)
 
     def __eq__(self, other: object) -> Any:
         return self.numpy() == np.asarray(other)

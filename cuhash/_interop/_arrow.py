@@ -28,7 +28,9 @@ _TIMES = {Type.DATE32: "int32"} | dict.fromkeys(
 )
 
 
-def read(source: Any, role: str, counts_times: bool) -> list[Column] | Column:
+def read(
+    source: Any, role: str, counts_times: bool, chosen: Numbers | None
+) -> list[Column] | Column:
     """A frame's columns, or the one that it is. A stream can be read only once.
 
     With `counts_times`, a frame's dates and times are the integers that they are stored as, if it
@@ -38,17 +40,19 @@ def read(source: Any, role: str, counts_times: bool) -> list[Column] | Column:
     schema = nanoarrow.Schema(stream.get_schema())
     if schema.type != Type.STRUCT:
         _check_type(schema, role, schema.name)
-        return _column(schema, [(chunk, 0, chunk.length) for chunk in stream], role)
+        return _column(schema, [(chunk, 0, chunk.length) for chunk in stream], role, chosen)
     fields = schema.fields
     counts_times = counts_times and any(field.type in _NUMBERS for field in fields)
     for field in fields:
         if not (counts_times and field.type in _TIMES):
             _check_type(field, role, field.name)
     batches = [batch for batch in stream if batch.length]
+    rows = 0
     for batch in batches:
-        refuse_nulls(_nulls(batch, 0, batch.length), role, None)
+        refuse_nulls(_nulls(batch, 0, batch.length), role, None, chosen, rows)
+        rows += batch.length
     return [
-        _column(field, [(b.child(number), b.offset, b.length) for b in batches], role)
+        _column(field, [(b.child(number), b.offset, b.length) for b in batches], role, chosen)
         for number, field in enumerate(fields)
     ]
 
@@ -74,14 +78,16 @@ def _layers(schema: Any) -> Iterator[Any]:
         yield from _layers(schema.field(1))
 
 
-def _column(schema: Any, pieces: list[tuple[Any, int, int]], role: str) -> Column:
+def _column(
+    schema: Any, pieces: list[tuple[Any, int, int]], role: str, chosen: Numbers | None
+) -> Column:
     """Each piece is an array, its first row, and the number of rows."""
     chunks: list[Numbers] = []
     rows = 0
     for piece in pieces:
         if piece[2]:
             numbers, nulls = _decoded(schema, *piece)
-            refuse_nulls(nulls, role, schema.name, rows)
+            refuse_nulls(nulls, role, schema.name, chosen, rows)
             chunks.append(numbers)
             rows += len(numbers)
     numbers = chunks[0] if len(chunks) == 1 else np.concatenate([_empty(schema), *chunks])
@@ -121,22 +127,25 @@ def _decoded(schema: Any, array: Any, first: int, length: int) -> tuple[Numbers,
     if schema.type == Type.RUN_END_ENCODED:
         ends, _ = _decoded(schema.field(0), array.child(0), 0, array.child(0).length)
         runs = np.searchsorted(ends, np.arange(start, start + length), side="right")
-        return _chosen(schema.field(1), array.child(1), runs, None)
+        return _looked_up(schema.field(1), array.child(1), runs, None)
     if schema.type == Type.DICTIONARY:
         codes = _stored(schema.index_type, array, start, length)
-        return _chosen(schema.value_type, array.dictionary, codes, nulls)
+        return _looked_up(schema.value_type, array.dictionary, codes, nulls)
     return _stored(schema, array, start, length), nulls
 
 
-def _chosen(
+def _looked_up(
     schema: Any, values: Any, codes: Numbers, nulls: Numbers | None
 ) -> tuple[Numbers, Numbers | None]:
+    if nulls is not None and nulls.all():
+        empty = _empty(schema)
+        return np.zeros((len(codes), *empty.shape[1:]), empty.dtype), nulls
     if nulls is not None and nulls.any():  # their codes mean nothing
-        return np.zeros((len(codes), *_empty(schema).shape[1:])), nulls
+        codes = np.where(nulls, 0, codes)
     if len(codes) and not 0 <= codes.min() <= codes.max() < values.length:
         raise ValueError(f"an index lies outside the {values.length:,} values that it encodes")
     numbers, inner = _decoded(schema, values, 0, values.length)
-    return numbers[codes], None if inner is None else inner[codes]
+    return numbers[codes], _either(nulls, None if inner is None else inner[codes])
 
 
 def _stored(schema: Any, array: Any, start: int, length: int) -> Numbers:

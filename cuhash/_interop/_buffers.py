@@ -88,6 +88,9 @@ class Buffers:
         for view in operands:
             if type(view) is View:
                 views.append(view)
+                if view.where is not None:
+                    views.append(view.where)
+                    is_mixed = True
                 if view.ordinal != ordinal:
                     is_mixed = True
                 elif library is None and view.library.has_current_stream and ordinal != HOST:
@@ -196,8 +199,8 @@ class Buffers:
             return 0, 0, values
         return self.read(values, dtype, apart_from), 1 if values.shape else 0, 0
 
-    def read_mask(self, where: View | None) -> int:
-        return 0 if where is None else self.read(where, BOOL)
+    def read_mask(self, rows: View) -> int:
+        return 0 if rows.where is None else self.read(rows.where, BOOL)
 
     # Memory
 
@@ -231,8 +234,7 @@ class Buffers:
     @property
     def has_memory(self) -> bool:
         """False in a graph, on a card with no memory pools."""
-        lends = self._allocator is not None and self._allocator.lends_to_graphs
-        return not self.is_capturing or self.device.has_pool or lends
+        return not self.is_capturing or self.device.has_pool
 
     def temporary(self, nbytes: int) -> Memory:
         """Memory that lasts as long as the call's work, unless it is released sooner."""
@@ -243,12 +245,12 @@ class Buffers:
 
     def scratch(self, nbytes: int, is_optional: bool = False) -> int:
         """The address of memory that lasts as long as the call's work, or its scratch_scope()."""
-        library = self._allocator
         try:
-            if library is not None and (library.lends_to_graphs or not self.is_capturing):
-                memory = library.lend(nbytes, self.device, self.stream)
-            elif self.is_capturing:
+            # A library keeps memory for a graph only if it began the capture, and does not say.
+            if self.is_capturing:
                 memory = self.stream.allocate_in_graph(nbytes)
+            elif self._allocator is not None:
+                memory = self._allocator.lend(nbytes, self.device, self.stream)
             else:
                 memory = self.stream.allocate(nbytes)
         except OutOfMemoryError as error:

@@ -22,7 +22,13 @@ class Column(NamedTuple):
         return role if name is None or name == "" else f"the column {name!r} of {role}"
 
 
-def refuse_nulls(nulls: Numbers | None, role: str, name: Any, first_row: int = 0) -> None:
+def refuse_nulls(
+    nulls: Numbers | None, role: str, name: Any, chosen: Numbers | None, first_row: int = 0
+) -> None:
+    """Only in the rows that are `chosen`, if that is given."""
+    if nulls is not None and chosen is not None:
+        marks = chosen[first_row : first_row + len(nulls)]
+        nulls = nulls & marks if marks.shape == nulls.shape else nulls
     if nulls is not None and nulls.any():
         raise Refusal(
             f"{Column.title(role, name)} has a null, or missing value, in row "

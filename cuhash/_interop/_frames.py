@@ -29,17 +29,18 @@ def is_frame_or_column(source: Any) -> bool:
     return has_arrow_interface(source) or _is_from_pandas(source)
 
 
-def to_numpy(source: Any, role: str) -> tuple[Numbers, Units]:
-    """A frame becomes an array of shape (rows, columns)."""
+def to_numpy(source: Any, role: str, chosen: Numbers | None = None) -> tuple[Numbers, Units]:
+    """A frame becomes an array of shape (rows, columns). A row that is not `chosen`, if that is
+    given, is never refused and may come back as any number."""
     # Where the libraries' own conversions differ, a frame is read as its own library would.
     is_pandas, is_polars = _is_from_pandas(source), type(source).__module__.startswith("polars")
     with reading(source, role):
         if is_pandas:
-            columns = _read_pandas(source, role)
+            columns = _read_pandas(source, role, chosen)
         else:
             from cuhash._interop import _arrow  # nanoarrow takes 12 ms to import
 
-            columns = _arrow.read(source, role, counts_times=is_polars)
+            columns = _arrow.read(source, role, is_polars, chosen)
         if isinstance(columns, Column):
             return columns.numbers, ((0, columns.unit),) if columns.unit else ()
         if not columns:
@@ -49,7 +50,9 @@ def to_numpy(source: Any, role: str) -> tuple[Numbers, Units]:
             functools.reduce(np.promote_types, dtypes) if is_polars else np.result_type(*dtypes)
         )
         for column in columns:
-            _check_fit(column, role, common, takes_round_numbers=not is_pandas)
+            rows = chosen if chosen is not None and chosen.shape == column.numbers.shape else ...
+            checked = column._replace(numbers=column.numbers[rows])
+            _check_fit(checked, role, common, takes_round_numbers=not is_pandas)
         units = tuple((number, one.unit) for number, one in enumerate(columns) if one.unit)
         return np.stack([column.numbers for column in columns], axis=1, dtype=common), units
 
@@ -74,28 +77,35 @@ def _is_from_pandas(source: Any) -> bool:
     )
 
 
-def _read_pandas(source: Any, role: str) -> list[Column] | Column:
+def _read_pandas(source: Any, role: str, chosen: Numbers | None) -> list[Column] | Column:
     if source.ndim == 1:
-        return _pandas_column(source, role, getattr(source, "name", None))
+        return _pandas_column(source, role, getattr(source, "name", None), chosen)
     dtype, *others = set(source.dtypes) or [np.dtype(np.float64)]
     if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf":  # one block, as a rule
         return Column(None, source.to_numpy())
-    return [_pandas_column(column, role, name) for name, column in source.items()]
+    return [_pandas_column(column, role, name, chosen) for name, column in source.items()]
 
 
-def _pandas_column(column: Any, role: str, name: Any) -> Column:
+def _pandas_column(column: Any, role: str, name: Any, chosen: Numbers | None) -> Column:
     dtype, title = column.dtype, Column.title(role, name)
     if hasattr(dtype, "pyarrow_dtype"):
         from cuhash._interop import _arrow
 
-        inner = _arrow.read(getattr(column, "array", column).__arrow_array__(), title, False)
+        inner = _arrow.read(
+            getattr(column, "array", column).__arrow_array__(), title, False, chosen
+        )
         if not isinstance(inner, Column):
             raise Refusal(f"{title} holds structs: give each field a column")
         return inner._replace(name=name)
     # Where floats are NumPy's own, what pandas calls missing is NaN, which is a key like any other.
     keeps_nan = dtype.kind == "f" and isinstance(getattr(dtype, "na_value", np.nan), float)
     if not (keeps_nan or getattr(column, "nlevels", 1) > 1):
-        refuse_nulls(np.asarray(column.isna()), role, name)
+        refuse_nulls(np.asarray(column.isna()), role, name, chosen)
+    if chosen is not None and chosen.shape == column.shape:
+        kept = _pandas_column(column[chosen], role, name, None).numbers
+        numbers = np.zeros((len(chosen), *kept.shape[1:]), kept.dtype)
+        numbers[chosen] = kept
+        return Column(name, numbers)
     numbers = np.asarray(column)
     if numbers.dtype == object and len(numbers):
         try:

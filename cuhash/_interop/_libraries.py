@@ -87,16 +87,16 @@ class _DLPack(OwnLibrary):
         return view
 
 
-class _ArrowArray(OwnLibrary):
+class ArrowArray(OwnLibrary):
     """One that has DLPack too, and so gets results as every DLPack array does. That protocol has no
     nulls, booleans or encodings."""
 
-    def view(self, array: Any, role: str = "a result") -> View:
+    def view(self, array: Any, role: str = "a result", chosen: Any = None) -> View:
         if getattr(getattr(array, "type", None), "extension_name", "") == _ARROW_TENSOR:
             # Only DLPack has its axes, and only its flat storage shows its nulls.
             _frames.to_numpy(array.storage, role)
             return _DLPack(is_mutable=False).view(array, role)
-        numbers, units = _frames.to_numpy(array, role)
+        numbers, units = _frames.to_numpy(array, role, chosen)
         view = NUMPY.view(numbers, role)
         view.library, view.writable, view.units = self, False, units
         return view
@@ -162,7 +162,7 @@ def _identify(array: Any) -> Library | None:
         return cupy_library()
     if _offers(array, "__dlpack__") and _offers(array, "__dlpack_device__"):
         if _frames.has_arrow_interface(array):
-            return _ArrowArray()
+            return ArrowArray()
         # JAX does not mark its buffers read-only.
         return _DLPack(is_mutable=not type(array).__module__.startswith("jax"))
     if _offers(array, "__cuda_array_interface__"):

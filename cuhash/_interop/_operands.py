@@ -1,31 +1,30 @@
 """Checks a call's array arguments, before anything is locked or changed."""
 
-import functools
 import itertools
-from collections.abc import MappingView, Sequence, Set
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from cuhash._core._dtypes import BOOL, DType
-from cuhash._interop import _frames, _python_values
+from cuhash._core._dtypes import DType
+from cuhash._interop import _python_values
 from cuhash._interop._libraries import (
     LIBRARY_OF_TYPE,
-    NUMPY,
     example_from,
     library_of,
-    refuse_mask,
 )
-from cuhash._interop._refusals import reading
+from cuhash._interop._masks import as_mask, masked, without_skipped
+from cuhash._interop._reading import as_array, refuse_unordered
 from cuhash._interop._view import Shape, View
 from cuhash._keys import KeyType
 from cuhash._runtime import HOST, Device, Loader, ordinal_of, shared_loader
 
-_BUFFERS = (bytes, bytearray, memoryview)
 
-
-def as_keys(array: Any, key: KeyType) -> View:
+def as_keys(array: Any, key: KeyType, where: Any = None) -> View:
+    if where is not None:
+        mask = as_mask(where)
+        return masked(as_keys(without_skipped(array, "keys", mask), key), mask)
     library = LIBRARY_OF_TYPE.get(type(array))
     view = library.view(array, "keys") if library else as_array(array, key.dtype, "keys")
     if view.dtype is not key.dtype:
@@ -46,87 +45,6 @@ def keys_in(view: View, key: KeyType) -> View:
     return view
 
 
-def as_mask(where: Any, rows: View) -> View | None:
-    if where is None:
-        return None
-    view = as_array(where, None, "where")
-    if view.dtype is not BOOL and (view.size or is_array(where)):
-        raise TypeError(
-            f"where must be booleans, not {view.dtype}: pass a comparison, such as x != 0"
-        )
-    refuse_unordered(rows, view, "where")
-    if view.shape != rows.row_shape:
-        raise ValueError(
-            f"where has shape {tuple(view.shape)}, and needs {tuple(rows.row_shape)}: pass one "
-            "boolean for each row"
-        )
-    return view
-
-
-def as_array(array: Any, dtype: DType | None, role: str) -> View:
-    """An array keeps its own dtype. Python numbers take this one, or else one of 64 bits.
-
-    A View comes back as it is, so that an argument need be read only once, as a stream must.
-    """
-    library = LIBRARY_OF_TYPE.get(type(array)) or library_of(array)
-    if library:
-        return library.view(array, role)
-    if type(array) is View:
-        return array
-    if _converts_itself(array):
-        numbers, units = _converted(array, role)
-        view = NUMPY.view(numbers, role)
-        view.units = units
-        return view
-    view = NUMPY.view(_python_values.numbers_to_numpy(as_objects(array, role), dtype, role))
-    view.is_unordered = isinstance(array, Set) and not isinstance(array, MappingView)
-    return view
-
-
-def as_objects(values: Any, role: str) -> _python_values.Objects:
-    """For what is no array."""
-    return _python_values.as_objects(values, role, functools.partial(_nested_array, role))
-
-
-def is_array(array: Any) -> bool:
-    """False for Python numbers and collections of them."""
-    if type(array) in LIBRARY_OF_TYPE or type(array) is View:
-        return True
-    return library_of(array) is not None or _converts_itself(array)
-
-
-def _converts_itself(values: Any) -> bool:
-    if type(values) in (list, tuple) or isinstance(values, np.generic):
-        return False
-    is_foreign = hasattr(values, "__array__") or isinstance(values, _BUFFERS)
-    return is_foreign or _frames.has_arrow_interface(values)
-
-
-def _converted(source: Any, role: str) -> tuple[np.ndarray[Any, Any], _frames.Units]:
-    if _frames.is_frame_or_column(source):
-        return _frames.to_numpy(source, role)
-    with reading(source, role):
-        # Not asarray(), which would drop a mask.
-        numbers = np.asanyarray(memoryview(source) if isinstance(source, _BUFFERS) else source)
-        _frames.refuse_lost_digits(source, numbers, role)
-    return numbers, ()
-
-
-def _nested_array(role: str, item: Any) -> np.ndarray[Any, Any] | None:
-    """An array in a list, on the host. It is refused wherever it would be by itself."""
-    if isinstance(item, np.ndarray) and item.dtype.kind not in "mM":
-        refuse_mask(item, role)
-        return item
-    if not is_array(item):
-        return None
-    view = as_array(item, None, role)
-    if view.ordinal == HOST:
-        return view.as_numpy()
-    if view.library.has_current_stream:
-        raise TypeError(f"{role} is a sequence of GPU arrays: stack them into one")
-    return _converted(item, role)[0]
-
-
 def as_input(array: Any, dtype: DType, role: str) -> View:
     view = as_array(array, dtype, role)
     if view.dtype is not dtype:
@@ -140,12 +58,6 @@ def _refuse_lossy_cast(view: View, dtype: DType, role: str) -> None:
             f"{role} must be {dtype}, which cannot hold every {view.dtype}: cast the array "
             f"yourself, or use {view.dtype} throughout"
         )
-
-
-def refuse_unordered(rows: View, paired: View, role: str) -> None:
-    """For two arguments whose rows go together by position."""
-    if paired.is_unordered or (rows.is_unordered and paired.shape):
-        raise TypeError(f"a set has no order by which to pair {role} with rows: pass lists")
 
 
 def as_values(
@@ -165,7 +77,7 @@ def as_values(
     elif isinstance(values, _python_values.NUMBERS):
         return _python_values.scalar_bits(values, dtype, role)
     else:
-        view = as_array(values, dtype, role)
+        view = as_array(without_skipped(values, role, keys and keys.where), dtype, role)
     if view.dtype is not dtype:
         _refuse_lossy_cast(view, dtype, role)
     if shape is None:

@@ -20,16 +20,17 @@ class TorchLibrary(Library):
     """Each question put to a tensor shows in a small call, so one that is in the way is found by
     its failing to answer, and only then asked why."""
 
-    has_current_stream = lends_to_graphs = True
+    has_current_stream = True
 
     def __init__(self, torch: Any) -> None:
         self._torch, internals = torch, torch._C
         self._dtypes = {dtype: getattr(torch, dtype.name) for dtype in _dtypes.ARRAY_DTYPES}
         self._plain = (torch.Tensor, torch.nn.Parameter)
-        # The public forms of these three each cost as much as a launch. A CPU build has none.
+        # The public forms of these four each cost as much as a launch. A CPU build has none.
         self._raw_stream: Any = getattr(internals, "_cuda_getCurrentRawStream", None)
         self._raw_alloc: Any = getattr(internals, "_cuda_cudaCachingAllocator_raw_alloc", None)
         self._raw_delete: Any = getattr(internals, "_cuda_cudaCachingAllocator_raw_delete", None)
+        self._current_ordinal: Any = getattr(internals, "_cuda_getDevice", None)
         self._new_empty = functools.cache(self._new_empty_for)
         self._dispatch_modes = internals._len_torch_dispatch_stack
         self._increment_versions = internals._increment_version
@@ -53,25 +54,28 @@ class TorchLibrary(Library):
             if (not is_usual or self._dispatch_modes()) and self._is_only_described(array):
                 raise self._unreadable(array, role)
             address = array.data_ptr()
-            shape = array.shape
-            is_packed = array.is_contiguous()
+            strides = None if array.is_contiguous() else self._strides(array)
+            view = View(
+                self,
+                array,
+                address,
+                array.shape,
+                strides,
+                OF_ARRAY[array.dtype],
+                array.get_device(),
+            )
         except (RuntimeError, ValueError) as error:
             raise self._unreadable(array, role) from error
+        # In torch.jit.trace sizes are tensors.
+        if type(view.size) is not int or (address < _BEYOND_ANY_OFFSET and _is_hollow(view)):
+            raise self._unreadable(array, role)
         if array.is_neg():  # its memory holds the values that it negates
             view = self.view(array.resolve_neg(), role)
             view.writable = False
-            return view
-        dtype = OF_ARRAY[array.dtype]
-        strides = None if is_packed else in_bytes(array.stride(), dtype)
-        view = View(self, array, address, shape, strides, dtype, array.get_device())
-        # In torch.jit.trace sizes are tensors.
-        if type(view.size) is not int or (
-            address < _BEYOND_ANY_OFFSET
-            and view.size
-            and address in (0, array.storage_offset() * dtype.width)
-        ):
-            raise self._unreadable(array, role)
         return view
+
+    def _strides(self, array: Any) -> Shape:
+        return in_bytes(array.stride(), OF_ARRAY[array.dtype])
 
     def _is_only_described(self, array: Any) -> bool:
         # A FakeTensor names a device that its storage is not on.
@@ -148,13 +152,16 @@ class TorchLibrary(Library):
         return array.resize_(*shape)
 
     def lend(self, nbytes: int, device: Device, stream: Stream) -> Memory:
-        """As torch.cuda.caching_allocator_alloc does, on the device that is active."""
         if nbytes > device.total_memory:
             raise device.out_of_memory(nbytes)
+        handle = 0 if stream.handle == LEGACY_STREAM else stream.handle
         try:
-            address = self._raw_alloc(
-                nbytes or 1, 0 if stream.handle == LEGACY_STREAM else stream.handle
-            )
+            # torch may remember a device of its own, whatever context is current.
+            if self._current_ordinal() == device.ordinal:
+                address = self._raw_alloc(nbytes or 1, handle)
+            else:
+                allocate = self._torch.cuda.caching_allocator_alloc
+                address = allocate(nbytes or 1, device.ordinal, handle)
         except self._torch.cuda.OutOfMemoryError as error:
             raise device.out_of_memory(nbytes) from error
         return Memory(address, nbytes, None, self._raw_delete)
@@ -166,6 +173,10 @@ class TorchLibrary(Library):
         if stream.handle == LEGACY_STREAM:
             return self._torch.cuda.default_stream(device.ordinal)
         return self._torch.cuda.ExternalStream(stream.handle, device.ordinal)
+
+
+def _is_hollow(view: View) -> bool:
+    return view.size > 0 and view.address in (0, view.array.storage_offset() * view.dtype.width)
 
 
 @functools.cache

@@ -26,8 +26,6 @@ class Library(ABC):
     # Whether it has a "current stream", which calls on its arrays then run on by default, and an
     # allocator that follows streams. The methods from has_started() on are only for such a one.
     has_current_stream = False
-    # Whether what its allocator gives during a capture is the graph's alone.
-    lends_to_graphs = False
 
     def check_write(self, array: Any) -> None:  # noqa: B027
         """Raises what the library would, if it may not be changed in place now."""
@@ -84,6 +82,8 @@ class View:
     event: Any = None
     # Of an `out=`: the caller's own object.
     given: Any = None
+    # Of a call's rows: a boolean for each, which is false for those to skip.
+    where: "View | None" = None
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class View:
         self.address = address
         # `row_shape` and `rows` count keys, so keys_in() leaves out the axis of a key's columns.
         self.shape = self.row_shape = shape
-        self.size = self.rows = size = shape[0] if len(shape) == 1 else math.prod(shape)
+        self.size = self.rows = size = math.prod(shape)
         self.nbytes = size * dtype.width
         # In bytes, and None for C order.
         self.strides = strides
@@ -134,8 +134,9 @@ class View:
         return lowest, lowest + sum(map(abs, reaches)) + self.dtype.width
 
     def may_overlap(self, other: "View") -> bool:
-        if self.strides is other.strides is None and self.size and other.size:
-            return -self.nbytes < self.address - other.address < other.nbytes
+        if self.strides is other.strides is None:
+            is_near = -self.nbytes < self.address - other.address < other.nbytes
+            return is_near and self.size > 0 < other.size
         (start, end), (other_start, other_end) = self.bounds(), other.bounds()
         return max(start, other_start) < min(end, other_end)
 

@@ -10,7 +10,7 @@ import torch
 from cuhash._api._hashmap import HashMap
 from cuhash._api._timeline import Timeline
 from cuhash._core._dtypes import DType
-from cuhash._interop import View, as_keys, as_mask, as_outputs, as_values
+from cuhash._interop import View, as_keys, as_outputs, as_values
 from cuhash.distributed._peers import Peers
 from cuhash.distributed._routing import Routed
 
@@ -68,16 +68,13 @@ def exchange(
     key, value = shard._key, shard._value
     with contextlib.ExitStack() as stack:
         with peers.agreement("a call on a ShardedMap") as told:
-            request, keys = ask(), as_keys(keys, key)
+            request, keys = ask(), as_keys(keys, key, where)
             told.step = request.step
             operand = as_values(request.operand, value, keys, request.role)
-            where, outs = (
-                as_mask(where, keys),
-                as_outputs(request.outs, request.answers, keys.row_shape),
-            )
-            buffers = stack.enter_context(timeline.turn(stream, keys, operand, where, *outs))
+            outs = as_outputs(request.outs, request.answers, keys.row_shape)
+            buffers = stack.enter_context(timeline.turn(stream, keys, operand, *outs))
             buffers.refuse_capture()
-            routed = Routed(buffers, key, keys, where, peers.size)
+            routed = Routed(buffers, key, keys, peers.size)
             stack.enter_context(routed.on_its_stream())
             scalar = (0, 0) if isinstance(operand, View) else (1, operand)
             told.words = [(count, *scalar) for count in routed.counts]

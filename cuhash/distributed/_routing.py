@@ -19,14 +19,12 @@ class Routed:
     """`counts` has the rows for each owner, and `sent` their sum. The rows that a mask skips come
     after those. Its tensors are on the call's device and stream."""
 
-    def __init__(
-        self, buffers: Buffers, key: KeyType, keys: View, where: View | None, owners: int
-    ) -> None:
+    def __init__(self, buffers: Buffers, key: KeyType, keys: View, owners: int) -> None:
         self._buffers, self.length = buffers, keys.rows
         self._torch: Any = library_of(torch.empty(0))
         self.keys = self.empty(keys.rows, key.dtype, key.axes)
         self._places, starts = buffers.scratch(8 * keys.rows), buffers.scratch(8 * (owners + 1))
-        batch = Batch(buffers.read(keys, key.dtype), keys.rows, buffers.read_mask(where))
+        batch = Batch(buffers.read(keys, key.dtype), keys.rows, buffers.read_mask(keys))
         plan = _routing.plan(buffers.loader, key, batch, owners)
         workspace = buffers.scratch(plan.workspace_bytes)
         _routing.run(

@@ -195,3 +195,64 @@ def test_a_bad_mask_changes_nothing(mask, error):
         with pytest.raises(error, match="where"):
             call()
     assert [*map(len, containers), sketch.count(), cells.sum()] == [0] * 5
+
+
+NULLS, CHOSEN = [2**60 + 1, None, 2**60 + 1, 5], [True, False, True, True]
+
+
+@pytest.fixture(
+    params=["list", "Int64", "object", "category", "pandas-arrow", "polars", "chunks", "codes"]
+)
+def with_a_null(request):
+    kind = request.param
+    if kind == "list":
+        return NULLS
+    if kind == "polars":
+        return pytest.importorskip("polars").Series(NULLS)
+    if kind in ("chunks", "codes"):
+        arrow = pytest.importorskip("pyarrow")
+        column = arrow.array(NULLS)
+        pieces = [column[:1], column[1:]]
+        return arrow.chunked_array(pieces) if kind == "chunks" else column.dictionary_encode()
+    pandas = pytest.importorskip("pandas")
+    if kind == "pandas-arrow":
+        return pandas.Series(
+            pandas.arrays.ArrowExtensionArray(pytest.importorskip("pyarrow").array(NULLS))
+        )
+    return pandas.Series(NULLS, dtype="object" if kind == "object" else "Int64").astype(kind)
+
+
+def test_a_skipped_row_may_hold_a_null(with_a_null):
+    options, big = {"where": CHOSEN, "device": "cpu"}, NULLS[0]
+    values, inverse = cuhash.unique_inverse(with_a_null, **options)
+    assert (values.tolist(), inverse.tolist()) == ([big, 5], [0, -1, 0, 1])
+    assert cuhash.isin(with_a_null, [0, big], **options).tolist() == [True, False, True, False]
+    assert cuhash.group_reduce([1, 1, 1, 2], with_a_null, **options).values.tolist() == [2 * big, 5]
+    assert cuhash.approx_distinct(with_a_null, **options) == 2
+    m = cuhash.HashMap("int64", "int64", device="cpu")
+    m.insert(with_a_null, with_a_null, where=CHOSEN)
+    assert contents(m) == {big: big, 5: 5}
+
+
+def test_a_chosen_null_is_still_refused(with_a_null):
+    with pytest.raises(TypeError, match="null"):
+        cuhash.unique_values(with_a_null, where=[False, True, True, True], device="cpu")
+    with pytest.raises((TypeError, ValueError), match=r"null|where"):
+        cuhash.unique_values(with_a_null, where=[True, False], device="cpu")
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frames_skipped_rows_are_not_checked(library):
+    columns = {"id": [1, 2**60 + 1, 1], "share": [0.5, None, 0.5]}
+    frame = pytest.importorskip(library).DataFrame(columns)
+    found = cuhash.unique_counts(frame, axis=0, where=[True, False, True], device="cpu")
+    assert (found.values.tolist(), found.counts.tolist()) == ([[1, 0.5]], [2])
+
+
+def test_a_skipped_number_need_not_fit_and_does_not_change_the_dtype():
+    m, cells = cuhash.HashMap("int8", "int8", device="cpu"), np.zeros(2)
+    m.insert([7, 2**70], [1, 999], where=[True, False])
+    assert contents(m) == {7: 1}
+    cuhash.atomics.add(cells, [1, None], [2, None], where=[True, False], device="cpu")
+    assert cells.tolist() == [0, 2]
+    assert cuhash.unique_values([1, 2.5], where=[True, False], device="cpu").dtype == np.float64

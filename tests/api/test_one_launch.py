@@ -150,6 +150,27 @@ def test_a_capture_on_cupys_stream(cupy):
         assert (values.tolist(), int(inverse[-1]), int(length)) == ([1, 2, 3], 9999, 10_000)
 
 
+def test_a_graph_that_torch_did_not_capture_keeps_its_scratch_apart_from_torchs(torch, cupy):
+    index, stream = (
+        cuhash.KeyIndex("int64", capacity=10**5, grow=False),
+        cupy.cuda.Stream(non_blocking=True),
+    )
+    x = torch.arange(50_000, device="cuda") // 5
+    ids = index.add(x)
+    index.clear()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+        stream.begin_capture()
+        index.add(x, out=ids)
+        graph = stream.end_capture()
+        bystanders = [
+            torch.ones(1 << bits, dtype=torch.uint8, device="cuda") for bits in range(14, 23)
+        ]
+        graph.launch(stream)
+        assert ids.equal(x)
+        assert all(one.eq(1).all() for one in bystanders)
+
+
 def test_a_thousand_replays_of_a_step_equal_eager_calls(torch, atomics):
     fixed = {"capacity": 5000, "grow": False, "atomics": atomics}
     tables = [

@@ -160,3 +160,18 @@ def test_bad_sizes(options, error, words):
         cuhash.unique_counts(keys, device="cpu", **options)
     with pytest.raises(error, match=words):
         cuhash.KeyIndex("int8", device="cpu").keys(**options)
+
+
+def test_a_containers_length_is_named_and_serves_as_a_number(device):
+    m, index = (
+        cuhash.HashMap("int64", "int64", device=device),
+        cuhash.KeyIndex("int64", device=device),
+    )
+    m.insert([7, 3], 1)
+    index.add([7, 3])
+    assert m.items(size=1)._fields == ("keys", "values", "length")
+    assert m.values(size=1).length > 1
+    listed = index.keys(size=3)
+    assert listed.keys.numpy()[: listed.length].tolist() == [7, 3]
+    assert 2 <= listed.length <= 2
+    assert min(listed.length, 1) == 1

@@ -44,7 +44,7 @@ def test_rows_keep_their_order_within_each_owner(torch, request, device, owners)
     keys, m = drawn(70_001, 30_000), cuhash.HashMap("int64", "int64", device=device)
     expected = np.array([xxhash.xxh64_intdigest(key.tobytes(), 1) * owners >> 64 for key in keys])
     with m._timeline.turn() as buffers:
-        routed = Routed(buffers, m._key, as_keys(keys, m._key), None, owners)
+        routed = Routed(buffers, m._key, as_keys(keys, m._key), owners)
     assert routed.counts == np.bincount(expected).tolist()
     assert_array_equal(routed.keys.cpu(), keys[np.argsort(expected, kind="stable")])
 

@@ -133,6 +133,12 @@ struct RowTable {
     return none;
   }
 
+  // For a loop that calls id_of() for every row.
+  CUHASH_FN void prefetch_link(u64 row) const {
+    prefetch_next(row, count, [&](u64 next) -> const RowNumber& { return links()[next]; });
+    prefetch_next(row, count, [&](u64 next) -> const Rank& { return ranks()[next / run_rows]; });
+  }
+
   // The row that holds the key's slot, or `none`.
   template <class Keys>
   CUHASH_FN RowNumber find(const Key& key, Keys keys, RowNumber used) const {
@@ -231,27 +237,40 @@ struct RowTable {
           round / rounds_per_fence % warp_size == thread_in_block() / warp_size)
         fence();
       const RowNumber row = index;
-      const bool is_pending = in_range && is_chosen(row);
+      bool is_pending = in_range && is_chosen(row);
       const Key key = is_pending ? keys(row) : Key{};
+      prefetch_next(index, count, keys);
       const u64 hash = scramble_columns(key, shape.seed);
-      // One lane asks for all that share its key, since atomics on one address queue up.
-      const u32 leader = lowest_lane_with(is_pending ? u32(hash >> 32) | 1 : 0);
-      const bool follows =
-          is_pending && leader != lane() && are_equal(key, keys(row - lane() + leader));
-      RowNumber earlier = none;
-      if (is_pending && !follows) earlier = claim<elects>(row, key, hash, keys, used);
-      has_given_up = mask_of_lanes(is_pending && !follows && earlier == none);
-      if (!elects) return;
-      const RowNumber leaders = from_lane(earlier, leader);
-      if (follows) earlier = leaders;
-      const u32 firsts = mask_of_lanes(in_range && earlier == row);
-      if (firsts && lane() == 0) flip(row, firsts);
-      if (shape.links_offset && in_range && earlier != row) links()[row] = earlier;
+      RowNumber earlier = is_pending ? earlier_at_home(row, key, hash, keys, used) : none;
+      is_pending &= earlier == none;
+      if (mask_of_lanes(is_pending)) {
+        // One lane asks for all that share its key, since atomics on one address queue up.
+        const u32 leader = lowest_lane_with(is_pending ? u32(hash >> 32) | 1 : 0);
+        const bool follows =
+            is_pending && leader != lane() && are_equal(key, keys(row - lane() + leader));
+        if (is_pending && !follows) earlier = claim<elects>(row, key, hash, keys, used);
+        has_given_up = mask_of_lanes(is_pending && !follows && earlier == none);
+        if (!elects) return;
+        const RowNumber leaders = from_lane(earlier, leader);
+        if (follows) earlier = leaders;
+        const u32 firsts = mask_of_lanes(in_range && earlier == row);
+        if (firsts && lane() == 0) flip(row, firsts);
+      }
+      if (elects && shape.links_offset && in_range && earlier != row) links()[row] = earlier;
     });
   }
 
   CUHASH_FN void flip(RowNumber row, u32 rows) const {
     atomics::xor_(&ranks()[row / run_rows].firsts, rows << row % run_rows);
+  }
+
+  // An earlier row with this key, if one is in the first slot of its probe. Where keys repeat, that
+  // settles most warps with no atomic and no matching of lanes.
+  template <class Keys>
+  CUHASH_FN RowNumber earlier_at_home(RowNumber row, const Key& key, u64 hash, Keys keys,
+                                      RowNumber used) const {
+    const SlotWord word = tag(key, hash) | row, held = load_cached(slots() + home(hash, used));
+    return held < word && holds(held, word, key, keys) ? RowNumber(held & row_mask()) : none;
   }
 
   // The row that now holds the key's slot, which may be this one, or `none` if the try has failed.
@@ -305,7 +324,7 @@ struct RowTable {
 };
 
 CUHASH_FN auto rows_of(const Key* keys) {
-  return [=](RowNumber row) { return keys[row]; };
+  return [=](RowNumber row) -> const Key& { return keys[row]; };
 }
 
 // With no mask, every row.
