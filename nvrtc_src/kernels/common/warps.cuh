@@ -42,16 +42,6 @@ CUHASH_FN u64 sum_before_warp(const u64* tallies) {
 
 CUHASH_FN u32 lowest_bit(u32 nonzero) { return 31 - leading_zeros(nonzero & -nonzero); }
 
-// Starts bringing element(index) of this thread's next turn in for_each_index into the cache.
-template <class Element>
-CUHASH_FN void prefetch_next([[maybe_unused]] u64 index, [[maybe_unused]] u64 count,
-                             [[maybe_unused]] Element element) {
-#if defined(__CUDACC__)
-  const u64 next = index + u64(gridDim.x) * blockDim.x;
-  if (next < count) asm("prefetch.global.L2 [%0];" : : "l"(&element(next)));
-#endif
-}
-
 // Like for_each_index, but a lane has `group` indices at a time, so that their loads overlap:
 // visit(first) takes first, first + warp_size, and so on, of which some may be out of range.
 template <u32 group, class Visit>

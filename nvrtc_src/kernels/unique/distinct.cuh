@@ -31,7 +31,6 @@ CUHASH_FN void write_distinct(Phases<Phase>& phases, const RowTable& table, cons
   Column* const columns = static_cast<Column*>(distinct.keys);
   for_each_index(table.count, [&](u64 row, bool in_range) {
     if (!in_range) return;
-    if (inverse) table.prefetch_link(row);
     const bool is_first = table.is_first(row);
     if (!is_first && !inverse) return;
     const RowNumber id = table.id_of(row, table.shared_bases());
@@ -60,7 +59,6 @@ template <Op op, bool is_whole, class T, class ValueOf, class Apply>
 CUHASH_FN void reduce_repeats(const RowTable& table, u64 cells, ValueOf value_of, Apply apply) {
   const CellCache<op, T, is_whole> cache(0, cells);
   for_each_index(table.count, [&](u64 row, bool in_range) {
-    table.prefetch_link(row);
     const bool repeats = in_range && !table.is_first(row);
     const RowNumber id = repeats ? table.id_of(row, table.header()->bases) : table.none;
     const bool counts = id != table.none && id < cells;

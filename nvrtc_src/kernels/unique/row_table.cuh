@@ -133,12 +133,6 @@ struct RowTable {
     return none;
   }
 
-  // For a loop that calls id_of() for every row.
-  CUHASH_FN void prefetch_link(u64 row) const {
-    prefetch_next(row, count, [&](u64 next) -> const RowNumber& { return links()[next]; });
-    prefetch_next(row, count, [&](u64 next) -> const Rank& { return ranks()[next / run_rows]; });
-  }
-
   // The row that holds the key's slot, or `none`.
   template <class Keys>
   CUHASH_FN RowNumber find(const Key& key, Keys keys, RowNumber used) const {
@@ -160,7 +154,7 @@ struct RowTable {
   static constexpr bool holds_whole_keys = sizeof(Key) <= 4 && sizeof(RowNumber) == 4;
   using SlotWord = Select<holds_whole_keys, u64, RowNumber>;
   static constexpr SlotWord vacant = ~SlotWord(0);
-  static constexpr u32 run_rows = 32, rounds_per_fence = 8;
+  static constexpr u32 run_rows = 32, rounds_per_fence = 8, rounds_per_look = 16;
   // The first try ends at the longer, which a load above about one half brings. From the shorter
   // on, a probe asks whether another has ended it.
   static constexpr u32 long_probe = 8, longest_probe = 96;
@@ -227,23 +221,26 @@ struct RowTable {
 
   template <bool elects, class Keys, class IsChosen>
   CUHASH_FN void link(RowNumber used, Keys keys, IsChosen is_chosen) const {
-    bool has_given_up = false;
+    bool has_given_up = false, looks_first = false;
     u32 round = 0;
     for_each_index(count, [&](u64 index, bool in_range) {
       if (has_given_up) return;
       // A fence empties the nearest cache, where a hot slot would stay as it first was, and so
       // leave every later row at the far end of a chain of links. The warps take turns at it.
-      if (on_gpu && elects && round++ % rounds_per_fence == 2 &&
+      if (on_gpu && elects && round % rounds_per_fence == 2 &&
           round / rounds_per_fence % warp_size == thread_in_block() / warp_size)
         fence();
       const RowNumber row = index;
       bool is_pending = in_range && is_chosen(row);
       const Key key = is_pending ? keys(row) : Key{};
-      prefetch_next(index, count, keys);
       const u64 hash = scramble_columns(key, shape.seed);
-      RowNumber earlier = is_pending ? earlier_at_home(row, key, hash, keys, used) : none;
+      // A look that leaves some lane unsettled only adds to the wait, so the next is put off.
+      looks_first |= ++round % rounds_per_look == 4;
+      RowNumber earlier =
+          is_pending && looks_first ? earlier_at_home(row, key, hash, keys, used) : none;
       is_pending &= earlier == none;
       if (mask_of_lanes(is_pending)) {
+        looks_first = false;
         // One lane asks for all that share its key, since atomics on one address queue up.
         const u32 leader = lowest_lane_with(is_pending ? u32(hash >> 32) | 1 : 0);
         const bool follows =
@@ -324,7 +321,7 @@ struct RowTable {
 };
 
 CUHASH_FN auto rows_of(const Key* keys) {
-  return [=](RowNumber row) -> const Key& { return keys[row]; };
+  return [=](RowNumber row) { return keys[row]; };
 }
 
 // With no mask, every row.
