@@ -93,23 +93,32 @@ def test_the_workspace_is_the_callers_librarys(torch, library, request, monkeypa
     assert listed(cuhash.unique_all(x)) == expected["unique_all"]
 
 
-@pytest.mark.exclusive
-@pytest.mark.parametrize("hoarder", ["torch", "cupy"])
-def test_calls_succeed_while_a_cache_holds_the_cards_memory(torch, cupy, hoarder):
-    code = f"""
+BESIDE_A_FULL_CACHE = """
+import os
 import cupy, numpy, torch, cuhash
-arrays = [xp.arange(20_000_000, **on) for xp, on in [(torch, dict(device="cuda")), (cupy, {{}}),
-(numpy, {{}})]] calls = [*(lambda x=x: cuhash.unique_inverse(x)[0] for x in arrays), lambda:
-cuhash.KeyIndex("int64").add(arrays[0])] cuhash.unique_inverse([1]),
-cuhash.KeyIndex("int64").add([1]) for call in calls:
+hoard = {
+    "torch": lambda size: torch.empty(size, dtype=torch.uint8, device="cuda"),
+    "cupy": lambda size: cupy.empty(size, dtype=cupy.uint8),
+}[os.environ["HOARDER"]]
+rows = 20_000_000
+arrays = [torch.arange(rows, device="cuda"), cupy.arange(rows), numpy.arange(rows)]
+calls = [lambda x=x: cuhash.unique_inverse(x).values for x in arrays]
+calls.append(lambda: cuhash.KeyIndex("int64").add(arrays[0]))
+cuhash.unique_inverse([1])
+cuhash.KeyIndex("int64").add([1])
+for call in calls:
     cuhash.HashSet("int64").close()
     spare = torch.cuda.mem_get_info()[0] - 2**26
     if spare > 0:
-        {hoarder}.empty(spare, dtype={hoarder}.uint8, **(dict(device="cuda") if {hoarder} is torch
-        else {{}}))
+        hoard(spare)
     print(len(call()), end=" ")
 """
-    assert python_output(code).split() == ["20000000"] * 4
+
+
+@pytest.mark.exclusive
+@pytest.mark.parametrize("hoarder", ["torch", "cupy"])
+def test_calls_succeed_while_a_cache_holds_the_cards_memory(torch, cupy, hoarder):
+    assert python_output(BESIDE_A_FULL_CACHE, HOARDER=hoarder).split() == ["20000000"] * 4
 
 
 @every_function
