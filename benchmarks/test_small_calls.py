@@ -1,13 +1,11 @@
 """Calls of the sizes that training steps have, with default arguments, beside torch."""
 
-import statistics
-import time
-
 import pytest
-from workloads import distinct_keys, drawn_keys, shuffled, torch
+from workloads import distinct_keys, drawn_keys, median_seconds, shuffled, torch
 
 import cuhash
 
+WARM_UPS = 4
 SIZES = [10**power for power in range(3, 8)]
 BETWEEN = [
     2_500,
@@ -106,23 +104,10 @@ CALLS = {
 }
 
 
-def median_of_calls(run, runs, setup=None):
-    times = []
-    for _ in range(runs + 4):
-        if setup:
-            setup()
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        run()
-        torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[4:])
-
-
 def times_torch(benchmark, rows, ours, theirs, setup=None):
     runs = 101 if rows <= 10**6 else 15
-    our_time = benchmark.pedantic(median_of_calls, (ours, runs, setup))
-    their_time = median_of_calls(theirs, runs)
+    our_time = benchmark.pedantic(median_seconds, (ours, runs, setup, WARM_UPS))
+    their_time = median_seconds(theirs, runs, warm_ups=WARM_UPS)
     benchmark.extra_info["microseconds"] = [1e6 * our_time, 1e6 * their_time]
     return their_time / our_time
 

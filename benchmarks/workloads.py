@@ -37,16 +37,18 @@ def drawn_keys(count, choices):
     return distinct_keys(choices, "int64")[rows]
 
 
-def median_seconds(run, runs=3):
+def median_seconds(run, runs=3, setup=None, warm_ups=1):
     """By the host's clock, which serves a call that ends by waiting."""
     times = []
-    for _ in range(runs + 1):
+    for _ in range(warm_ups + runs):
+        if setup:
+            setup()
         torch.cuda.synchronize()
         start = time.perf_counter()
         run()
         torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+    return statistics.median(times[warm_ups:])
 
 
 def _generator():
