@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from cuhash._api._functions import FunctionOptions, batch_of, loader_of, one_side, run_function
+from cuhash._api._functions import FunctionOptions, loader_of, one_side, run_function
 from cuhash._api._hyperloglog import PRECISIONS, HyperLogLog
 from cuhash._core import _arguments
 from cuhash._core._dtypes import INT64, UINT64
@@ -85,10 +85,8 @@ def approx_distinct(
 def _by_group(buffers: Buffers, keys: View, groups: View, key: KeyType, precision: int) -> Any:
     buffers.refuse_capture()
     module, stream = buffers.loader(group_sketches_module(key)), buffers.stream
-    batch, id_dtype = (
-        batch_of(buffers, key, keys),
-        UINT64 if groups.dtype is UINT64 else INT64,
-    )
+    batch = buffers.read_batch(keys, key.dtype)
+    id_dtype = UINT64 if groups.dtype is UINT64 else INT64
     ids, highest = buffers.read(groups, id_dtype), buffers.scratch(16)
     _sketch.find_highest_group(module, stream, batch, ids, highest)
     last, has_any = buffers.download(highest, 2, id_dtype.numpy).tolist()

@@ -29,10 +29,6 @@ def checked_keep(keep: Any, return_new: Any, out: Any) -> Any:
     return _arguments.choice("keep", keep, _KEEPS)
 
 
-def batch_of(buffers: Buffers, table: Table, keys: View) -> Batch:
-    return Batch(buffers.read(keys, table.key.dtype), keys.rows, buffers.read_mask(keys))
-
-
 def get(
     buffers: Buffers,
     table: Table,
@@ -61,20 +57,22 @@ def find(
     values, values_at = buffers.result(out, keys, table.value)
     found, found_at = buffers.result(found_out, keys, BOOL)
     if keys.rows:
-        table.find(buffers, *batch_of(buffers, table, keys), NO_VALUES, values_at, found_at)
+        table.find(
+            buffers, *buffers.read_batch(keys, table.key.dtype), NO_VALUES, values_at, found_at
+        )
     return values, found
 
 
 def contains(buffers: Buffers, table: Table, keys: View, out: View | None) -> Any:
     found, address = buffers.result(out, keys, BOOL)
     if keys.rows:
-        table.find(buffers, *batch_of(buffers, table, keys), NO_VALUES, 0, address)
+        table.find(buffers, *buffers.read_batch(keys, table.key.dtype), NO_VALUES, 0, address)
     return found
 
 
 def erase(buffers: Buffers, table: Table, keys: View) -> None:
     if keys.rows:
-        batch = batch_of(buffers, table, keys)
+        batch = buffers.read_batch(keys, table.key.dtype)
         with HeldSignals():
             _upkeep.erase(table.slots, buffers.stream, batch)
 
@@ -138,7 +136,7 @@ def _write_keeping(
 def add_ids(buffers: Buffers, table: Table, keys: View, out: View | None) -> Any:
     ids, address = buffers.result(out, keys, table.value, in_one_pass=False)
     if keys.rows:
-        number(buffers, table, batch_of(buffers, table, keys), address)
+        number(buffers, table, buffers.read_batch(keys, table.key.dtype), address)
     return ids
 
 

@@ -4,9 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypedDict, TypeVar
 
 from cuhash._core import _arguments
-from cuhash._core._dtypes import BOOL, UINT8
 from cuhash._interop import (
-    Buffers,
     View,
     as_array,
     as_mask,
@@ -17,7 +15,6 @@ from cuhash._interop import (
     without_skipped,
 )
 from cuhash._keys import MOST_COLUMNS, KeyType, key_type
-from cuhash._ops._row_table import Batch
 from cuhash._runtime import Loader
 
 _Result = TypeVar("_Result")
@@ -50,12 +47,6 @@ def run_function(
     if not options:
         return on_device(work, loader_for(operands), None, None, operands)
     return on_device(work, loader_of(options, operands), None, options.get("stream"), operands)
-
-
-def batch_of(buffers: Buffers, key: KeyType, keys: View) -> Batch:
-    # A bool may be any byte, and the cast makes it 0 or 1.
-    address = buffers.read(keys, UINT8 if key.dtype is BOOL else key.dtype)
-    return Batch(address, keys.rows, 0 if keys.where is None else buffers.read_mask(keys))
 
 
 def is_in_first_order(order: Any) -> bool:

@@ -7,7 +7,6 @@ from cuhash._api import _listing, _temporary_table
 from cuhash._api._functions import (
     FunctionOptions,
     Order,
-    batch_of,
     is_in_first_order,
     one_side,
     run_function,
@@ -96,12 +95,12 @@ def group_reduce(
     values = without_skipped(values, "values", keys.where)
     values = as_array(values, None, "values") if is_array(values) else values
     result, values = _checked_values(how, dtype, values, keys)
-    (size, fill) = checked_padding(size, fill_value, key.dtype)
+    size, fill = checked_padding(size, fill_value, key.dtype)
 
     def reduce(buffers: Buffers, keys: View, values: View | int) -> list[Any]:
         if size is None:
             buffers.refuse_capture()
-        batch = batch_of(buffers, key, keys)
+        batch = buffers.read_batch(keys, key.dtype)
         is_free = not (is_ordered or batch.where or how == "mean") and size is None
         if is_free and _temporary_table.is_worthwhile(buffers, key, batch.rows):
             rows = Rows(

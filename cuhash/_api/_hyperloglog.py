@@ -14,7 +14,6 @@ from cuhash._io import Contents, SavedFile, _datasketches
 from cuhash._jit._modules import SCHEMES, sketch_module
 from cuhash._keys import named_key
 from cuhash._ops import _estimator, _sketch
-from cuhash._ops._row_table import Batch
 
 PRECISIONS = (4, 18)
 
@@ -130,7 +129,7 @@ class HyperLogLog(Container, kind="HyperLogLog"):
     def _add(self, buffers: Buffers, keys: View) -> None:
         if keys.rows:
             module, precision = self._module, self._precision
-            batch = Batch(buffers.read(keys, self._key.dtype), keys.rows, buffers.read_mask(keys))
+            batch = buffers.read_batch(keys, self._key.dtype)
             with signals_held_if(not _sketch.is_one_launch(module, precision, batch)):
                 _sketch.add(
                     module, buffers.stream, self._memory.address, precision, batch, self._key.width

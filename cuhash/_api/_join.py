@@ -10,10 +10,8 @@ from cuhash._core import _arguments
 from cuhash._core._dtypes import INT64
 from cuhash._interop import Buffers, View
 from cuhash._ops import _join
-from cuhash._ops._groups import Pairs
+from cuhash._ops._groups import NO_GROUP, Pairs
 from cuhash._ops.table._rows import Rows
-
-_UNMATCHED = (0, 0, -1)
 
 
 class JoinResult(NamedTuple):
@@ -91,7 +89,7 @@ def join(
             numbered = Rows(known.keys, known.rows, (ids, 1, 0))
             table = _temporary_table.table_of(buffers, sides.key, INT64, numbered, may_wait=False)
             with buffers.scratch_scope():
-                table.find(buffers, *asked, _UNMATCHED, ids, 0)
+                table.find(buffers, *asked, NO_GROUP, ids, 0)
             buffers.release(table.slots.memory)
         else:
             _join.look_up(plan, stream, workspace, known, asked)

@@ -162,7 +162,7 @@ class KeyedContainer(Container):
 
     def _count(self, buffers: Buffers, keys: View) -> int:
         self._raise_for_strangers(buffers)
-        return self._table.count(buffers, *_batches.batch_of(buffers, self._table, keys))
+        return self._table.count(buffers, *buffers.read_batch(keys, self._key.dtype))
 
     def check(self, *, stream: Any = None) -> None:
         """Wait for the calls made so far, and raise what a captured one or a kernel flagged.

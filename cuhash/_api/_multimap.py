@@ -19,12 +19,10 @@ from cuhash._io import SavedFile
 from cuhash._keys import named_key
 from cuhash._ops import _cells
 from cuhash._ops._cells import Scan
-from cuhash._ops._groups import PLACE_BYTES, Pairs
+from cuhash._ops._groups import NO_GROUP, PLACE_BYTES, Pairs
 from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import COUNT, WHOLE
 from cuhash._ops.table import _index
-
-_ABSENT = (0, 0, -1)
 
 
 class FindAllResult(NamedTuple):
@@ -128,7 +126,7 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
         with self._timeline.turn(stream, keys, values) as buffers:
             if not keys.rows:
                 return
-            batch, store = _batches.batch_of(buffers, self._table, keys), self._store
+            batch, store = buffers.read_batch(keys, self._key.dtype), self._store
             values = buffers.read_values(values, self._value)
             ids, workspace = (
                 buffers.scratch(width * keys.rows) for width in (INT64.width, PLACE_BYTES)
@@ -356,9 +354,7 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
     def _ids(self, buffers: Buffers, keys: View) -> int:
         ids = buffers.scratch(INT64.width * keys.rows)
         if keys.rows:
-            self._table.find(
-                buffers, *_batches.batch_of(buffers, self._table, keys), _ABSENT, ids, 0
-            )
+            self._table.find(buffers, *buffers.read_batch(keys, self._key.dtype), NO_GROUP, ids, 0)
         return ids
 
     def _contains(self, buffers: Buffers, keys: View, out: View | None) -> Any:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuhash._api._functions import axes_of_key, batch_of
+from cuhash._api._functions import axes_of_key
 from cuhash._core._dtypes import FLOAT64, INT64, KEY_DTYPES, UINT64, DType
 from cuhash._interop import Buffers, Shape, View, as_array, as_objects, is_array, keys_in
 from cuhash._keys import KeyType, key_type
@@ -52,7 +52,7 @@ class Sides(NamedTuple):
 
 def _read(buffers: Buffers, key: KeyType, view: View, stand_ins: StandIns | None) -> Batch:
     if stand_ins is None:
-        return batch_of(buffers, key, view)
+        return buffers.read_batch(view, key.dtype)
     (dtype, misfit, spare), held = stand_ins, _widest(view.dtype, stand_ins.dtype)
     source, keys = buffers.read(view, held), buffers.scratch(view.size * dtype.width)
     _convert.to_exact_keys(

@@ -7,7 +7,6 @@ from cuhash._api import _listing, _temporary_table
 from cuhash._api._functions import (
     FunctionOptions,
     Order,
-    batch_of,
     is_in_first_order,
     one_side,
     run_function,
@@ -333,7 +332,7 @@ def _list_distinct(
     has_indices, has_inverse, has_counts = wanted
     if size is None and buffers.is_capturing:
         buffers.refuse_capture()
-    batch = batch_of(buffers, key, keys)
+    batch = buffers.read_batch(keys, key.dtype)
     is_free = not (is_ordered or has_inverse or batch.where) and size is None
     if is_free and _temporary_table.is_worthwhile(buffers, key, batch.rows):
         tally = key.free_value if batch.rows < 1 << 31 or not has_counts else INT64

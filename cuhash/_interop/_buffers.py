@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cuhash._core._dtypes import BOOL, DType
+from cuhash._core._dtypes import BOOL, UINT8, DType
 from cuhash._core._errors import OutOfMemoryError
 from cuhash._interop._allocation import Plan, after_emptying_caches
 from cuhash._interop._array import OWN, Array
@@ -15,6 +15,7 @@ from cuhash._interop._order import StreamOrder
 from cuhash._interop._streams import CANNOT_BE_CAPTURED, capturing_stream, named_stream
 from cuhash._interop._view import Effect, Library, Shape, View
 from cuhash._ops import _convert
+from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import Values
 from cuhash._runtime import HOST, LEGACY_STREAM, Device, Loader, Memory, Stream
 
@@ -199,6 +200,11 @@ class Buffers:
             return 0, 0, values
         return self.read(values, dtype, apart_from), 1 if values.shape else 0, 0
 
+    def read_batch(self, keys: View, dtype: DType) -> Batch:
+        # A bool may be any byte, and the cast makes it 0 or 1.
+        address = self.read(keys, UINT8 if dtype is BOOL else dtype)
+        return Batch(address, keys.rows, 0 if keys.where is None else self.read_mask(keys))
+
     def read_mask(self, rows: View) -> int:
         return 0 if rows.where is None else self.read(rows.where, BOOL)
 
@@ -315,8 +321,7 @@ class Buffers:
     ) -> tuple[Any, int]:
         """One for each row of `like`: in `out`, or else in a new array.
 
-        With `in_one_pass`, a row of an operand is not read again once its result is
-        written.
+        With `in_one_pass`, a row of an operand is not read again once its result is written.
         """
         if out is None:
             return self.new(like, like.row_shape, dtype)

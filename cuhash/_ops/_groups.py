@@ -13,6 +13,8 @@ _HEADER_BYTES, _GROUP_BYTES = 64, 24
 LINK_BYTES = 8
 # Of an insert, for each row.
 PLACE_BYTES = 8
+# The id that a lookup gives a key that is absent.
+NO_GROUP: Values = (0, 0, -1)
 
 
 class Matches(NamedTuple):

@@ -35,9 +35,8 @@ class Memory:
 
 
 class Stream(ABC):
-    """A queue of work on a device. synchronize() and download() wait for it,
-    and so may upload() and
-    finish() where memory calls for it."""
+    """A queue of work on a device. synchronize() and download() wait for it, and so may upload()
+    and finish() where memory calls for it."""
 
     handle: int
     # The caller's stream object, which keeps the handle valid.

@@ -11,7 +11,6 @@ from cuhash._core._dtypes import DType
 from cuhash._interop import Buffers, View, library_of
 from cuhash._keys import KeyType
 from cuhash._ops import _cells, _routing
-from cuhash._ops._row_table import Batch
 from cuhash._runtime import HOST
 
 
@@ -24,7 +23,7 @@ class Routed:
         self._torch: Any = library_of(torch.empty(0))
         self.keys = self.empty(keys.rows, key.dtype, key.axes)
         self._places, starts = buffers.scratch(8 * keys.rows), buffers.scratch(8 * (owners + 1))
-        batch = Batch(buffers.read(keys, key.dtype), keys.rows, buffers.read_mask(keys))
+        batch = buffers.read_batch(keys, key.dtype)
         plan = _routing.plan(buffers.loader, key, batch, owners)
         workspace = buffers.scratch(plan.workspace_bytes)
         _routing.run(
