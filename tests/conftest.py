@@ -99,7 +99,7 @@ def small_cache(device, monkeypatch):
 @pytest.fixture
 def where(device, atomics, path, small_cache, monkeypatch):
     """The options of any container or function. Small batches take the steps of large ones."""
-    monkeypatch.setattr("cuhash._api._temporary_table.LONG_BATCH", 2000)
+    monkeypatch.setattr("cuhash._api._partitions.LONG_BATCH", 2000)
 
     monkeypatch.setattr("cuhash._api._batches.PIECE_ROWS", 90_001)
     return {"device": device, "atomics": atomics}

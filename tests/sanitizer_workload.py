@@ -15,7 +15,7 @@ import numpy as np
 from launches import note_launches
 
 import cuhash
-from cuhash._api import _temporary_table
+from cuhash._api import _partitions
 from cuhash._interop import as_keys
 from cuhash._ops import _cells, _routing, _row_table, _scatter, _sketch
 from cuhash._ops.table import _paths
@@ -33,7 +33,7 @@ def scale_down():
     _paths._FEWEST_LOOKUPS = {8: 2000, 16: 2000}
     _paths._FEWEST_SLOTS_PER_PROCESSOR = 0
     _paths._MOST_BINS = 16
-    _temporary_table.LONG_BATCH = 2000
+    _partitions.LONG_BATCH = 2000
     _sketch._KEYS_PER_REGISTER_FOR_BLOCKS = 1
     _cpu._WORK_PER_THREAD = 256
     _scatter._has_pair_instruction = lambda *_: True

@@ -3,7 +3,7 @@
 import functools
 from typing import Any, Literal, NamedTuple, Unpack
 
-from cuhash._api import _listing, _temporary_table
+from cuhash._api import _partitions
 from cuhash._api._functions import (
     FunctionOptions,
     Order,
@@ -11,13 +11,18 @@ from cuhash._api._functions import (
     one_side,
     run_function,
 )
-from cuhash._api._lengths import checked_padding, distinct_results
+from cuhash._api._lengths import Column, checked_padding, distinct_results, tried_results
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType, Kind
 from cuhash._interop import Buffers, View, as_array, as_values, is_array, without_skipped
+from cuhash._keys import KeyType
 from cuhash._ops import _group
-from cuhash._ops._workspace import size_class
-from cuhash._ops.table._rows import Rows, writes_from_zero
+from cuhash._ops._row_table import Batch
+from cuhash._ops._workspace import COUNT, WRITE, Values, size_class
+from cuhash._ops.partition._layout import Job
+
+# The rows, their values and the dtype of those, the reduction and its dtype, and any key to pad with.
+_Job = tuple[Batch, Values, DType, str, DType, int | None]
 
 
 class GroupReduceResult(NamedTuple):
@@ -102,29 +107,74 @@ def group_reduce(
         if size is None:
             buffers.refuse_capture()
         batch = buffers.read_batch(keys, key.dtype)
-        is_free = not (is_ordered or batch.where or how == "mean") and size is None
-        if is_free and _temporary_table.is_worthwhile(buffers, key, batch.rows):
-            rows = Rows(
-                batch.keys,
-                batch.rows,
-                buffers.read_values(values, result),
-                how,
-                how in writes_from_zero(result),
-            )
-            table = _temporary_table.table_of(buffers, key, result, rows)
-            return _listing.entries(buffers, table, keys, table.length(buffers), True, result)
-
         given = values.dtype if isinstance(values, View) else result
-        operands = buffers.read_values(values, given)
-        most, capacity = size_class(batch.rows), size_class(batch.rows if size is None else size)
-        plan = _group.plan(buffers.loader, key, most, how, result, capacity)
-        workspace, padding = buffers.scratch(plan.workspace_bytes), None if size is None else fill
-        job = (plan, buffers.stream, workspace, batch, operands, given, how, result, padding)
-        run = functools.partial(_group.run, *job)
-        return distinct_results(buffers, keys, size, [(key.dtype, key.axes), (result, ())], run)
+        job = (
+            batch,
+            buffers.read_values(values, given),
+            given,
+            how,
+            result,
+            None if size is None else fill,
+        )
+        columns, cell_bytes = [(key.dtype, key.axes), (result, ())], _group.cell_bytes(how, result)
+        if _partitions.is_worthwhile(buffers, key, batch.rows):
+            found = _reduce_long_batch(buffers, keys, key, job, columns, cell_bytes, size)
+            if found is not None:
+                return found
+        most = size_class(batch.rows)
+        capacity = most if size is None else min(size_class(size), most)
+        plan = _group.plan(buffers.loader, key, most, cell_bytes * capacity)
+        run = functools.partial(
+            _group.run, plan, buffers.stream, buffers.scratch(plan.workspace_bytes), *job
+        )
+        return distinct_results(buffers, keys, size, columns, run)
 
     results = run_function(reduce, options, keys, values)
     return GroupReduceResult(*results) if size is None else SizedGroupReduceResult(*results)
+
+
+def _reduce_long_batch(
+    buffers: Buffers,
+    keys: View,
+    key: KeyType,
+    job: _Job,
+    columns: list[Column],
+    cell_bytes: int,
+    size: int | None,
+) -> list[Any] | None:
+    """If the keys do not fit a table in the cache, a partition links its rows in that table's place.
+    None if there is no room for it."""
+    batch, stream = job[0], buffers.stream
+    plan = _group.plan(buffers.loader, key, size_class(batch.rows), 0, True)
+    memory = buffers.temporary(plan.workspace_bytes)
+    workspace = memory.address
+
+    def run(stages: int, capacity: int, length: int, *addresses: int) -> None:
+        cells = buffers.scratch(cell_bytes * min(capacity, batch.rows)) if stages & WRITE else 0
+        distinct, reduced = addresses or (0, 0)
+        _group.run(
+            plan, stream, workspace, *job, stages, capacity, length, distinct, reduced, cells
+        )
+
+    if size is None and (found := tried_results(buffers, keys, columns, run)) is not None:
+        return found
+    partitioned = _partitions.one_batch(buffers, key, batch, Job(has_rows=True, has_answers=True))
+    if partitioned is None:
+        buffers.release(memory)
+        return None
+
+    def run_partitioned(stages: int, capacity: int, length: int, *addresses: int) -> None:
+        if stages & COUNT:
+            firsts = _partitions.first_rows(buffers, batch.rows, False)
+            partitioned.steps.split_bins()
+            partitioned.steps.elect_rows(firsts._replace(ranks=plan.ranks_in(workspace)), length)
+            partitioned.steps.answer(links=workspace + plan.shape.links_offset)
+            partitioned.release()
+            plan.adopt(stream, workspace, firsts.header)
+        if stages & WRITE:
+            run(WRITE, capacity, 0, *addresses)
+
+    return distinct_results(buffers, keys, size, columns, run_partitioned)
 
 
 def _checked_values(op: str, dtype: Any, values: Any, keys: View) -> tuple[DType, View | int]:

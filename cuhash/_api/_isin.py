@@ -2,15 +2,17 @@
 
 from typing import Any, Unpack
 
-from cuhash._api import _temporary_table
+from cuhash._api import _partitions
 from cuhash._api._functions import FunctionOptions, run_function
 from cuhash._api._sides import Sides, two_sides
 from cuhash._core import _arguments
 from cuhash._core._dtypes import BOOL
 from cuhash._interop import Buffers, View, as_mask, as_output, masked, without_skipped
-from cuhash._ops import _join
-from cuhash._ops._workspace import NO_VALUES, size_class
-from cuhash._ops.table._rows import Rows
+from cuhash._keys import KeyType
+from cuhash._ops import _join, _sift
+from cuhash._ops._row_table import Batch
+from cuhash._ops._workspace import size_class
+from cuhash._ops.partition._layout import Job
 
 
 def isin(
@@ -81,20 +83,38 @@ def _mark(
     if not keys.rows:
         return found
     key, (asked, known) = sides.key, sides.read(buffers)
-    if not invert and _temporary_table.is_worthwhile(buffers, key, max(known.rows, asked.rows)):
-        table = _temporary_table.table_of(
-            buffers, key, key.free_value, Rows(known.keys, known.rows)
-        )
-        table.find(buffers, *asked, NO_VALUES, 0, address)
-    else:
-        plan = _join.plan_isin(buffers.loader, key, size_class(known.rows), size_class(asked.rows))
-        _join.run_isin(
-            plan,
-            buffers.stream,
-            buffers.scratch(plan.workspace_bytes),
-            known,
-            asked,
-            invert,
-            address,
-        )
+    job = (known, asked, invert, address)
+    if known.rows > _partitions.LONG_BATCH:
+        if _partitions.is_lopsided(asked.rows, known.rows):
+            plan = _sift.plan_marking(buffers.loader, key, asked.rows, known.rows)
+            _sift.run_marking(plan, buffers.stream, buffers.scratch(plan.workspace_bytes), *job)
+            return found
+        if _partitions.suits_matching(buffers, key, known.rows, asked.rows) and (
+            _try_a_table(buffers, key, *job) or _mark_in_partitions(buffers, key, *job)
+        ):
+            return found
+    plan = _join.plan_isin(buffers.loader, key, size_class(known.rows), size_class(asked.rows))
+    _join.run_isin(plan, buffers.stream, buffers.scratch(plan.workspace_bytes), *job)
     return found
+
+
+def _try_a_table(
+    buffers: Buffers, key: KeyType, known: Batch, asked: Batch, invert: bool, found: int
+) -> bool:
+    if buffers.is_capturing:
+        return False
+    rows = size_class(known.rows), size_class(asked.rows)
+    plan = _join.plan_isin(buffers.loader, key, *rows, is_trial=True)
+    with buffers.scratch_scope():
+        workspace, (word, word_at) = buffers.scratch(plan.workspace_bytes), buffers.new_word()
+        _join.run_isin(plan, buffers.stream, workspace, known, asked, invert, found, word_at)
+    return not buffers.wait_for(word)
+
+
+def _mark_in_partitions(
+    buffers: Buffers, key: KeyType, known: Batch, asked: Batch, invert: bool, found: int
+) -> bool:
+    sides = _partitions.matched(buffers, key, known, asked, Job(), invert)
+    if sides:
+        sides[1].steps.answer(found=found)
+    return sides is not None

@@ -2,16 +2,22 @@
 
 from typing import Any, Literal, NamedTuple, Unpack
 
-from cuhash._api import _temporary_table
+from cuhash._api import _partitions
 from cuhash._api._functions import FunctionOptions, run_function
 from cuhash._api._lengths import checked_size, pair_results
 from cuhash._api._sides import two_sides
 from cuhash._core import _arguments
 from cuhash._core._dtypes import INT64
 from cuhash._interop import Buffers, View
-from cuhash._ops import _join
-from cuhash._ops._groups import NO_GROUP, Pairs
-from cuhash._ops.table._rows import Rows
+from cuhash._keys import KeyType
+from cuhash._ops import _cells, _join, _sift
+from cuhash._ops._groups import Pairs
+from cuhash._ops._row_table import Batch
+from cuhash._ops._workspace import WRITE
+from cuhash._ops.partition._layout import Job
+
+# A side is narrowed to its matches if they are at most one row in so many.
+_NARROWING = 8
 
 
 class JoinResult(NamedTuple):
@@ -79,26 +85,77 @@ def join(
     def match(buffers: Buffers, left: View, right: View) -> list[Any]:
         if size is None:
             buffers.refuse_capture()
-        is_swapped = not is_left and right.rows > left.rows
-        asked, known = sides.read(buffers)[:: -1 if is_swapped else 1]
-        plan = _join.plan(buffers.loader, sides.key, known.rows, asked.rows)
-        workspace, stream = buffers.scratch(plan.workspace_bytes), buffers.stream
-        _join.group(plan, stream, workspace, known)
-        if _temporary_table.is_worthwhile(buffers, sides.key, asked.rows):
-            ids = _join.ids_in(plan, workspace)
-            numbered = Rows(known.keys, known.rows, (ids, 1, 0))
-            table = _temporary_table.table_of(buffers, sides.key, INT64, numbered, may_wait=False)
-            with buffers.scratch_scope():
-                table.find(buffers, *asked, NO_GROUP, ids, 0)
-            buffers.release(table.slots.memory)
-        else:
-            _join.look_up(plan, stream, workspace, known, asked)
+        key, batches = sides.key, list(sides.read(buffers))
+        # A left join keeps every left row.
+        longer = 1 if is_left or right.rows > left.rows else 0
+        numbers = 0
+        if size is None and _partitions.is_lopsided(batches[1 - longer].rows, batches[longer].rows):
+            batches[longer], numbers = _narrowed(buffers, key, batches[1 - longer], batches[longer])
+        is_swapped = not is_left and batches[1].rows > batches[0].rows
+        asked, known = batches[:: -1 if is_swapped else 1]
+        joined = _numbered(buffers, key, known, asked)
 
         def run(stages: int, pairs: Pairs) -> None:
-            _join.pair(plan, stream, workspace, stages, known, pairs, is_left)
+            joined.pair(buffers.stream, is_left, stages, pairs)
+            if numbers and stages & WRITE:
+                rows = pairs.values if longer != is_swapped else pairs.rows
+                _cells.take(
+                    buffers.loader,
+                    buffers.stream,
+                    source=numbers,
+                    width=INT64.width,
+                    columns=1,
+                    chosen=rows,
+                    count=pairs.capacity,
+                    target=rows,
+                )
 
         one, other, *length = pair_results(buffers, left, size, INT64, -1, run)
         return [other, one, *length] if is_swapped else [one, other, *length]
 
     results = run_function(match, options, sides.first, sides.second)
     return JoinResult(*results) if size is None else SizedJoinResult(*results)
+
+
+def _narrowed(buffers: Buffers, key: KeyType, few: Batch, many: Batch) -> tuple[Batch, int]:
+    """Those of the `many` rows that have a match, and the address of their numbers, before which is
+    a -1. If the result is long anyway, it is all of them and no address."""
+    picking, most = _sift.Picking.plan(buffers.loader, key, few, many), many.rows // _NARROWING
+    workspace, (word, word_at) = buffers.temporary(picking.workspace_bytes), buffers.new_word()
+    picking.count(buffers.stream, workspace.address, most, word_at)
+    length, numbers = buffers.wait_for(word), 0
+    if length <= most:
+        keys, before = (
+            buffers.scratch(length * key.width),
+            buffers.scratch(INT64.width * (length + 1)),
+        )
+        many, numbers = Batch(keys, length), before + INT64.width
+        _cells.fill(buffers.loader, buffers.stream, before, INT64.width, 1, -1)
+        picking.copy(buffers.stream, workspace.address, keys, numbers)
+    buffers.release(workspace)
+    return many, numbers
+
+
+def _numbered(buffers: Buffers, key: KeyType, known: Batch, asked: Batch) -> _join.Join:
+    """With the known rows grouped, and the asked ones looked up."""
+    plan, stream = _join.plan(buffers.loader, known.rows, asked.rows), buffers.stream
+    joined = plan.start(stream, buffers.scratch(plan.workspace_bytes))
+    with buffers.scratch_scope():
+        sides = None
+        if _partitions.suits_matching(buffers, key, known.rows, asked.rows):
+            job = Job(has_rows=True, has_answers=True)
+            sides = _partitions.matched(buffers, key, known, asked, job)
+        if sides is None:
+            numbering = _join.Numbering.plan(buffers.loader, key, known.rows, asked.rows)
+            workspace = buffers.scratch(numbering.table.workspace_bytes)
+            numbering.run(stream, workspace, known, asked, joined)
+            return joined
+        # A key's id is its first row.
+        of_known, of_asked = sides
+        of_known.steps.elect_rows(_partitions.first_rows(buffers, known.rows, False), joined.keys)
+        of_known.steps.answer(ids=joined.ids)
+        joined.group(stream)
+        of_asked.steps.answer(ids=joined.ids)
+        for side in sides:
+            side.release()
+    return joined

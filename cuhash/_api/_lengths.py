@@ -9,6 +9,7 @@ from cuhash._core._errors import OutOfMemoryError
 from cuhash._interop import Buffers, Shape, View, as_values
 from cuhash._ops import _cells
 from cuhash._ops._groups import Pairs
+from cuhash._ops._row_table import TOO_MANY
 from cuhash._ops._workspace import COUNT, WHOLE, WRITE
 from cuhash._runtime import HOST, device_at
 
@@ -60,19 +61,38 @@ def distinct_results(
         run(WHOLE, size, length_at, *addresses)
         return [*arrays, length]
 
-    rows, library = keys.rows, keys.library
-    can_shorten = library.has_current_stream and keys.ordinal != HOST
-    if can_shorten and keys.nbytes <= _MOST_WASTED_BYTES and rows <= _MOST_WASTED_ROWS:
+    rows = keys.rows
+    if keys.nbytes <= _MOST_WASTED_BYTES and rows <= _MOST_WASTED_ROWS and can_shorten(keys):
         arrays, addresses = new_columns(buffers, keys, rows, columns)
         word, word_at = buffers.new_word()
         run(WHOLE, rows, word_at, *addresses)
         buffers.finish()  # while the device works
         length = buffers.wait_for(word)
-        return arrays if length == rows else library.shortened(arrays, length)
+        return arrays if length == rows else keys.library.shortened(arrays, length)
+    return _written(buffers, keys, columns, run, _counted(buffers, run))
 
+
+def tried_results(
+    buffers: Buffers, keys: View, columns: Sequence[Column], run: Run
+) -> list[Any] | None:
+    """The same from a trial, or None if that gave up."""
+    length = _counted(buffers, run)
+    return None if length == TOO_MANY else _written(buffers, keys, columns, run, length)
+
+
+def can_shorten(keys: View) -> bool:
+    return keys.library.has_current_stream and keys.ordinal != HOST
+
+
+def _counted(buffers: Buffers, run: Run) -> int:
     word, word_at = buffers.new_word()
     run(COUNT, 0, word_at)
-    length = buffers.wait_for(word)
+    return buffers.wait_for(word)
+
+
+def _written(
+    buffers: Buffers, keys: View, columns: Sequence[Column], run: Run, length: int
+) -> list[Any]:
     arrays, addresses = new_columns(buffers, keys, length, columns)
     run(WRITE, length, 0, *addresses)
     return arrays

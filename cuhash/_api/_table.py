@@ -37,7 +37,7 @@ _DWARFING = 16
 
 
 class Table:
-    """It starts empty, or as a copy of `original`. One that `is_temporary` ends with its call."""
+    """It starts empty, or as a copy of `original`."""
 
     def __init__(
         self,
@@ -46,18 +46,13 @@ class Table:
         value: DType,
         settings: Settings,
         layout: Layout,
-        is_temporary: bool = False,
         original: "Table | None" = None,
     ) -> None:
-        self.key, self.value, self._is_temporary = key, value, is_temporary
+        self.key, self.value = key, value
         self.from_zero = writes_from_zero(value)
         self._bound = 0
         # Whether a write that might have been refused has not been read back.
         self._is_unread = True
-        # Whether a temporary table has not been written since its length was read.
-        self._is_exact = False
-        # Spares the next write a trial that is bound to fail.
-        self.expects_growth = False
         if original:
             self._bound = (
                 original._bound if original.is_known(buffers) else original.length(buffers)
@@ -69,8 +64,7 @@ class Table:
             self.slots.clear(buffers.stream)
 
     def _allocate(self, buffers: Buffers, settings: Settings, layout: Layout) -> Slots:
-        allocate = buffers.temporary if self._is_temporary else buffers.allocate
-        return Slots(settings, layout, allocate(layout.nbytes))
+        return Slots(settings, layout, buffers.allocate(layout.nbytes))
 
     def copy(self, buffers: Buffers) -> "Table":
         return Table(
@@ -91,11 +85,11 @@ class Table:
 
     def expect(self, keys: int) -> None:
         """Comes before a write of up to so many, so that the bound holds even if the call fails."""
-        self._bound, self._is_exact = self._bound + keys, False
+        self._bound += keys
 
     def length(self, buffers: Buffers) -> int:
         """Waits, and raises what a captured call or a user's kernel has flagged."""
-        if not self._is_exact and self._read_back(buffers) and not self.is_known(buffers):
+        if self._read_back(buffers) and not self.is_known(buffers):
             raise CapacityError(
                 "An earlier kernel or replayed graph found no room for some keys, whose rows were "
                 f"not applied. This call did nothing. The table holds {self._bound:,} keys, and "
@@ -135,7 +129,7 @@ class Table:
         counters = dict(zip(COUNTERS, counts, strict=True))
         if counters["broken"]:
             raise broken_container()
-        self._bound, self._is_exact = counters["size"], self._is_temporary
+        self._bound = counters["size"]
         return counters
 
     def estimate(self, buffers: Buffers, rows: Rows, precision: int, only_new: bool) -> float:
@@ -163,7 +157,7 @@ class Table:
             with HeldSignals():
                 (self._write_growing if slots.layout.grows else self._write_fixed)(buffers, rows)
         elif rows.length < slots.fewest_writes and rows.from_zero:
-            self._bound, self._is_exact = most, False
+            self._bound = most
             _write.run_directly(slots, buffers.stream, rows, UNLIMITED)
         else:
             self._launch_write(buffers, rows, UNLIMITED)
@@ -197,10 +191,10 @@ class Table:
             raise self.full()
 
     def _write_growing(self, buffers: Buffers, rows: Rows) -> None:
-        if self._bound and not self._is_exact:
+        if self._bound:
             self._read_back(buffers)
-        is_written, may_fit, self.expects_growth = False, not self.expects_growth, False
-        if may_fit and self._bound + rows.length > self.slots.layout.size_limit:
+        is_written = False
+        if self._bound + rows.length > self.slots.layout.size_limit:
             with buffers.scratch_scope():
                 is_written = self._try_writing(buffers, rows)
         if not is_written:

@@ -48,9 +48,7 @@ def checked_load(max_load: Any) -> float:
     return float(max_load)
 
 
-def open_table(
-    buffers: Buffers, key: KeyType, value: DType, options: Options, is_temporary: bool = False
-) -> Table:
+def open_table(buffers: Buffers, key: KeyType, value: DType, options: Options) -> Table:
     spec, parts, limit = map_module(key, value), bulk_parts(key), options.scratch_limit
     path = options.path if parts else "direct"
     settings = Settings(
@@ -67,7 +65,7 @@ def open_table(
     )
     slot_bytes = 16 if max(key.width, value.width) > 4 else 8
     layout = Layout(slot_bytes, options.max_load, options.grow, key.width * key.is_wide)
-    return Table(buffers, key, value, settings, layout.holding(options.capacity), is_temporary)
+    return Table(buffers, key, value, settings, layout.holding(options.capacity))
 
 
 def hash_seed(seed: int | None) -> int:

@@ -3,7 +3,7 @@
 import functools
 from typing import Any, NamedTuple, Unpack, overload
 
-from cuhash._api import _listing, _temporary_table
+from cuhash._api import _long_unique, _partitions
 from cuhash._api._functions import (
     FunctionOptions,
     Order,
@@ -18,9 +18,7 @@ from cuhash._interop import Buffers, View
 from cuhash._keys import KeyType
 from cuhash._ops import _unique
 from cuhash._ops._workspace import size_class
-from cuhash._ops.table._rows import Rows
 
-_ONES = (0, 0, 1)
 _POSITIONS: tuple[Column] = ((INT64, ()),)
 
 
@@ -327,27 +325,22 @@ def _list_distinct(
     key, (has_inverse, positions), is_ordered, size, fill = request
     if buffers.is_capturing and size is None:
         buffers.refuse_capture()
-    batch, has_counts = buffers.read_batch(keys, key.dtype), positions > 0
-    is_bound = is_ordered or has_inverse or batch.where or size is not None
-    if not is_bound and _temporary_table.is_worthwhile(buffers, key, keys.rows):
-        return _list_from_a_table(buffers, keys, key, batch.keys, has_counts)
-
-    plan = _unique.plan(buffers.loader, key, size_class(keys.rows), has_inverse, has_counts)
-    workspace = buffers.scratch(plan.workspace_bytes)
+    batch, columns = (
+        buffers.read_batch(keys, key.dtype),
+        ((key.dtype, key.axes),) + _POSITIONS * positions,
+    )
     inverse, inverse_at = buffers.new(keys, keys.row_shape, INT64) if has_inverse else (None, 0)
-    run = functools.partial(_unique.run, plan, buffers.stream, workspace, batch, fill, inverse_at)
-    columns = ((key.dtype, key.axes),) + _POSITIONS * positions
-    results = distinct_results(buffers, keys, size, columns, run)
+    results = None
+    if keys.rows > _partitions.LONG_BATCH and _partitions.is_worthwhile(buffers, key, keys.rows):
+        listing = _long_unique.Listing(key, columns, inverse_at, is_ordered, size, fill)
+        results = _long_unique.results(buffers, keys, batch, listing)
+    if results is None:
+        plan = _unique.plan(buffers.loader, key, size_class(keys.rows), has_inverse, positions > 0)
+        workspace = buffers.scratch(plan.workspace_bytes)
+        run = functools.partial(
+            _unique.run, plan, buffers.stream, workspace, batch, fill, inverse_at
+        )
+        results = distinct_results(buffers, keys, size, columns, run)
     if has_inverse:
         results.insert(1, inverse)
     return results
-
-
-def _list_from_a_table(
-    buffers: Buffers, keys: View, key: KeyType, address: int, has_counts: bool
-) -> list[Any]:
-    tally = key.free_value if keys.rows < 1 << 31 or not has_counts else INT64
-    rows = Rows(address, keys.rows, _ONES, "add") if has_counts else Rows(address, keys.rows)
-    table = _temporary_table.table_of(buffers, key, tally, rows)
-    counts = INT64 if has_counts else None
-    return _listing.entries(buffers, table, keys, table.length(buffers), True, counts)

@@ -253,9 +253,9 @@ class Buffers:
         """False in a graph, on a card with no memory pools."""
         return not self.is_capturing or self.device.has_pool
 
-    def temporary(self, nbytes: int) -> Memory:
+    def temporary(self, nbytes: int, is_optional: bool = False) -> Memory:
         """Memory that lasts as long as the call's work, unless it is released sooner."""
-        self.scratch(nbytes)
+        self.scratch(nbytes, is_optional)
         self._scratch, memory = self._scratch[:-1], self._scratch[-1]
         self._temporaries += (memory,)
         return memory
@@ -429,7 +429,7 @@ class Buffers:
             if word.value >= 0:
                 break
         else:
-            self.stream.synchronize()
+            self.stream.synchronize(until=word)
         count = word.value
         _free_words[self.device].append(word)
         return count

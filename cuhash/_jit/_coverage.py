@@ -7,12 +7,14 @@ from cuhash._jit._modules import (
     CELLS,
     CONVERT,
     GROUPS,
+    ROUTES,
     SCHEMES,
     ModuleSpec,
     bulk_parts,
     group_sketches_module,
     map_module,
     map_part,
+    partition_module,
     routing_module,
     row_table_module,
     scatter_module,
@@ -42,15 +44,18 @@ def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec
         return [*_index(key, INT64), CELLS, GROUPS]
     if container == "keyindex":
         return [*_index(key, INT64), *_index(key, INT32), CELLS]
-    specs = [*_table(key, value or key.free_value), CELLS]
-    if container != "functions":
-        routing = [routing_module(key)] if container == "shardedmap" else []
-        return [*specs, row_table_module("choose", key), *routing]
-    specs += [*_table(key, key.free_value), *_table(key, INT64), GROUPS]
+    if container == "functions":
+        return _functions(key, value)
+    routing = [routing_module(key)] if container == "shardedmap" else []
+    return [*_table(key, value or key.free_value), CELLS, row_table_module("choose", key), *routing]
+
+
+def _functions(key: KeyType, value: DType | None) -> list[ModuleSpec]:
+    kernels = itertools.product(("unique", "match", "sift", "reduce"), (False, True))
+    specs = [row_table_module(kernel, key, is_huge) for kernel, is_huge in kernels]
+    specs += [partition_module(key), ROUTES] if key.can_be_partitioned else []
     specs += [sketch_module(container_key(key)), group_sketches_module(container_key(key))]
-    specs += [scatter_module(value)] if value else []
-    kernels = itertools.product(("unique", "match", "reduce"), (False, True))
-    return specs + [row_table_module(kernel, key, is_huge) for kernel, is_huge in kernels]
+    return [*specs, CELLS, GROUPS, *([scatter_module(value)] if value else [])]
 
 
 def _table(key: KeyType, value: DType) -> list[ModuleSpec]:

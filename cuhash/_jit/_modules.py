@@ -58,7 +58,13 @@ def read_source(file: Path) -> str:
 MAP_PARTS = ("map_combined", "map_partitioned")
 
 # Those that work on a table of row numbers, each with its folder.
-ROW_TABLE_KERNELS = {"unique": "unique", "choose": "unique", "match": "join", "reduce": "group"}
+ROW_TABLE_KERNELS = {
+    "unique": "unique",
+    "choose": "unique",
+    "match": "join",
+    "sift": "join",
+    "reduce": "group",
+}
 # In the order of `Scheme` in nvrtc_src/cuhash/sketch.cuh.
 SCHEMES = ("xxh64", "datasketches")
 
@@ -85,6 +91,28 @@ GROUPS = ModuleSpec(
     title="grouping kernel",
     matrix_lines='container = "functions" or "MultiMap"',
 )
+
+# A partition's atomics are nearly all on shared memory, so it has one image for both strategies.
+ROUTES = ModuleSpec(
+    "cuhash.routes",
+    SOURCES / "kernels" / "partition" / "routes.cu",
+    uses_atomics=False,
+    title="kernels for long batches",
+    matrix_lines='container = "functions"',
+)
+
+
+@functools.cache
+def partition_module(key: KeyType) -> ModuleSpec:
+    name, defines, lines = _key_options(key, _without_sign(key.dtype))
+    return ModuleSpec(
+        f"cuhash.partition.{name}",
+        SOURCES / "kernels" / "partition" / "partition.cu",
+        (*defines, f"CUHASH_RECORD_BYTES={4 if key.width <= 4 else 8}"),
+        uses_atomics=False,
+        title=f"functions on long batches of {key}",
+        matrix_lines=f'container = "functions", {lines}',
+    )
 
 
 @functools.cache

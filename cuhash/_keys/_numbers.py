@@ -22,6 +22,8 @@ class KeyType:
         self.numpy: np.dtype[Any] = np.dtype((dtype.numpy, axes))
         # See nvrtc_src/cuhash/wide_keys.cuh.
         self.is_wide = self.width > 8
+        # A record has no room for a wide key, and all keys of one byte fit in any table.
+        self.can_be_partitioned = 1 < self.width <= 8
         # The widest integer that makes its slot no larger.
         self.free_value = INT64 if self.width > 4 else INT32
 

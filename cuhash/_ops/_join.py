@@ -37,13 +37,18 @@ def match_rows(
     inverts: bool = False,
     found: Pointer = 0,
     ids: Pointer = 0,
+    has_given_up: Pointer = 0,
 ) -> None: ...
 
 
 @remembered
-def plan_isin(loader: Loader, key: KeyType, known_rows: int, rows: int) -> RowTablePlan:
+def plan_isin(
+    loader: Loader, key: KeyType, known_rows: int, rows: int, is_trial: bool = False
+) -> RowTablePlan:
     module = loader(row_table_module("match", key, is_huge(known_rows)))
-    return plan_row_table(module, match_rows, key, known_rows, max(known_rows, rows), False)
+    return plan_row_table(
+        module, match_rows, key, known_rows, max(known_rows, rows), False, is_trial=is_trial
+    )
 
 
 def run_isin(
@@ -54,6 +59,7 @@ def run_isin(
     asked: Batch,
     inverts: bool,
     found: int,
+    has_given_up: int = 0,
 ) -> None:
     arguments = match_rows(
         phases=plan.linking | WRITING,
@@ -66,82 +72,82 @@ def run_isin(
         where=asked.where,
         inverts=inverts,
         found=found,
+        has_given_up=has_given_up,
     )
     plan.launch(stream, arguments)
 
 
-class JoinPlan(NamedTuple):
-    """For group(), look_up() and pair(), in that order."""
+class Numbering(NamedTuple):
+    """Gives the rows of both sides of a join their ids, through a table of the known ones."""
 
-    loader: Loader
-    numbering: RowTablePlan
+    table: RowTablePlan
     matching: Module
+
+    @classmethod
+    def plan(cls, loader: Loader, key: KeyType, known_rows: int, rows: int) -> "Numbering":
+        most = size_class(known_rows)
+        matching = loader(row_table_module("match", key, is_huge(most)))
+        return cls(_unique.plan(loader, key, most, True, False, size_class(rows)), matching)
+
+    def run(self, stream: Stream, workspace: int, known: Batch, asked: Batch, join: "Join") -> None:
+        _unique.run(self.table, stream, workspace, known, None, join.ids, WHOLE, 0, join.keys)
+        join.group(stream)
+        arguments = match_rows(
+            phases=WRITING,
+            workspace=workspace,
+            shape=self.table.shape,
+            known=known.keys,
+            known_count=known.rows,
+            keys=asked.keys,
+            count=asked.rows,
+            where=0,
+            ids=join.ids,
+        )
+        self.matching.launch(stream, 0, arguments, blocks=self.table.blocks)
+
+
+class JoinPlan(NamedTuple):
+    loader: Loader
+    known_rows: int
     scan: Scan
     # Of the ids, the groups' heads and links, and a part that serves the insert and then the scan.
     parts: tuple[int, ...]
     workspace_bytes: int
 
+    def start(self, stream: Stream, workspace: int) -> "Join":
+        ids, heads, links, shared = (workspace + part for part in self.parts)
+        stream.zero(heads, heads_bytes(self.known_rows))
+        groups = Groups(self.loader, heads, self.known_rows, links, self.known_rows, INT64.width)
+        return Join(ids, groups.field("distinct"), groups, self.scan, shared)
 
-def plan(loader: Loader, key: KeyType, known_rows: int, rows: int) -> JoinPlan:
-    numbering = _unique.plan(loader, key, size_class(known_rows), True, False, size_class(rows))
-    matching = loader(row_table_module("match", key, is_huge(size_class(known_rows))))
+
+def plan(loader: Loader, known_rows: int, rows: int) -> JoinPlan:
     scan = Scan.plan(loader, rows)
-    _, *parts, end = offsets(
-        numbering.workspace_bytes,
+    *parts, end = offsets(
         INT64.width * max(known_rows, rows),
         heads_bytes(known_rows),
         (LINK_BYTES + INT64.width) * known_rows,
         max(PLACE_BYTES * known_rows, scan.workspace_bytes),
     )
-    return JoinPlan(loader, numbering, matching, scan, tuple(parts), end)
+    return JoinPlan(loader, known_rows, scan, tuple(parts), end)
 
 
-def ids_in(plan: JoinPlan, workspace: int) -> int:
-    """An int64 for each row: the known rows' after group(), and the asked rows' before pair()."""
-    return workspace + plan.parts[0]
+class Join(NamedTuple):
+    """`ids` needs an int64 for each known row before group(), and for each asked row before pair().
+    An id is below the number of known rows, and is that row's own if no key repeats. `keys` needs
+    the number of distinct known ones."""
 
+    ids: int
+    keys: int
+    groups: Groups
+    scan: Scan
+    shared: int
 
-def _groups(plan: JoinPlan, workspace: int, known: Batch) -> Groups:
-    _, heads, links, _ = plan.parts
-    return Groups(
-        plan.loader, workspace + heads, known.rows, workspace + links, known.rows, INT64.width
-    )
+    def group(self, stream: Stream) -> None:
+        self.groups.insert(stream, self.shared, self.ids, self.groups.capacity, _ROW_NUMBERS)
 
-
-def group(plan: JoinPlan, stream: Stream, workspace: int, known: Batch) -> None:
-    groups, ids = _groups(plan, workspace, known), ids_in(plan, workspace)
-    stream.zero(groups.heads, heads_bytes(known.rows))
-    length = groups.field("distinct")
-    _unique.run(plan.numbering, stream, workspace, known, None, ids, WHOLE, 0, length)
-    groups.insert(stream, workspace + plan.parts[-1], ids, known.rows, _ROW_NUMBERS)
-
-
-def look_up(plan: JoinPlan, stream: Stream, workspace: int, known: Batch, asked: Batch) -> None:
-    arguments = match_rows(
-        phases=WRITING,
-        workspace=workspace,
-        shape=plan.numbering.shape,
-        known=known.keys,
-        known_count=known.rows,
-        keys=asked.keys,
-        count=asked.rows,
-        where=0,
-        ids=ids_in(plan, workspace),
-    )
-    plan.matching.launch(stream, 0, arguments, blocks=plan.numbering.blocks)
-
-
-def pair(
-    plan: JoinPlan,
-    stream: Stream,
-    workspace: int,
-    stages: int,
-    known: Batch,
-    pairs: Pairs,
-    keeps_unmatched: bool,
-) -> None:
-    """A pair's row is the asked one, and its value the known one."""
-    scan, ids = workspace + plan.parts[-1], ids_in(plan, workspace)
-    _groups(plan, workspace, known).find_all(
-        plan.scan, stream, scan, stages, ids, pairs, keeps_unmatched
-    )
+    def pair(self, stream: Stream, keeps_unmatched: bool, stages: int, pairs: Pairs) -> None:
+        """A pair's row is the asked one, and its value the known one."""
+        self.groups.find_all(
+            self.scan, stream, self.shared, stages, self.ids, pairs, keeps_unmatched
+        )

@@ -17,7 +17,10 @@ _CLEAR, _LINK, _CLEAR_AGAIN, _LINK_AGAIN, _RANK, WRITING, REDUCING, FINISHING = 
 # More take row numbers of 64 bits, since there can be no more slots than a row number can count.
 MOST_NARROW_ROWS = 3 << 30
 
+TOO_MANY = 1 << 62
+
 _MOST_BLOCKS = 1024
+_KEYS_OFFSET = 8
 _HEADER_BYTES = 256 + 16 * _MOST_BLOCKS
 _BASES_BYTES = 8 * _MOST_BLOCKS
 _RUN_ROWS, _RANK_BYTES = 32, 8
@@ -64,6 +67,15 @@ class RowTablePlan(NamedTuple):
             return self.linking | _RANK | writing
         return self.linking | _RANK if stages == COUNT else writing
 
+    def adopt(self, stream: Stream, workspace: int, length: int) -> None:
+        """Stands for the COUNT stage, where something else has written the links and ranks, the
+        latter counted from row 0. `length` is the address of the number of keys, in 4 bytes."""
+        stream.zero(workspace, _HEADER_BYTES)
+        stream.copy(workspace + _KEYS_OFFSET, length, 4)
+
+    def ranks_in(self, workspace: int) -> int:
+        return workspace + _HEADER_BYTES
+
     def launch(self, stream: Stream, arguments: Arguments) -> None:
         """Runs the phases that the first argument names: in one launch if it can be."""
         kernel, blocks, packed = self.kernel, self.blocks, arguments[1]
@@ -101,9 +113,11 @@ def plan_row_table(
     has_links: bool,
     shared_bytes: int = 0,
     spare_bytes: int = 0,
+    is_trial: bool = False,
 ) -> RowTablePlan:
     """For up to `rows`, on a grid for `work` items. Later phases need `shared_bytes` of shared
-    memory, and `spare_bytes` of the workspace in place of the slots."""
+    memory, and `spare_bytes` of the workspace in place of the slots. A trial has only the first
+    try, and gives TOO_MANY for the number of keys if they do not fit."""
     width = 8 if is_huge(rows) else 4
     # A slot that has room for the key itself is twice as wide, and its rows need not be cached.
     slot_bytes = 8 if key.width <= 4 else width
@@ -113,9 +127,11 @@ def plan_row_table(
     slots = min(slots + 16 - slots % 16, (1 << 8 * width) - 16)
     # A first try that would save less than half the table is not worth its failing.
     first_slots = cached + -cached % 16 if 2 * cached < slots else slots
+    if is_trial:
+        first_slots, slots = min(slots, cached + -cached % 16), 0
     ranks_end = _HEADER_BYTES + _RANK_BYTES * (rows // _RUN_ROWS + 1)
     _, links, table, end = offsets(
-        ranks_end, width * rows * has_links, max(slot_bytes * slots, spare_bytes)
+        ranks_end, width * rows * has_links, max(slot_bytes * (slots or first_slots), spare_bytes)
     )
     row_bits = max(rows - 1, 1).bit_length()
     shape = RowTableShape(

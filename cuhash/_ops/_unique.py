@@ -57,13 +57,21 @@ def choose_rows(
 
 @remembered
 def plan(
-    loader: Loader, key: KeyType, rows: int, has_inverse: bool, has_counts: bool, work: int = 0
+    loader: Loader,
+    key: KeyType,
+    rows: int,
+    has_inverse: bool,
+    has_counts: bool,
+    work: int = 0,
+    is_trial: bool = False,
 ) -> RowTablePlan:
     """For up to `rows`. `work` is the rows of a later lookup in its table, which has to be on the
     same grid."""
     module = loader(row_table_module("unique", key, is_huge(rows)))
     has_links, shared_bytes = has_inverse or has_counts, _COUNTING_BYTES * has_counts
-    return plan_row_table(module, unique_rows, key, rows, max(work, rows), has_links, shared_bytes)
+    return plan_row_table(
+        module, unique_rows, key, rows, max(work, rows), has_links, shared_bytes, 0, is_trial
+    )
 
 
 def run(

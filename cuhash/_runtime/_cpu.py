@@ -122,7 +122,7 @@ class _CpuStream(Stream):
     def copy(self, target: int, source: int, nbytes: int) -> None:
         ctypes.memmove(target, source, nbytes)
 
-    def synchronize(self) -> None:
+    def synchronize(self, until: ctypes.c_int64 | None = None) -> None:
         pass
 
     def is_capturing(self) -> bool:

@@ -33,6 +33,8 @@ from cuhash._runtime._interface import (
     UserKernel,
 )
 
+# These take about 10 ms. After a longer wait an idle GPU for a moment is no loss.
+_QUERIES = 5000
 _REMEMBERED_STREAMS = 256
 _CACHE_LINE = 64
 
@@ -247,7 +249,13 @@ class _CudaStream(Stream):
         self.synchronize()
         self._device.in_flight.collect()
 
-    def synchronize(self) -> None:
+    def synchronize(self, until: ctypes.c_int64 | None = None) -> None:
+        if until is not None:
+            for _ in range(_QUERIES):
+                if driver.cuStreamQuery(self.raw)[0] != Result.CUDA_ERROR_NOT_READY:
+                    break
+                if until.value >= 0:
+                    return
         check(driver.cuStreamSynchronize(self.raw))
 
     def is_capturing(self) -> bool:

@@ -68,7 +68,8 @@ class Stream(ABC):
         self.copy(target.ctypes.data, source, target.nbytes)
 
     @abstractmethod
-    def synchronize(self) -> None: ...
+    def synchronize(self, until: ctypes.c_int64 | None = None) -> None:
+        """It may end sooner, once the host word `until` is no longer negative."""
 
     @abstractmethod
     def is_capturing(self) -> bool: ...

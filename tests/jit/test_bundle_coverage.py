@@ -69,7 +69,7 @@ def test_every_image_is_covered(lines, use, columns, tmp_path, monkeypatch, forc
     matrix.write_text(f'modules = [{{ {lines}, key = "int32", columns = {columns} }}]')
     loaded, load = set(), Loader.__call__
     monkeypatch.setattr(Loader, "__call__", lambda self, spec: loaded.add(spec) or load(self, spec))
-    monkeypatch.setattr("cuhash._api._temporary_table.LONG_BATCH", 100)
+    monkeypatch.setattr("cuhash._api._partitions.LONG_BATCH", 100)
     monkeypatch.setenv("CUHASH_DEVICE", "cpu")
     force_path("partitioned")
     key = "int32" if columns == 1 else ("int32", columns)

@@ -82,6 +82,8 @@ CUHASH_FN void pause(u32 nanoseconds) {
 }
 
 CUHASH_FN u32 opaque(u32 value) { return value; }
+CUHASH_FN u32 pinned(u32 value) { return value; }
+CUHASH_FN u64 pinned(u64 value) { return value; }
 CUHASH_FN f64 ieee_sum(f64 a, f64 b) { return a + b; }
 CUHASH_FN f32 ieee_sum(f32 a, f32 b) { return a + b; }
 CUHASH_FN f64 ieee_widen(f32 narrow) { return narrow; }
@@ -92,7 +94,12 @@ CUHASH_FN u64 multiply_high(u64 a, u64 b) { return u64(__uint128_t(a) * b >> 64)
 
 CUHASH_FN u128 load_readonly(const u128* address) { return *address; }
 
-CUHASH_FN u128 load_once(const u128* address) { return *address; }
+template <class Word>
+CUHASH_FN Word load_once(const Word* address) {
+  return *address;
+}
+
+CUHASH_FN void prefetch(const void*) {}
 
 CUHASH_FN u128 load_shared(const u128* address) { return *address; }
 

@@ -107,6 +107,17 @@ CUHASH_FN u32 opaque(u32 value) {
   return value;
 }
 
+// The same, at just this point. The optimiser can then neither put off working the number out, nor
+// reuse what it knew of it before. Either would take more registers.
+CUHASH_FN u32 pinned(u32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+CUHASH_FN u64 pinned(u64 value) {
+  asm volatile("" : "+l"(value));
+  return value;
+}
+
 // Fast math cannot make these flush subnormal numbers, or fuse them with a product.
 CUHASH_FN f64 ieee_sum(f64 a, f64 b) { return __dadd_rn(a, b); }
 CUHASH_FN f32 ieee_sum(f32 a, f32 b) {
@@ -134,6 +145,16 @@ CUHASH_FN u128 load_readonly(const u128* address) {
 CUHASH_FN u128 load_once(const u128* address) {
   const ulonglong2 value = __ldcs(reinterpret_cast<const ulonglong2*>(address));
   return {value.x, value.y};
+}
+
+template <class Word>
+CUHASH_FN Word load_once(const Word* address) {
+  return __ldcs(address);
+}
+
+// Starts to bring the line with this address into the last-level cache.
+CUHASH_FN void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
 }
 
 // Sixteen bytes of global memory that other threads may be writing. Each half is read whole.

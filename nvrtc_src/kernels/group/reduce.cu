@@ -1,7 +1,7 @@
 // group_reduce, built for one key type. cuhash/_ops/_group.py launches it.
 //
-// The values' dtypes are run-time arguments. Each key has a cell of 64 bits, in the memory that the
-// slots no longer need, and every reduction becomes one of five on those.
+// The values' dtypes are run-time arguments. Each key has a cell of 64 bits, by default in the
+// memory that the slots no longer need, and every reduction becomes one of five on those.
 #include <kernels/common/cells.cuh>
 #include <kernels/common/numbers.cuh>
 #include <kernels/common/values.cuh>
@@ -66,7 +66,7 @@ CUHASH_FN void reduce_integers(const RowTable& table, u64 count, u64* cells, Cel
 // `reduced` has the dtype `result` and the capacity of `distinct`. A mean is an `add` of floats.
 CUHASH_ENTRY(reduce_groups, (row_table_threads), u64 phases, u8* workspace, RowTableShape shape,
              const Key* keys, u64 count, const u8* where, Distinct distinct, Values<u8> values,
-             DType given, u64 op, u64 is_mean, DType result, void* reduced) {
+             DType given, u64 op, u64 is_mean, DType result, u64* cells, void* reduced) {
   Phases<Phase> launch{u32(phases)};
   const RowTable table{workspace, shape, count};
   table.build<true>(launch, rows_of(keys), chosen_by(where), distinct.length);
@@ -74,7 +74,7 @@ CUHASH_ENTRY(reduce_groups, (row_table_threads), u64 phases, u8* workspace, RowT
   const Reduction reduction{Op(op), result};
   const Cells results{reduced, result.width()};
   const u64 room = smaller(distinct.capacity, count);
-  u64* const cells = reinterpret_cast<u64*>(table.spare());
+  if (!cells) cells = reinterpret_cast<u64*>(table.spare());
   // Only a float sum has remainders, and only a mean has sizes.
   f64* const remainders = reinterpret_cast<f64*>(cells + room);
   i64* const sizes = reinterpret_cast<i64*>(cells + 2 * room);

@@ -4,14 +4,18 @@
 using namespace cuhash;
 
 // Writes `found`, flipped by `inverts` for the rows that are not skipped. Or else it runs only
-// `write`, on the table and the grid that unique_rows has used, and writes each row's id or -1.
+// `write`, on the table and the grid that unique_rows has used, and writes each row's id or -1. A
+// trial tells the host whether it `has_given_up`.
 CUHASH_ENTRY(match_rows, (row_table_threads, row_table_blocks), u64 phases, u8* workspace,
              RowTableShape shape, const Key* known, u64 known_count, const Key* keys, u64 count,
-             const u8* where, u64 inverts, u8* found, i64* ids) {
+             const u8* where, u64 inverts, u8* found, i64* ids, i64* has_given_up) {
   Phases<Phase> launch{u32(phases)};
   const RowTable table{workspace, shape, known_count};
   table.build<false>(launch, rows_of(known), chosen_by(nullptr));
   if (!launch.enter(Phase::write)) return;
+  if (has_given_up && warp_in_grid() == 0 && lane() == 0)
+    tell_host(has_given_up, table.has_given_up());
+  if (table.has_given_up()) return;
   const RowNumber used = table.used_slots();
   // Where no key repeats, a row's number is its id.
   const bool is_identity = ids && table.length() == known_count;

@@ -5,27 +5,19 @@
 #pragma once
 
 #include <kernels/common/cell_cache.cuh>
+#include <kernels/unique/results.cuh>
 #include <kernels/unique/row_table.cuh>
 
 namespace cuhash {
-
-// Where the keys go. There is room for `capacity`, and with `pads` the rest of it gets `fill`.
-struct Distinct {
-  void* keys;
-  u64 capacity, pads, fill;
-  i64* length;  // may be absent
-};
 
 // Runs `write`. It calls start(id, row) for each first row whose key has room, and
 // pad(id) for each id to be padded.
 template <class Start, class Pad>
 CUHASH_FN void write_distinct(Phases<Phase>& phases, const RowTable& table, const Key* keys,
                               Distinct distinct, i64* inverse, Start start, Pad pad) {
-  using Column = Bits<ColumnOf<Key>>;
   if (!phases.enter(Phase::write)) return;
   table.sum_totals();
 
-  Column* const columns = static_cast<Column*>(distinct.keys);
   for_each_index(table.count, [&](u64 row, bool in_range) {
     if (!in_range) return;
     const bool is_first = table.is_first(row);
@@ -33,22 +25,10 @@ CUHASH_FN void write_distinct(Phases<Phase>& phases, const RowTable& table, cons
     const RowNumber id = table.id_of(row, table.shared_bases());
     if (inverse) inverse[row] = id == table.none ? -1 : i64(id);
     if (!is_first || id >= distinct.capacity) return;
-    const Key key = keys[row];
-    CUHASH_UNROLL
-    for (u32 column = 0; column < column_count<Key>; ++column) {
-      columns[u64(id) * column_count<Key> + column] = canonical_column(key, column);
-    }
+    distinct.store(id, keys[row]);
     start(id, row);
   });
-  const u64 length = distinct.pads ? table.length() : distinct.capacity;
-  const u64 padding = distinct.capacity - smaller(length, distinct.capacity);
-  for_each_index(padding, [&](u64 offset, bool in_range) {
-    if (!in_range) return;
-    for (u32 column = 0; column < column_count<Key>; ++column) {
-      columns[(length + offset) * column_count<Key> + column] = Column(distinct.fill);
-    }
-    pad(length + offset);
-  });
+  distinct.pad_from(table.length(), pad);
 }
 
 // Reduces value_of(row) over the rows that repeat a key whose id is below `cells`, and hands each

@@ -12,13 +12,15 @@
 //   thread writes a link: the row's own, or else the one that displaced it.
 //
 // A long batch first tries a table that fits in the cache. If a probe there grows long, all rows
-// start again in one that has room for every row. So no choice rests on a part of the batch.
+// start again in one that has room for every row, or in a mere trial the host partitions them. So
+// no choice rests on a part of the batch.
 #pragma once
 
 #include <kernels/common/entry.cuh>
 #include <kernels/common/key.cuh>
 #include <kernels/common/phases.cuh>
 #include <kernels/common/warps.cuh>
+#include <kernels/unique/rank.cuh>
 
 namespace cuhash {
 
@@ -35,7 +37,7 @@ constexpr u32 row_table_threads = 1024;
 constexpr u32 row_table_blocks = sizeof(Key) <= 16 ? resident_threads / row_table_threads : 1;
 
 struct RowTableShape {
-  u64 first_slots, slots;  // of the first try, and of the second
+  u64 first_slots, slots;  // of the first try, and of the second, which a trial lacks
   u64 row_bits, seed;
   u64 links_offset, slots_offset;  // in the workspace; there are no links at offset 0
 };
@@ -53,6 +55,7 @@ CUHASH_FN bool are_equal(const Key& one, const Key& other) {
 struct RowTable {
   static constexpr RowNumber none = ~RowNumber(0);
   static constexpr u32 most_blocks = 1024;
+  static constexpr u64 too_many = 1ull << 62;
 
   struct alignas(256) Header {
     u64 has_overflowed;
@@ -93,9 +96,12 @@ struct RowTable {
       }
     }
     if (!elects || !phases.enter(Phase::rank)) return;
-    if (is_leader && count_to) tell_host(count_to, length());
-    rank();
+    if (is_leader && count_to) tell_host(count_to, has_given_up() ? too_many : length());
+    if (!has_given_up()) rank();
   }
+
+  // Once the rows are linked. Nothing else may then be asked of it.
+  CUHASH_FN bool has_given_up() const { return !shape.slots && header()->has_overflowed; }
 
   // Follows `rank`. It leaves the bases in shared memory for this phase, and in the header for
   // later ones.
@@ -121,18 +127,14 @@ struct RowTable {
   // The number of keys, once the rows are linked.
   CUHASH_FN u64 length() const { return header()->keys; }
 
-  CUHASH_FN bool is_first(RowNumber row) const {
-    return ranks()[row / run_rows].firsts >> row % run_rows & 1;
-  }
+  CUHASH_FN bool is_first(RowNumber row) const { return ranks()[row / run_rows].has(row); }
 
   // Its key's number, or `none` if the row was skipped. Links lead only to earlier rows.
   CUHASH_FN RowNumber id_of(RowNumber row, const u64* bases) const {
     for (; row != none; row = links()[row]) {
       const Rank rank = ranks()[row / run_rows];
-      if (rank.firsts >> row % run_rows & 1) {
-        const u32 in_run = count_bits(rank.firsts & ((1u << row % run_rows) - 1));
-        return RowNumber(bases[row / run_rows >> stretch_bits()]) + rank.before + in_run;
-      }
+      if (rank.has(row))
+        return RowNumber(bases[row / run_rows >> stretch_bits()]) + rank.id_of(row);
     }
     return none;
   }
@@ -163,11 +165,7 @@ struct RowTable {
   // on, a probe asks whether another has ended it.
   static constexpr u32 long_probe = 8, longest_probe = 96;
 
-  // For each run of rows: which are first rows, and how many of those precede it in its stretch.
-  struct alignas(8) Rank {
-    u32 firsts, before;
-  };
-
+  // Each counts from the start of its block's stretch.
   CUHASH_FN Rank* ranks() const { return reinterpret_cast<Rank*>(header() + 1); }
   CUHASH_FN SlotWord* slots() const { return reinterpret_cast<SlotWord*>(spare()); }
   CUHASH_FN RowNumber* links() const {
@@ -225,11 +223,11 @@ struct RowTable {
 
   template <bool elects, class Keys, class IsChosen>
   CUHASH_FN void link(RowNumber used, Keys keys, IsChosen is_chosen) const {
-    bool has_given_up = false, looks_first = false;
+    bool has_failed = false, looks_first = false;
     u32 round = 0;
     RowNumber taken = 0;
     for_each_index(count, [&](u64 index, bool in_range) {
-      if (has_given_up) return;
+      if (has_failed) return;
       // A fence empties the nearest cache, where a hot slot would stay as it first was, and so
       // leave every later row at the far end of a chain of links. The warps take turns at it.
       if (on_gpu && elects && round % rounds_per_fence == 2 &&
@@ -251,7 +249,7 @@ struct RowTable {
         const bool follows =
             is_pending && leader != lane() && are_equal(key, keys(row - lane() + leader));
         if (is_pending && !follows) earlier = claim<elects>(row, key, hash, keys, used, taken);
-        has_given_up = mask_of_lanes(is_pending && !follows && earlier == none);
+        has_failed = mask_of_lanes(is_pending && !follows && earlier == none);
         if (!elects) return;
         const RowNumber leaders = from_lane(earlier, leader);
         if (follows) earlier = leaders;

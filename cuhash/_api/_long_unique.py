@@ -1,0 +1,106 @@
+"""The distinct keys of a long batch, by a partition."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from cuhash._api import _partitions
+from cuhash._api._lengths import Column, can_shorten, distinct_results, new_columns, tried_results
+from cuhash._api._partitions import Partitioned
+from cuhash._interop import Buffers, View
+from cuhash._keys import KeyType
+from cuhash._ops import _unique
+from cuhash._ops._row_table import Batch
+from cuhash._ops._workspace import COUNT, WRITE, size_class
+from cuhash._ops.partition._layout import Job
+
+
+class Listing(NamedTuple):
+    """Its columns are the values, and then any counts and first rows. `inverse` is an address."""
+
+    key: KeyType
+    columns: Sequence[Column]
+    inverse: int
+    is_ordered: bool
+    size: int | None
+    fill: int | None
+
+    def distinct(self, values: int, capacity: int, length: int) -> _unique.Distinct:
+        return values, capacity, self.fill is not None, self.fill or 0, length
+
+
+def results(buffers: Buffers, keys: View, batch: Batch, listing: Listing) -> list[Any] | None:
+    """As distinct_results() gives them, or None if there is no room for a partition."""
+    key, columns, inverse, is_ordered, size, _ = listing
+    has_counts, has_rows = len(columns) > 1, is_ordered or bool(inverse) or len(columns) > 2
+    if has_rows and not has_counts and size is None:
+        with buffers.scratch_scope():
+            found = _tried_in_a_table(buffers, keys, batch, listing)
+        if found is not None:
+            return found
+    partitioned = _partitions.one_batch(
+        buffers, key, batch, Job(has_counts, has_rows, bool(inverse))
+    )
+    if partitioned is None:
+        return None
+    return (_in_first_order if has_rows else _in_any_order)(buffers, keys, partitioned, listing)
+
+
+def _tried_in_a_table(
+    buffers: Buffers, keys: View, batch: Batch, listing: Listing
+) -> list[Any] | None:
+    rows, inverse = size_class(batch.rows), listing.inverse
+    plan = _unique.plan(buffers.loader, listing.key, rows, bool(inverse), False, is_trial=True)
+    workspace = buffers.scratch(plan.workspace_bytes)
+    run = functools.partial(_unique.run, plan, buffers.stream, workspace, batch, None, inverse)
+    return tried_results(buffers, keys, listing.columns, run)
+
+
+def _in_first_order(
+    buffers: Buffers, keys: View, partitioned: Partitioned, listing: Listing
+) -> list[Any]:
+    steps = partitioned.steps
+    steps.split_bins()
+    firsts = _partitions.first_rows(buffers, keys.rows, len(listing.columns) > 1)
+
+    def run(
+        stages: int, capacity: int, length: int, values: int = 0, counts: int = 0, indices: int = 0
+    ) -> None:
+        if stages & COUNT:
+            steps.elect_rows(firsts, length)
+            if listing.inverse:
+                steps.answer(ids=listing.inverse, ranks=firsts.ranks)
+            partitioned.release()
+        if stages & WRITE:
+            steps.write_first_rows(firsts, listing.distinct(values, capacity, 0), indices, counts)
+
+    return distinct_results(buffers, keys, listing.size, listing.columns, run)
+
+
+def _in_any_order(
+    buffers: Buffers, keys: View, partitioned: Partitioned, listing: Listing
+) -> list[Any]:
+    """Counting the keys takes as long as listing them. So where results can be shortened, they are
+    made a little longer than the sample calls for, and made again if that was wrong."""
+    steps = partitioned.steps
+
+    def run(_: int, capacity: int, length: int, values: int = 0, counts: int = 0) -> None:
+        steps.list_keys(listing.distinct(values, capacity, length), counts)
+
+    if listing.size is not None or not can_shorten(keys):
+        steps.split_bins()
+        return distinct_results(buffers, keys, listing.size, listing.columns, run)
+    word, word_at = buffers.new_word()
+    steps.split_bins(findings=word_at)
+    sampled, are_bins_split = divmod(buffers.wait_for(word), 2)
+    if are_bins_split:
+        partitioned.release_bins()
+    capacity = min(partitioned.geometry.most_keys(sampled), keys.rows)
+    while True:
+        arrays, addresses = new_columns(buffers, keys, capacity, listing.columns)
+        word, word_at = buffers.new_word()
+        run(WRITE, capacity, word_at, *addresses)
+        length = buffers.wait_for(word)
+        if length <= capacity:
+            return keys.library.shortened(arrays, length)
+        capacity = length

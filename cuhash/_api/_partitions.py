@@ -1,0 +1,107 @@
+"""When a function partitions its batch, and the memory that this takes.
+
+A table of row numbers is the quickest while it fits in the cache. So a job that needs no atomic for
+a repeat first makes a trial of that, if it may wait to hear whether every key fitted.
+"""
+
+from cuhash._api._table_options import chosen_path
+from cuhash._core._errors import OutOfMemoryError
+from cuhash._interop import Buffers
+from cuhash._keys import KeyType
+from cuhash._ops._row_table import Batch
+from cuhash._ops._workspace import size_class
+from cuhash._ops.partition._first_rows import FirstRows
+from cuhash._ops.partition._layout import MOST_ROWS, Job
+from cuhash._ops.partition._steps import Plan, Steps, plan
+from cuhash._runtime import HOST, Memory
+
+# No shorter batch repays a partition's launches.
+LONG_BATCH = 1 << 21
+# A batch that is so many times longer than another is streamed past that one's table.
+_LOPSIDED = 32
+
+
+def is_worthwhile(buffers: Buffers, key: KeyType, rows: int) -> bool:
+    """The CPU has no shared memory to gain from."""
+    if not (LONG_BATCH < rows <= MOST_ROWS and key.can_be_partitioned and buffers.has_memory):
+        return False
+    path = chosen_path()
+    return buffers.device.ordinal != HOST if path == "auto" else path != "direct"
+
+
+def suits_matching(buffers: Buffers, key: KeyType, known_rows: int, asked_rows: int) -> bool:
+    fewer, more = sorted((known_rows, asked_rows))
+    return (
+        known_rows > LONG_BATCH
+        and not is_lopsided(fewer, more)
+        and is_worthwhile(buffers, key, more)
+    )
+
+
+def is_lopsided(fewer: int, more: int) -> bool:
+    return more > LONG_BATCH and more >= _LOPSIDED * fewer
+
+
+class Partitioned:
+    """Raises OutOfMemoryError with nothing launched or held, and a table then does the job."""
+
+    def __init__(self, buffers: Buffers, planned: Plan, batch: Batch) -> None:
+        self._buffers, self.geometry = buffers, planned.layout.geometry
+        self._memories: list[Memory] = []
+        try:
+            for nbytes in (planned.layout.workspace_bytes, planned.layout.bin_bytes):
+                self._memories.append(buffers.temporary(nbytes, is_optional=True))
+        except OutOfMemoryError:
+            self.release()
+            raise
+        workspace, bin_records = self._memories
+        self.steps = Steps(planned, buffers.stream, workspace.address, bin_records.address, batch)
+
+    def release_bins(self) -> None:
+        """Once they are known to have been split."""
+        self._buffers.release(self._memories.pop())
+
+    def release(self) -> None:
+        while self._memories:
+            self.release_bins()
+
+
+def one_batch(buffers: Buffers, key: KeyType, batch: Batch, job: Job) -> Partitioned | None:
+    """With its rows split, or None if there is no room."""
+    try:
+        found = Partitioned(
+            buffers, plan(buffers.loader, key, job, size_class(batch.rows))[0], batch
+        )
+    except OutOfMemoryError:
+        return None
+    found.steps.split_rows()
+    return found
+
+
+def matched(
+    buffers: Buffers, key: KeyType, known: Batch, asked: Batch, job: Job, inverts: bool = False
+) -> tuple[Partitioned, Partitioned] | None:
+    """The known and the asked batch, with the latter's records answered, or None if there is no
+    room. `job` is the known one's."""
+    plans = plan(buffers.loader, key, job, size_class(known.rows), size_class(asked.rows))
+    sides: list[Partitioned] = []
+    try:
+        for planned, batch in zip(plans, (known, asked), strict=True):
+            sides.append(Partitioned(buffers, planned, batch))
+    except OutOfMemoryError:
+        for side in sides:
+            side.release()
+        return None
+    one, other = sides
+    for side in sides:
+        side.steps.split_rows()
+    one.steps.split_bins(other.steps)
+    other.steps.split_bins(one.steps)
+    other.steps.match(one.steps, inverts)
+    return one, other
+
+
+def first_rows(buffers: Buffers, rows: int, has_counts: bool) -> FirstRows:
+    *parts, nbytes = FirstRows.parts(rows, has_counts)
+    address = buffers.scratch(nbytes)
+    return FirstRows(*(address + part for part in parts))

@@ -1,0 +1,149 @@
+"""The launches that a partition's jobs are made of. Each method says what must come before it."""
+
+from typing import NamedTuple
+
+from cuhash._jit._modules import ROUTES, partition_module
+from cuhash._keys import KeyType
+from cuhash._ops._row_table import Batch, remembered
+from cuhash._ops._unique import Distinct
+from cuhash._ops.partition._first_rows import MOST_RANKING_BLOCKS, FirstRows
+from cuhash._ops.partition._layout import HEADER_BYTES, Geometry, Job, Layout, Partition
+from cuhash._runtime import Loader, Module, Pointer, Stream, entry_point
+
+_SUM_BYTES = 128
+
+
+@entry_point
+def split_rows(*, partition: Partition, keys: Pointer, where: Pointer) -> None: ...
+@entry_point
+def index_bins(*, partition: Partition, partner: Partition, findings: Pointer) -> None: ...
+@entry_point
+def split_bins(*, partition: Partition) -> None: ...
+@entry_point
+def index_pieces(*, partition: Partition) -> None: ...
+@entry_point
+def list_keys(*, partition: Partition, distinct: Distinct, counts: Pointer) -> None: ...
+@entry_point
+def end_list(*, partition: Partition, distinct: Distinct, counts: Pointer) -> None: ...
+@entry_point
+def elect_rows(*, partition: Partition, firsts: FirstRows) -> None: ...
+@entry_point
+def match_keys(*, known: Partition, asked: Partition, inverts: bool) -> None: ...
+@entry_point
+def answer_bins(*, partition: Partition) -> None: ...
+@entry_point
+def answer_rows(
+    *, partition: Partition, found: Pointer, links: Pointer, ids: Pointer, ranks: Pointer
+) -> None: ...
+@entry_point
+def rank_rows(*, firsts: FirstRows, count: int, is_second: bool, length: Pointer) -> None: ...
+@entry_point
+def write_first_rows(
+    *,
+    firsts: FirstRows,
+    keys: Pointer,
+    count: int,
+    distinct: Distinct,
+    indices: Pointer,
+    counts: Pointer,
+) -> None: ...
+
+
+class Plan(NamedTuple):
+    layout: Layout
+    keyed: Module
+    routes: Module
+
+
+@remembered
+def plan(
+    loader: Loader, key: KeyType, job: Job, rows: int, asked_rows: int = 0
+) -> tuple[Plan, ...]:
+    """For a batch of up to `rows`, and for any that is to be matched with it."""
+    is_listed = not (job.has_rows or asked_rows)
+    column_bytes = 4 * job.has_counts + 4 * job.has_rows + 2 * is_listed
+    geometry = Geometry.of(loader.device, key, max(rows, asked_rows), column_bytes)
+    layouts = [Layout.of(geometry, job, rows)]
+    if asked_rows:
+        layouts.append(Layout.of(geometry, Job(has_answers=True), asked_rows, holds_keys=False))
+    return tuple(Plan(one, loader(partition_module(key)), loader(ROUTES)) for one in layouts)
+
+
+class Steps:
+    """On one batch."""
+
+    _has_listed = False
+
+    def __init__(
+        self, plan: Plan, stream: Stream, workspace: int, bin_records: int, batch: Batch
+    ) -> None:
+        layout, self._keyed, self._routes = plan
+        self._geometry, self._stream, self._batch = layout.geometry, stream, batch
+        self._partition = layout.at(workspace, bin_records, batch.rows)
+
+    def split_rows(self) -> None:
+        keys, rows, where = self._batch
+        self._stream.zero(self._partition.header, HEADER_BYTES)
+        arguments = split_rows(partition=self._partition, keys=keys, where=where)
+        self._keyed.launch(self._stream, rows, arguments, self._geometry.tile_bytes)
+
+    def split_bins(self, partner: "Steps | None" = None, findings: int = 0) -> None:
+        """After split_rows(), the partner's too."""
+        partition, stream, rows = self._partition, self._stream, self._batch.rows
+        other = partner._partition if partner else partition
+        indexing = index_bins(partition=partition, partner=other, findings=findings)
+        self._routes.launch(stream, rows, indexing, _SUM_BYTES)
+        self._keyed.launch(stream, rows, split_bins(partition=partition), self._geometry.tile_bytes)
+        self._routes.launch(stream, rows, index_pieces(partition=partition), _SUM_BYTES)
+
+    def list_keys(self, distinct: Distinct, counts: int) -> None:
+        """After split_bins()."""
+        partition, stream, rows = self._partition, self._stream, self._batch.rows
+        if self._has_listed:
+            stream.zero(partition.header, 4)
+        self._has_listed = True
+        listing = list_keys(partition=partition, distinct=distinct, counts=counts)
+        self._keyed.launch(stream, rows, listing, self._geometry.table_bytes)
+        _, capacity, pads, _, _ = distinct
+        ending = end_list(partition=partition, distinct=distinct, counts=counts)
+        self._keyed.launch(stream, capacity * pads, ending)
+
+    def elect_rows(self, firsts: FirstRows | None = None, length: int = 0) -> None:
+        """After split_bins(). With `firsts` it ranks them, and their number goes to `length`."""
+        stream, rows = self._stream, self._batch.rows
+        if firsts:
+            stream.zero(firsts.header, firsts.bytes - firsts.header)
+        arguments = elect_rows(partition=self._partition, firsts=firsts or FirstRows())
+        self._keyed.launch(stream, rows, arguments, self._geometry.table_bytes)
+        if firsts:
+            kernel = self._routes.kernel(rank_rows, _SUM_BYTES)
+            passes = [
+                rank_rows(firsts=firsts, count=rows, is_second=is_second, length=length)[1]
+                for is_second in (False, True)
+            ]
+            kernel.launch_each(stream, min(kernel.blocks(rows // 32), MOST_RANKING_BLOCKS), passes)
+
+    def match(self, known: "Steps", inverts: bool = False) -> None:
+        """After split_bins() of both, and before any elect_rows()."""
+        arguments = match_keys(known=known._partition, asked=self._partition, inverts=inverts)
+        work = self._batch.rows + known._batch.rows
+        self._keyed.launch(self._stream, work, arguments, self._geometry.table_bytes)
+
+    def answer(self, found: int = 0, links: int = 0, ids: int = 0, ranks: int = 0) -> None:
+        """After elect_rows() or match()."""
+        partition, shared_bytes = self._partition, 4 * self._geometry.tile
+        for arguments in (
+            answer_bins(partition=partition),
+            answer_rows(partition=partition, found=found, links=links, ids=ids, ranks=ranks),
+        ):
+            self._routes.launch(self._stream, self._batch.rows, arguments, shared_bytes)
+
+    def write_first_rows(
+        self, firsts: FirstRows, distinct: Distinct, indices: int, counts: int
+    ) -> None:
+        """After elect_rows(). It needs none of the partition's memory."""
+        keys, rows, _ = self._batch
+        arguments = write_first_rows(
+            firsts=firsts, keys=keys, count=rows, distinct=distinct, indices=indices, counts=counts
+        )
+        self._keyed.launch(self._stream, rows, arguments)

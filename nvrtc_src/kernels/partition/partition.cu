@@ -1,0 +1,175 @@
+// The kernels of a partition that depend on the key type. routes.cu has the others.
+#include <kernels/common/entry.cuh>
+#include <kernels/partition/first_rows.cuh>
+#include <kernels/partition/piece_table.cuh>
+#include <kernels/partition/split.cuh>
+#include <kernels/unique/results.cuh>
+
+using namespace cuhash;
+using Round = PieceReader::Round;
+
+CUHASH_ENTRY(split_rows, (tile_threads, tile_blocks), Partition partition, const Key* keys,
+             const u8* where) {
+  split_tiles_of_rows(partition, keys, where);
+}
+
+CUHASH_ENTRY(split_bins, (tile_threads, tile_blocks), Partition partition) {
+  split_tiles_of_bins(partition);
+}
+
+// Counts the keys, and writes those that have room, in any order.
+CUHASH_ENTRY(list_keys, (piece_threads, piece_blocks), Partition partition, Distinct distinct,
+             i64* counts) {
+  const u32 columns = partition.has_counts;
+  PieceReader reader(partition, false);
+  for_each_piece(partition, [&](u32, const Piece& piece, const Piece& next) {
+    const PieceTable table(partition, piece.end - piece.begin);
+    u16* const taken_slots = reinterpret_cast<u16*>(table.column(columns));
+    const auto fill = [&](Part part) {
+      reader.read(piece, part, next, [&](const Round& round) {
+        u32 taken[RoundShare::size], keys = 0;
+        RoundShare::for_all([&](u32 n) { taken[n] = no_slot; });
+        table.claim(round.records, !reader.is_split(), [&](u32 n, u32 slot, bool is_new) {
+          if (columns) add_count(table.column(0) + slot, round.records[n]);
+          if (is_new) taken[n] = slot;
+        });
+        RoundShare::for_all([&](u32 n) { keys += taken[n] != no_slot; });
+        if (!mask_of_lanes(keys)) return table.has_room();
+        u32 listed = take_places(&table.header()->keys, keys);
+        RoundShare::for_all([&](u32 n) {
+          if (taken[n] != no_slot) taken_slots[listed++] = u16(taken[n]);
+        });
+        return table.has_room();
+      });
+    };
+    table.for_each_part(columns, fill, [&](Part) {
+      const u32 keys = table.header()->keys;
+      if (thread_in_block() == 0) {
+        table.header()->first_id = atomics::fetch_add(&partition.header->keys, keys);
+      }
+      sync_block();
+      const u32 first_id = table.header()->first_id;
+      const u32 room =
+          smaller<u64>(first_id + keys, larger<u64>(distinct.capacity, first_id)) - first_id;
+      for (u32 n = thread_in_block(); n < room; n += threads_per_block()) {
+        const u32 slot = taken_slots[n];
+        store_key_of(table.hash_in(slot, piece.bin), partition.seed, distinct.keys, first_id + n);
+        if (counts) counts[first_id + n] = table.column(0)[slot];
+      }
+    });
+  });
+}
+
+// Follows list_keys.
+CUHASH_ENTRY(end_list, (256), Partition partition, Distinct distinct, i64* counts) {
+  const u32 length = partition.header->keys;
+  if (warp_in_grid() == 0 && lane() == 0 && distinct.length) tell_host(distinct.length, length);
+  distinct.pad_from(length, [&](u64 id) {
+    if (counts) counts[id] = 0;
+  });
+}
+
+// Notes each key's first row in `firsts`, if given, and answers each record with it, if there are
+// answers.
+CUHASH_ENTRY(elect_rows, (piece_threads, piece_blocks), Partition partition, FirstRows firsts) {
+  PieceReader reader(partition, true);
+  for_each_piece(partition, [&](u32, const Piece& piece, const Piece& next) {
+    const PieceTable table(partition, piece.end - piece.begin);
+    // It holds complements, so that it can start as zeros.
+    u32* const earliest = table.column(0);
+    const auto fill = [&](Part part) {
+      const Piece after = partition.row_places ? Piece(piece) : Piece(next);
+      reader.read(piece, part, after, [&](const Round& round) {
+        table.claim(round.records, !reader.is_split(), [&](u32 n, u32 slot, bool) {
+          atomics::max(earliest + slot, ~reader.row(round, n));
+          if (partition.has_counts) add_count(table.column(1) + slot, round.records[n]);
+        });
+        return table.has_room();
+      });
+    };
+    table.for_each_part(1 + partition.has_counts, fill, [&](Part part) {
+      for (u32 slot = thread_in_block(); firsts.marks && slot < table.slots();
+           slot += threads_per_block()) {
+        if (earliest[slot])
+          firsts.note(~earliest[slot], partition.has_counts ? table.column(1)[slot] - 1 : 0);
+      }
+      if (!partition.row_places) return;
+      reader.read(piece, part, next, [&](const Round& round) {
+        table.find(round.records, [&](u32 n, u32 slot) {
+          reader.answers()[round.positions[n]] = ~earliest[slot];
+        });
+        return true;
+      });
+    });
+  });
+}
+
+// Answers each asked record with its key's first row among the known ones, or with 0 if those have
+// no rows, or else with `no_row`. With `inverts` it is the other way round.
+CUHASH_ENTRY(match_keys, (piece_threads, piece_blocks), Partition known, Partition asked,
+             u64 inverts) {
+  PieceReader of_known(known, known.has_rows), of_asked(asked, false);
+  for_each_piece(asked, [&](u32 number, const Piece& piece, const Piece& next) {
+    const Piece theirs = known.pieces[number];
+    const PieceTable table(known, theirs.end - theirs.begin);
+    u32* const earliest = table.column(0);
+    const auto fill = [&](Part part) {
+      of_known.read(theirs, part, Piece{}, [&](const Round& round) {
+        table.claim(round.records, !of_known.is_split(), [&](u32 n, u32 slot, bool) {
+          if (known.has_rows) atomics::max(earliest + slot, ~of_known.row(round, n));
+        });
+        return table.has_room();
+      });
+    };
+    table.for_each_part(known.has_rows, fill, [&](Part part) {
+      of_asked.read(piece, part, next, [&](const Round& round) {
+        table.find(round.records, [&](u32 n, u32 slot) {
+          of_asked.answers()[round.positions[n]] = (slot == no_slot) != bool(inverts) ? no_row
+                                                   : known.has_rows ? ~earliest[slot]
+                                                                    : 0;
+        });
+        return true;
+      });
+    });
+  });
+}
+
+// Follows rank_rows, and writes whichever results are given.
+CUHASH_ENTRY(write_first_rows, (256), FirstRows firsts, const Key* keys, u64 count,
+             Distinct distinct, i64* indices, i64* counts) {
+  constexpr u32 share = 4;
+  for_each_group<share>(count, [&](u64 first) {
+    u32 ids[share], repeats[share];
+    Key own[share];
+    CUHASH_UNROLL
+    for (u32 n = 0; n < share; ++n) {
+      const u32 row = u32(first) + n * warp_size;
+      const Rank rank = firsts.ranks[smaller(row, u32(count) - 1) / 32];
+      ids[n] = row < count && rank.has(row) && rank.id_of(row) < distinct.capacity ? rank.id_of(row)
+                                                                                   : no_row;
+    }
+    CUHASH_UNROLL
+    for (u32 n = 0; n < share; ++n) {
+      own[n] = ids[n] != no_row ? (keys + first)[n * warp_size] : Key{};
+      repeats[n] = ids[n] != no_row && counts ? firsts.nibble_of(u32(first) + n * warp_size) : 0;
+    }
+    CUHASH_UNROLL
+    for (u32 n = 0; n < share; ++n) {
+      if (ids[n] == no_row) continue;
+      distinct.store(ids[n], own[n]);
+      if (indices) indices[ids[n]] = first + n * warp_size;
+      if (repeats[n] == FirstRows::full_nibble) repeats[n] = (firsts.bytes + first)[n * warp_size];
+      if (counts && repeats[n] != FirstRows::full_byte) counts[ids[n]] = repeats[n] + 1;
+    }
+  });
+  for_each_index(counts ? firsts.header->frequent : 0, [&](u64 index, bool in_range) {
+    if (!in_range) return;
+    const FirstRows::Frequent key = firsts.frequent[index];
+    const u32 id = firsts.ranks[key.row / 32].id_of(key.row);
+    if (id < distinct.capacity) counts[id] = key.repeats + 1;
+  });
+  distinct.pad_from(firsts.header->length, [&](u64 id) {
+    if (indices) indices[id] = -1;
+    if (counts) counts[id] = 0;
+  });
+}
