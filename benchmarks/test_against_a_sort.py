@@ -12,10 +12,12 @@ CALLS = {
     "unique_inverse": (cuhash.unique_inverse, {}, "return_inverse"),
     "unique_counts, order any": (cuhash.unique_counts, {"order": "any"}, "return_counts"),
     "unique_counts": (cuhash.unique_counts, {}, "return_counts"),
+    "unique_inverse, sorted": (cuhash.unique_inverse, {"order": "sorted"}, "return_inverse"),
+    "unique_counts, sorted": (cuhash.unique_counts, {"order": "sorted"}, "return_counts"),
 }
 SEARCHED_ORDERS = 200
 # By call, in that order.
-TARGETS = {"int64": (2, 2.2, 1.3), "int32": (1.5, 1.4, 0.9)}
+TARGETS = {"int64": (2, 2.2, 1.3, 0.85, 0.85), "int32": (1.5, 1.4, 0.9, 0.85, 0.85)}
 
 
 def zipf(n):

@@ -4,27 +4,12 @@ import statistics
 
 import numpy as np
 import pytest
-from cuda.bindings import driver
-from workloads import KEYS, distinct_keys, drawn_keys, median_seconds, torch
+from workloads import KEYS, distinct_keys, drawn_keys, median_seconds, peak_bytes, torch
 
 import cuhash
-from cuhash._runtime import get_device
 
 SECTION = "Whole jobs"
 CHOICES = {"100": 100, "10,000": 10_000, "1M": 10**6, "50M": 50 * 10**6}
-_HIGH_WATER = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_USED_MEM_HIGH
-
-
-def peak_bytes(run):
-    """Besides the inputs: the peak of torch's allocator plus that of cuhash's pool."""
-    torch.cuda.synchronize()
-    torch.cuda.reset_peak_memory_stats()
-    before, pool = torch.cuda.memory_allocated(), get_device("cuda").allocator.handle
-    driver.cuMemPoolSetAttribute(pool, _HIGH_WATER, driver.cuuint64_t(0))
-    run()
-    torch.cuda.synchronize()
-    own = int(driver.cuMemPoolGetAttribute(pool, _HIGH_WATER)[1])
-    return torch.cuda.max_memory_allocated() - before + own
 
 
 @pytest.fixture

@@ -4,6 +4,9 @@ import statistics
 import time
 
 import pytest
+from cuda.bindings import driver
+
+from cuhash._runtime import get_device
 
 torch = pytest.importorskip("torch")
 cupy = pytest.importorskip("cupy")
@@ -11,6 +14,7 @@ if not torch.cuda.is_available():
     pytest.skip("the benchmarks need a GPU", allow_module_level=True)
 
 KEYS = 100_000_000
+_HIGH_WATER = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_USED_MEM_HIGH
 
 
 def distinct_keys(count, dtype, start=0):
@@ -49,6 +53,18 @@ def median_seconds(run, runs=3, setup=None, warm_ups=1):
         torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return statistics.median(times[warm_ups:])
+
+
+def peak_bytes(run):
+    """Besides the inputs: the peak of torch's allocator plus that of cuhash's pool."""
+    torch.cuda.synchronize()
+    torch.cuda.reset_peak_memory_stats()
+    before, pool = torch.cuda.memory_allocated(), get_device("cuda").allocator.handle
+    driver.cuMemPoolSetAttribute(pool, _HIGH_WATER, driver.cuuint64_t(0))
+    run()
+    torch.cuda.synchronize()
+    own = int(driver.cuMemPoolGetAttribute(pool, _HIGH_WATER)[1])
+    return torch.cuda.max_memory_allocated() - before + own
 
 
 def _generator():

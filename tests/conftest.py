@@ -12,6 +12,7 @@ from support import needs_gpu, skip_if_the_target_lacks
 import cuhash
 from cuhash._jit._toolchains import Nvrtc
 from cuhash._ops import _group, _join, _row_table, _unique
+from cuhash._ops.partition import _steps
 from cuhash._ops.table import _index
 from cuhash._runtime import get_device
 
@@ -82,7 +83,8 @@ def launched(monkeypatch):
 
 
 def forget_plans():
-    for plan in (_unique.plan, _unique._plan_choice, _group.plan, _join.plan_isin, _index.plan):
+    plans = (_unique.plan, _unique._plan_choice, _group.plan, _join.plan_isin, _index.plan)
+    for plan in (*plans, _steps.plan):
         plan.cache_clear()
 
 

@@ -18,6 +18,7 @@ import cuhash
 from cuhash._api import _partitions
 from cuhash._interop import as_keys
 from cuhash._ops import _cells, _routing, _row_table, _scatter, _sketch
+from cuhash._ops.partition import _layout, _steps
 from cuhash._ops.table import _paths
 from cuhash._runtime import Memory, _cpu, get_device
 
@@ -78,7 +79,7 @@ def tables_at_their_limit(key):
     assert 0 < fixed.count(keys) == len(fixed) < ROWS // 2
     # An estimate that is far too low, so that the table grows in the middle of the batch.
     growing = cuhash.HashSet(key, **WHERE)
-    growing._table.estimate = lambda *_: 1.0
+    growing._table._new_keys = lambda *_: (1, 1)
     growing.insert(keys)
     assert len(growing) == ROWS
 
@@ -114,6 +115,25 @@ def functions_and_multimaps():
     sums = cuhash.HashMap("int64", "float64", capacity=10 * ROWS, **WHERE)
     sums.accumulate(SKEWED, 0.1)
     assert abs(sums[5] - 0.1 * counts.max()) < 1e-12
+
+
+def long_batches():
+    """By a partition, with whole bins and with pieces, or by a sort."""
+    os.environ["CUHASH_PATH"] = "partitioned"
+    for slots, keys in ((8192, SKEWED), (32, SKEWED.astype("int32")), (32, DISTINCT)):
+        _layout.MOST_SLOTS = slots
+        _steps.plan.cache_clear()
+        values, indices, inverse, counts = np.unique(keys, True, True, True)
+        found = cuhash.unique_all(keys, order="sorted", **WHERE)
+        assert all(map(np.array_equal, found, (values, indices, inverse, counts)))
+        assert (cuhash.unique_counts(keys, order="sorted", **WHERE).counts == counts).all()
+        assert cuhash.unique_counts(keys, order="any", **WHERE).counts.sum() == ROWS
+        assert cuhash.group_reduce(keys, 1, **WHERE).values.sum() == ROWS
+        assert cuhash.isin(keys, values, **WHERE).all()
+        assert len(cuhash.join(keys, values, **WHERE).left_rows) == ROWS
+        assert cuhash.approx_distinct(keys, by=DISTINCT, **WHERE).sum() == ROWS
+    assert cuhash.isin(DISTINCT[:9], DISTINCT, **WHERE).all()
+    assert len(cuhash.join(DISTINCT[:9], DISTINCT, **WHERE).left_rows) == 9
 
 
 def masks_and_sizes():
@@ -215,6 +235,7 @@ def main():
         tables_on_every_path,
         functions_and_multimaps,
         masks_and_sizes,
+        long_batches,
         sketches,
         scatters,
         routing,

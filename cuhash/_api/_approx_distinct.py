@@ -2,18 +2,21 @@
 
 from typing import Any, Unpack
 
-import numpy as np
-
+from cuhash._api import _partitions
 from cuhash._api._functions import FunctionOptions, loader_of, one_side, run_function
 from cuhash._api._hyperloglog import PRECISIONS, HyperLogLog
 from cuhash._core import _arguments
 from cuhash._core._dtypes import INT64, UINT64
 from cuhash._interop import Buffers, View, as_array, refuse_unordered, without_skipped
-from cuhash._jit._modules import group_sketches_module
+from cuhash._jit._modules import group_sketches_module, sparse_sketches_module
 from cuhash._keys import KeyType, container_key
-from cuhash._ops import _estimator, _sketch
+from cuhash._ops import _sketch
+from cuhash._ops.partition import _sketches
+from cuhash._ops.partition._layout import MOST_ROWS
 
-# The registers of so many groups are kept at once, and each such slab is a pass over the keys.
+# More registers than fit in the cache are kept only where they are not empty, by a partition.
+MOST_DENSE_BYTES = 1 << 25
+# Where that has no room, so many are kept at once, and each such slab is a pass over the keys.
 SLAB_BYTES = 1 << 30
 _MOST_REGISTERS = 1 << 38
 
@@ -97,15 +100,19 @@ def _by_group(buffers: Buffers, keys: View, groups: View, key: KeyType, precisio
         )
     count = last + has_any
     estimates, address = buffers.new(keys, (count,), INT64)
+    if count << precision > MOST_DENSE_BYTES and batch.rows <= MOST_ROWS:
+        register, job = _sketches.REGISTERS
+        if partitioned := _partitions.with_room(buffers, register, batch, job):
+            sparse = buffers.loader(sparse_sketches_module(key))
+            _sketches.estimate_groups(
+                sparse, stream, partitioned.steps, precision, batch, ids, count, address
+            )
+            return estimates
     step = max(1, min(SLAB_BYTES, buffers.device.total_memory // 16) >> precision)
     workspace = buffers.scratch(min(step, count) << precision)
-    summaries = buffers.scratch(16 * min(step, count))
     for first in range(0, count, step):
         chosen = range(first, min(first + step, count))
-        _sketch.summarise_groups(
-            module, stream, workspace, precision, batch, ids, chosen, summaries
+        _sketch.estimate_groups(
+            module, stream, workspace, precision, batch, ids, chosen, address + 8 * first
         )
-        empty, total = buffers.download(summaries, 2 * len(chosen), np.int64).reshape(-1, 2).T
-        slab = _estimator.estimate_from(1 << precision, empty, total / 2.0**_sketch.UNIT_RANK)
-        stream.upload(address + 8 * first, np.rint(slab).astype(np.int64))
     return estimates

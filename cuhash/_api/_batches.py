@@ -17,6 +17,8 @@ from cuhash._ops.table._rows import Rows
 
 # A longer batch is numbered, or has its rows chosen, a piece at a time, which bounds the workspace.
 PIECE_ROWS = 1 << 30
+# Its workspace is about 2 MB, and shorter ones would be all launches.
+_SHORTEST_PIECE = 1 << 16
 Keep = Literal["any", "first", "last"]
 _ANY = "any"
 _KEEPS = (_ANY, "first", "last")
@@ -106,8 +108,7 @@ def write_choosing(
         buffers.stream.zero(is_new_at, keys.rows)
     # With one value for all rows, and no mask of new keys, nothing shows which row won.
     if keep != _ANY and keys.rows > 1 and (return_new or given[1]):
-        with signals_held_if(keys.rows > PIECE_ROWS):
-            _write_keeping(buffers, table, rows, buffers.read_mask(keys), keep == "last")
+        _write_keeping(buffers, table, rows, buffers.read_mask(keys), keep == "last")
     elif keys.where:
         table.write(buffers, rows._replace(only=_packed_mask(buffers, keys)))
     else:
@@ -124,23 +125,29 @@ def _packed_mask(buffers: Buffers, keys: View) -> int:
 def _write_keeping(
     buffers: Buffers, table: Table, rows: Rows, where: int, keeps_last: bool
 ) -> None:
-    starts, longest = range(0, rows.length, PIECE_ROWS), min(rows.length, PIECE_ROWS)
-    chosen = buffers.scratch(_cells.mask_bytes(longest))
-    # An insert's earliest piece wins, and an assignment's latest.
-    for first in reversed(starts) if (rows.how == "insert") == keeps_last else starts:
-        piece = rows.part(first, min(PIECE_ROWS, rows.length - first), table.slots.settings)
-        plan = _unique.plan_choice(buffers.loader, table.key, size_class(piece.length))
-        with buffers.scratch_scope():
+    step = _rows_within_limit(buffers, table, rows.length)
+    starts, chosen = range(0, rows.length, step), buffers.scratch(_cells.mask_bytes(step))
+    with signals_held_if(len(starts) > 1):
+        # An insert's earliest piece wins, and an assignment's latest.
+        for first in reversed(starts) if (rows.how == "insert") == keeps_last else starts:
+            piece = rows.part(first, min(step, rows.length - first), table.slots.settings)
             batch = Batch(piece.keys, piece.length, where and where + first)
-            _unique.run_choice(
-                plan,
-                buffers.stream,
-                buffers.scratch(plan.workspace_bytes),
-                batch,
-                keeps_last,
-                chosen,
-            )
-        table.write(buffers, piece._replace(only=chosen))
+            plan = _unique.plan_choice(buffers.loader, table.key, size_class(piece.length))
+            with buffers.scratch_scope():
+                workspace = buffers.scratch(plan.workspace_bytes)
+                _unique.run_choice(plan, buffers.stream, workspace, batch, keeps_last, chosen)
+            table.write(buffers, piece._replace(only=chosen))
+
+
+def _rows_within_limit(buffers: Buffers, table: Table, rows: int) -> int:
+    """The longest piece whose rows can be chosen within the table's limit on scratch."""
+    rows = min(rows, PIECE_ROWS)
+    while rows > _SHORTEST_PIECE:
+        plan = _unique.plan_choice(buffers.loader, table.key, size_class(rows))
+        if plan.workspace_bytes + _cells.mask_bytes(rows) <= table.slots.settings.scratch_limit:
+            break
+        rows = -(-rows // 2)
+    return rows
 
 
 def add_ids(buffers: Buffers, table: Table, keys: View, out: View | None) -> Any:

@@ -18,8 +18,8 @@ from cuhash._keys import MOST_COLUMNS, KeyType, key_type
 from cuhash._runtime import Loader
 
 _Result = TypeVar("_Result")
-Order = Literal["first", "any"]
-_FIRST = "first"
+Order = Literal["first", "any", "sorted"]
+FIRST, SORTED = "first", "sorted"
 
 
 class FunctionOptions(TypedDict, total=False):
@@ -33,7 +33,7 @@ def loader_of(options: Mapping[str, Any], operands: tuple[Any, ...]) -> Loader:
     if unknown := options.keys() - FunctionOptions.__annotations__.keys():
         raise TypeError(
             f"there is no argument {min(unknown)!r}: besides its own, a function takes "
-            f"{', '.join(FunctionOptions.__annotations__)}. Results are never sorted"
+            f'{", ".join(FunctionOptions.__annotations__)}. For sorted results pass order="sorted"'
         )
     return loader_for(
         operands, options.get("atomics", "auto"), options.get("device"), options.get("bundle")
@@ -49,8 +49,8 @@ def run_function(
     return on_device(work, loader_of(options, operands), None, options.get("stream"), operands)
 
 
-def is_in_first_order(order: Any) -> bool:
-    return order is _FIRST or _arguments.choice("order", order, (_FIRST, "any")) == _FIRST
+def checked_order(order: Any) -> str:
+    return FIRST if order is FIRST else _arguments.choice("order", order, (FIRST, "any", SORTED))
 
 
 def one_side(array: Any, axis: Any, role: str, where: Any) -> tuple[KeyType, View]:

@@ -3,15 +3,16 @@
 import functools
 from typing import Any, Literal, NamedTuple, Unpack
 
-from cuhash._api import _partitions
+from cuhash._api import _partitions, _sorting
 from cuhash._api._functions import (
+    SORTED,
     FunctionOptions,
     Order,
-    is_in_first_order,
+    checked_order,
     one_side,
     run_function,
 )
-from cuhash._api._lengths import Column, checked_padding, distinct_results, tried_results
+from cuhash._api._lengths import Column, Then, checked_padding, counted_results, distinct_results
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType, Kind
 from cuhash._interop import Buffers, View, as_array, as_values, is_array, without_skipped
@@ -21,7 +22,7 @@ from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import COUNT, WRITE, Values, size_class
 from cuhash._ops.partition._layout import Job
 
-# The rows, their values and the dtype of those, the reduction and its dtype, and any key to pad with.
+# The rows, their values and the dtype of those, the reduction and its dtype, and any padding.
 _Job = tuple[Batch, Values, DType, str, DType, int | None]
 
 
@@ -49,7 +50,7 @@ def group_reduce(
     fill_value: Any = 0,
     **options: Unpack[FunctionOptions],
 ) -> Any:
-    """Reduce the values of each distinct key, without sorting.
+    """Reduce the values of each distinct key.
 
     Parameters
     ----------
@@ -65,8 +66,8 @@ def group_reduce(
         float32. A scalar counts as 64 bits wide.
     axis : {None, 0}
         With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
-    order : {"first", "any"}
-        That of first occurrence, or whichever is fastest.
+    order : {"first", "any", "sorted"}
+        That of first occurrence, whichever is fastest, or that of `numpy.unique`.
     where : array_like of bool, optional
         One for each row. A row where it is false is skipped.
     size : int, optional
@@ -97,7 +98,7 @@ def group_reduce(
     [[7, 3], [1.5, 5.0]]
     """
     how = _dtypes.reduction(op, "mean")
-    is_ordered, (key, keys) = is_in_first_order(order), one_side(keys, axis, "keys", where)
+    is_sorted, (key, keys) = checked_order(order) == SORTED, one_side(keys, axis, "keys", where)
     values = without_skipped(values, "values", keys.where)
     values = as_array(values, None, "values") if is_array(values) else values
     result, values = _checked_values(how, dtype, values, keys)
@@ -117,8 +118,9 @@ def group_reduce(
             None if size is None else fill,
         )
         columns, cell_bytes = [(key.dtype, key.axes), (result, ())], _group.cell_bytes(how, result)
+        then = _sorting.afterwards(buffers, key, columns) if is_sorted else None
         if _partitions.is_worthwhile(buffers, key, batch.rows):
-            found = _reduce_long_batch(buffers, keys, key, job, columns, cell_bytes, size)
+            found = _reduce_long_batch(buffers, keys, key, job, columns, cell_bytes, size, then)
             if found is not None:
                 return found
         most = size_class(batch.rows)
@@ -127,7 +129,7 @@ def group_reduce(
         run = functools.partial(
             _group.run, plan, buffers.stream, buffers.scratch(plan.workspace_bytes), *job
         )
-        return distinct_results(buffers, keys, size, columns, run)
+        return distinct_results(buffers, keys, size, columns, run, then)
 
     results = run_function(reduce, options, keys, values)
     return GroupReduceResult(*results) if size is None else SizedGroupReduceResult(*results)
@@ -141,8 +143,9 @@ def _reduce_long_batch(
     columns: list[Column],
     cell_bytes: int,
     size: int | None,
+    then: Then | None,
 ) -> list[Any] | None:
-    """If the keys do not fit a table in the cache, a partition links its rows in that table's place.
+    """If the keys do not fit a table in the cache, a partition links the rows instead.
     None if there is no room for it."""
     batch, stream = job[0], buffers.stream
     plan = _group.plan(buffers.loader, key, size_class(batch.rows), 0, True)
@@ -156,7 +159,7 @@ def _reduce_long_batch(
             plan, stream, workspace, *job, stages, capacity, length, distinct, reduced, cells
         )
 
-    if size is None and (found := tried_results(buffers, keys, columns, run)) is not None:
+    if size is None and (found := counted_results(buffers, keys, columns, run, then)) is not None:
         return found
     partitioned = _partitions.one_batch(buffers, key, batch, Job(has_rows=True, has_answers=True))
     if partitioned is None:
@@ -174,7 +177,7 @@ def _reduce_long_batch(
         if stages & WRITE:
             run(WRITE, capacity, 0, *addresses)
 
-    return distinct_results(buffers, keys, size, columns, run_partitioned)
+    return distinct_results(buffers, keys, size, columns, run_partitioned, then)
 
 
 def _checked_values(op: str, dtype: Any, values: Any, keys: View) -> tuple[DType, View | int]:

@@ -122,7 +122,7 @@ def _narrowed(buffers: Buffers, key: KeyType, few: Batch, many: Batch) -> tuple[
     a -1. If the result is long anyway, it is all of them and no address."""
     picking, most = _sift.Picking.plan(buffers.loader, key, few, many), many.rows // _NARROWING
     workspace, (word, word_at) = buffers.temporary(picking.workspace_bytes), buffers.new_word()
-    picking.count(buffers.stream, workspace.address, most, word_at)
+    picking.tally(buffers.stream, workspace.address, most, word_at)
     length, numbers = buffers.wait_for(word), 0
     if length <= most:
         keys, before = (

@@ -23,6 +23,8 @@ _LARGEST_SIZE = 1 << 48
 Column = tuple[DType, Shape]
 # run(stages, capacity, address for the length, *addresses of the results) queues an op.
 Run = Callable[..., None]
+# then(most entries, address of their length or 0 if that is it, addresses) follows it.
+Then = Callable[[int, int, list[int]], None]
 
 
 def checked_size(size: Any) -> int | None:
@@ -52,50 +54,54 @@ def new_columns(
 
 
 def distinct_results(
-    buffers: Buffers, keys: View, size: int | None, columns: Sequence[Column], run: Run
+    buffers: Buffers,
+    keys: View,
+    size: int | None,
+    columns: Sequence[Column],
+    run: Run,
+    then: Then | None = None,
 ) -> list[Any]:
     """Arrays with an entry for each distinct key. With a `size`, their length follows them."""
     if size is not None:
         arrays, addresses = new_columns(buffers, keys, size, columns)
         length, length_at = buffers.new(keys, (), INT64)
         run(WHOLE, size, length_at, *addresses)
+        if then:
+            then(min(size, keys.rows), length_at, addresses)
         return [*arrays, length]
 
     rows = keys.rows
-    if keys.nbytes <= _MOST_WASTED_BYTES and rows <= _MOST_WASTED_ROWS and can_shorten(keys):
+    is_small = keys.nbytes <= _MOST_WASTED_BYTES and rows <= _MOST_WASTED_ROWS
+    if is_small and not then and can_shorten(keys):
         arrays, addresses = new_columns(buffers, keys, rows, columns)
         word, word_at = buffers.new_word()
         run(WHOLE, rows, word_at, *addresses)
         buffers.finish()  # while the device works
         length = buffers.wait_for(word)
         return arrays if length == rows else keys.library.shortened(arrays, length)
-    return _written(buffers, keys, columns, run, _counted(buffers, run))
+    found = counted_results(buffers, keys, columns, run, then)
+    assert found is not None
+    return found
 
 
-def tried_results(
-    buffers: Buffers, keys: View, columns: Sequence[Column], run: Run
+def counted_results(
+    buffers: Buffers, keys: View, columns: Sequence[Column], run: Run, then: Then | None = None
 ) -> list[Any] | None:
-    """The same from a trial, or None if that gave up."""
-    length = _counted(buffers, run)
-    return None if length == TOO_MANY else _written(buffers, keys, columns, run, length)
+    """The same, made once their length is known. None if `run` is a trial that gives up."""
+    word, word_at = buffers.new_word()
+    run(COUNT, 0, word_at)
+    length = buffers.wait_for(word)
+    if length == TOO_MANY:
+        return None
+    arrays, addresses = new_columns(buffers, keys, length, columns)
+    run(WRITE, length, 0, *addresses)
+    if then:
+        then(length, 0, addresses)
+    return arrays
 
 
 def can_shorten(keys: View) -> bool:
     return keys.library.has_current_stream and keys.ordinal != HOST
-
-
-def _counted(buffers: Buffers, run: Run) -> int:
-    word, word_at = buffers.new_word()
-    run(COUNT, 0, word_at)
-    return buffers.wait_for(word)
-
-
-def _written(
-    buffers: Buffers, keys: View, columns: Sequence[Column], run: Run, length: int
-) -> list[Any]:
-    arrays, addresses = new_columns(buffers, keys, length, columns)
-    run(WRITE, length, 0, *addresses)
-    return arrays
 
 
 def pair_results(

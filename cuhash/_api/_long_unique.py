@@ -4,12 +4,19 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cuhash._api import _partitions
-from cuhash._api._lengths import Column, can_shorten, distinct_results, new_columns, tried_results
+from cuhash._api import _partitions, _sorting
+from cuhash._api._lengths import (
+    Column,
+    Then,
+    can_shorten,
+    counted_results,
+    distinct_results,
+    new_columns,
+)
 from cuhash._api._partitions import Partitioned
 from cuhash._interop import Buffers, View
 from cuhash._keys import KeyType
-from cuhash._ops import _unique
+from cuhash._ops import _sample, _unique
 from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import COUNT, WRITE, size_class
 from cuhash._ops.partition._layout import Job
@@ -24,6 +31,7 @@ class Listing(NamedTuple):
     is_ordered: bool
     size: int | None
     fill: int | None
+    then: Then | None
 
     def distinct(self, values: int, capacity: int, length: int) -> _unique.Distinct:
         return values, capacity, self.fill is not None, self.fill or 0, length
@@ -31,8 +39,12 @@ class Listing(NamedTuple):
 
 def results(buffers: Buffers, keys: View, batch: Batch, listing: Listing) -> list[Any] | None:
     """As distinct_results() gives them, or None if there is no room for a partition."""
-    key, columns, inverse, is_ordered, size, _ = listing
+    key, columns, inverse, is_ordered, size, _, then = listing
     has_counts, has_rows = len(columns) > 1, is_ordered or bool(inverse) or len(columns) > 2
+    if then and size is None and not has_rows:
+        found = _sorting.from_a_sorted_batch(buffers, keys, key, batch, columns)
+        if found is not None:
+            return found
     if has_rows and not has_counts and size is None:
         with buffers.scratch_scope():
             found = _tried_in_a_table(buffers, keys, batch, listing)
@@ -53,7 +65,7 @@ def _tried_in_a_table(
     plan = _unique.plan(buffers.loader, listing.key, rows, bool(inverse), False, is_trial=True)
     workspace = buffers.scratch(plan.workspace_bytes)
     run = functools.partial(_unique.run, plan, buffers.stream, workspace, batch, None, inverse)
-    return tried_results(buffers, keys, listing.columns, run)
+    return counted_results(buffers, keys, listing.columns, run, listing.then)
 
 
 def _in_first_order(
@@ -74,7 +86,7 @@ def _in_first_order(
         if stages & WRITE:
             steps.write_first_rows(firsts, listing.distinct(values, capacity, 0), indices, counts)
 
-    return distinct_results(buffers, keys, listing.size, listing.columns, run)
+    return distinct_results(buffers, keys, listing.size, listing.columns, run, listing.then)
 
 
 def _in_any_order(
@@ -89,18 +101,22 @@ def _in_any_order(
 
     if listing.size is not None or not can_shorten(keys):
         steps.split_bins()
-        return distinct_results(buffers, keys, listing.size, listing.columns, run)
+        return distinct_results(buffers, keys, listing.size, listing.columns, run, listing.then)
     word, word_at = buffers.new_word()
     steps.split_bins(findings=word_at)
     sampled, are_bins_split = divmod(buffers.wait_for(word), 2)
     if are_bins_split:
         partitioned.release_bins()
-    capacity = min(partitioned.geometry.most_keys(sampled), keys.rows)
+    capacity = min(_sample.most_keys(sampled, steps.geometry.sample_step), keys.rows)
     while True:
         arrays, addresses = new_columns(buffers, keys, capacity, listing.columns)
         word, word_at = buffers.new_word()
         run(WRITE, capacity, word_at, *addresses)
         length = buffers.wait_for(word)
         if length <= capacity:
-            return keys.library.shortened(arrays, length)
+            break
         capacity = length
+    if listing.then:
+        partitioned.release()
+        listing.then(length, 0, addresses)
+    return keys.library.shortened(arrays, length)

@@ -46,7 +46,7 @@ class Partitioned:
     """Raises OutOfMemoryError with nothing launched or held, and a table then does the job."""
 
     def __init__(self, buffers: Buffers, planned: Plan, batch: Batch) -> None:
-        self._buffers, self.geometry = buffers, planned.layout.geometry
+        self._buffers = buffers
         self._memories: list[Memory] = []
         try:
             for nbytes in (planned.layout.workspace_bytes, planned.layout.bin_bytes):
@@ -66,15 +66,21 @@ class Partitioned:
             self.release_bins()
 
 
-def one_batch(buffers: Buffers, key: KeyType, batch: Batch, job: Job) -> Partitioned | None:
-    """With its rows split, or None if there is no room."""
+def with_room(buffers: Buffers, key: KeyType, batch: Batch, job: Job) -> Partitioned | None:
+    """None if there is none."""
     try:
-        found = Partitioned(
+        return Partitioned(
             buffers, plan(buffers.loader, key, job, size_class(batch.rows))[0], batch
         )
     except OutOfMemoryError:
         return None
-    found.steps.split_rows()
+
+
+def one_batch(buffers: Buffers, key: KeyType, batch: Batch, job: Job) -> Partitioned | None:
+    """With its rows split, or None if there is no room."""
+    found = with_room(buffers, key, batch, job)
+    if found:
+        found.steps.split_rows()
     return found
 
 

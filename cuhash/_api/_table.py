@@ -34,6 +34,9 @@ from cuhash._ops.table._write import UNLIMITED
 _DEVIATIONS = 5
 # How many times larger than the table a batch must be for a trial to come before an estimate.
 _DWARFING = 16
+# The first estimate looks up one key in so many, and the table is sized by it unless its bounds
+# are further apart than this.
+_SAMPLE_STEP, _LOOSEST = 256, 1.25
 
 
 class Table:
@@ -132,11 +135,16 @@ class Table:
         self._bound = counters["size"]
         return counters
 
-    def estimate(self, buffers: Buffers, rows: Rows, precision: int, only_new: bool) -> float:
-        """Of the batch's distinct keys, or with `only_new` those that the table lacks."""
-        registers = buffers.scratch(4 << precision)
-        _upkeep.sketch_batch(self.slots, buffers.stream, rows, precision, only_new, registers)
-        return _estimator.estimate(buffers.download(registers, 1 << precision, np.uint32))
+    def _new_keys(self, buffers: Buffers, rows: Rows, precision: int, step: int) -> tuple[int, int]:
+        """The fewest and the most keys that the batch may add, from one in `step` of them."""
+        registers, only_new = buffers.scratch(4 << precision), self._bound > 0
+        _upkeep.sketch_batch(self.slots, buffers.stream, rows, precision, only_new, step, registers)
+        sampled = _estimator.estimate(buffers.download(registers, 1 << precision, np.uint32))
+        deviation = _estimator.relative_error(precision) * sampled
+        if step > 1:
+            deviation = math.hypot(deviation, math.sqrt(sampled) + _DEVIATIONS)
+        margin = _DEVIATIONS * deviation
+        return math.floor(step * (sampled - margin)), math.ceil(step * (sampled + margin))
 
     def reserve(self, buffers: Buffers, capacity: int) -> None:
         if capacity > self.slots.layout.capacity:
@@ -254,13 +262,12 @@ class Table:
         size, most = self._bound, rows.length
         if size + most <= layout.size_limit:
             return
-        # Cheapest first: one that only streams the keys, then those that look each one up.
-        sketches = [(QUICK_PRECISION, False)] if size else []
-        for precision, only_new in [*sketches, (QUICK_PRECISION, True), (FINE_PRECISION, True)]:
-            estimate = self.estimate(buffers, rows, precision, only_new and size > 0)
-            margin = _DEVIATIONS * _estimator.relative_error(precision) * estimate
-            most = min(most, math.ceil(estimate + margin))
-            if only_new and size + min(most, math.floor(estimate - margin)) > layout.capacity:
+        # Cheapest first. An empty table has nothing to look up, which is all that a sample spares.
+        sketches = [(QUICK_PRECISION, _SAMPLE_STEP)] if size else []
+        for precision, step in [*sketches, (QUICK_PRECISION, 1), (FINE_PRECISION, 1)]:
+            fewest, bound = self._new_keys(buffers, rows, precision, step)
+            most = min(most, bound)
+            if size + min(most, fewest) > layout.capacity and most <= _LOOSEST * fewest:
                 self.grow(buffers, size + most)
                 return
             if size + most <= layout.size_limit:

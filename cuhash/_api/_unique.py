@@ -3,11 +3,13 @@
 import functools
 from typing import Any, NamedTuple, Unpack, overload
 
-from cuhash._api import _long_unique, _partitions
+from cuhash._api import _long_unique, _partitions, _sorting
 from cuhash._api._functions import (
+    FIRST,
+    SORTED,
     FunctionOptions,
     Order,
-    is_in_first_order,
+    checked_order,
     one_side,
     run_function,
 )
@@ -81,7 +83,7 @@ def unique_values(
     fill_value: Any = 0,
     **options: Unpack[FunctionOptions],
 ) -> Any:
-    """Find the distinct keys of an array, without sorting.
+    """Find the distinct keys of an array.
 
     Parameters
     ----------
@@ -89,8 +91,8 @@ def unique_values(
         The keys. All NaNs are one key.
     axis : {None, 0}
         With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
-    order : {"first", "any"}
-        That of first occurrence, or whichever is fastest.
+    order : {"first", "any", "sorted"}
+        That of first occurrence, whichever is fastest, or that of `numpy.unique`.
     where : array_like of bool, optional
         One for each row. A row where it is false is skipped.
     size : int, optional
@@ -147,8 +149,8 @@ def unique_counts(
         The keys. All NaNs are one key.
     axis : {None, 0}
         With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
-    order : {"first", "any"}
-        That of first occurrence, or whichever is fastest.
+    order : {"first", "any", "sorted"}
+        That of first occurrence, whichever is fastest, or that of `numpy.unique`.
     where : array_like of bool, optional
         One for each row. A row where it is false is skipped.
     size : int, optional
@@ -204,8 +206,8 @@ def unique_inverse(
         The keys. All NaNs are one key.
     axis : {None, 0}
         With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
-    order : {"first", "any"}
-        That of first occurrence, or whichever is fastest.
+    order : {"first", "any", "sorted"}
+        That of first occurrence, whichever is fastest, or that of `numpy.unique`.
     where : array_like of bool, optional
         One for each row. A row where it is false is skipped.
     size : int, optional
@@ -260,8 +262,8 @@ def unique_all(
         The keys. All NaNs are one key.
     axis : {None, 0}
         With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
-    order : {"first", "any"}
-        That of first occurrence, or whichever is fastest.
+    order : {"first", "any", "sorted"}
+        That of first occurrence, whichever is fastest, or that of `numpy.unique`.
     where : array_like of bool, optional
         One for each row. A row where it is false is skipped.
     size : int, optional
@@ -310,19 +312,19 @@ def _find(
     fill_value: Any,
     options: FunctionOptions,
 ) -> list[Any]:
-    is_ordered = is_in_first_order(order)
+    order = checked_order(order)
     key, keys = one_side(x, axis, "x", where)
     fill = None
     if size is not None:
         size, fill = checked_padding(size, fill_value, key.dtype)
-    return run_function(_list_distinct, options, keys, (key, wanted, is_ordered, size, fill))
+    return run_function(_list_distinct, options, keys, (key, wanted, order, size, fill))
 
 
 def _list_distinct(
-    buffers: Buffers, keys: View, request: tuple[KeyType, _Wanted, bool, int | None, int | None]
+    buffers: Buffers, keys: View, request: tuple[KeyType, _Wanted, str, int | None, int | None]
 ) -> list[Any]:
     """The values, and whichever there are of the inverse, counts, first rows and length."""
-    key, (has_inverse, positions), is_ordered, size, fill = request
+    key, (has_inverse, positions), order, size, fill = request
     if buffers.is_capturing and size is None:
         buffers.refuse_capture()
     batch, columns = (
@@ -330,9 +332,14 @@ def _list_distinct(
         ((key.dtype, key.axes),) + _POSITIONS * positions,
     )
     inverse, inverse_at = buffers.new(keys, keys.row_shape, INT64) if has_inverse else (None, 0)
+    then = (
+        _sorting.afterwards(buffers, key, columns, inverse_at, keys.rows)
+        if order == SORTED
+        else None
+    )
     results = None
     if keys.rows > _partitions.LONG_BATCH and _partitions.is_worthwhile(buffers, key, keys.rows):
-        listing = _long_unique.Listing(key, columns, inverse_at, is_ordered, size, fill)
+        listing = _long_unique.Listing(key, columns, inverse_at, order == FIRST, size, fill, then)
         results = _long_unique.results(buffers, keys, batch, listing)
     if results is None:
         plan = _unique.plan(buffers.loader, key, size_class(keys.rows), has_inverse, positions > 0)
@@ -340,7 +347,7 @@ def _list_distinct(
         run = functools.partial(
             _unique.run, plan, buffers.stream, workspace, batch, fill, inverse_at
         )
-        results = distinct_results(buffers, keys, size, columns, run)
+        results = distinct_results(buffers, keys, size, columns, run, then)
     if has_inverse:
         results.insert(1, inverse)
     return results

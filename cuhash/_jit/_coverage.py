@@ -19,8 +19,10 @@ from cuhash._jit._modules import (
     row_table_module,
     scatter_module,
     sketch_module,
+    sort_module,
+    sparse_sketches_module,
 )
-from cuhash._keys import KeyType, container_key
+from cuhash._keys import KeyType, container_key, key_type
 from cuhash.arch._matrix_modules import ContainerModule, SourceModule
 
 
@@ -53,9 +55,20 @@ def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec
 def _functions(key: KeyType, value: DType | None) -> list[ModuleSpec]:
     kernels = itertools.product(("unique", "match", "sift", "reduce"), (False, True))
     specs = [row_table_module(kernel, key, is_huge) for kernel, is_huge in kernels]
-    specs += [partition_module(key), ROUTES] if key.can_be_partitioned else []
+    specs += [partition_module(key)] if key.can_be_partitioned else []
     specs += [sketch_module(container_key(key)), group_sketches_module(container_key(key))]
-    return [*specs, CELLS, GROUPS, *([scatter_module(value)] if value else [])]
+    specs += [
+        sparse_sketches_module(container_key(key)),
+        partition_module(key_type(INT64, ())),
+        ROUTES,
+    ]
+    return [
+        *specs,
+        sort_module(max(key.dtype.width, 4)),
+        CELLS,
+        GROUPS,
+        *([scatter_module(value)] if value else []),
+    ]
 
 
 def _table(key: KeyType, value: DType) -> list[ModuleSpec]:

@@ -23,6 +23,7 @@ class ModuleSpec:
     include: tuple[Path, ...] = ()
     fast_math: bool = False
     uses_atomics: bool = True
+    uses_cub: bool = False
     # A user's kernel is this text, and `source` only names it.
     text: str | None = None
     # For messages: what a user calls it, and how a matrix asks for it.
@@ -39,7 +40,9 @@ class ModuleSpec:
         return (*self.defines, f"CUHASH_ATOMIC_REF={int(atomics == 'atomic_ref')}")
 
     def needs_toolkit(self, atomics: str) -> bool:
-        return bool(self.include) or (self.uses_atomics and atomics == "atomic_ref")
+        return (
+            bool(self.include) or self.uses_cub or (self.uses_atomics and atomics == "atomic_ref")
+        )
 
     def read(self) -> str:
         return read_source(self.source) if self.text is None else self.text
@@ -116,6 +119,19 @@ def partition_module(key: KeyType) -> ModuleSpec:
 
 
 @functools.cache
+def sort_module(word_bytes: int) -> ModuleSpec:
+    return ModuleSpec(
+        f"cuhash.sort.u{8 * word_bytes}",
+        SOURCES / "kernels" / "sort" / "sort.cu",
+        (f"CUHASH_WORD=u{8 * word_bytes}",),
+        uses_atomics=False,
+        uses_cub=True,
+        title='order="sorted"',
+        matrix_lines=f'container = "functions", key = "int{8 * word_bytes}"',
+    )
+
+
+@functools.cache
 def map_module(key: KeyType, value: DType) -> ModuleSpec:
     name, defines, lines = _key_options(key, _without_sign(key.dtype))
     return ModuleSpec(
@@ -172,6 +188,18 @@ def group_sketches_module(key: KeyType) -> ModuleSpec:
         defines,
         title=f"approx_distinct of {key} by group",
         matrix_lines=f'container = "functions", {lines}',
+    )
+
+
+@functools.cache
+def sparse_sketches_module(key: KeyType) -> ModuleSpec:
+    dense = group_sketches_module(key)
+    return replace(
+        dense,
+        name=dense.name.replace(".group_", ".sparse_"),
+        source=dense.source.with_stem("sparse_sketches"),
+        defines=(*dense.defines, "CUHASH_RECORD_BYTES=8"),
+        uses_atomics=False,
     )
 
 

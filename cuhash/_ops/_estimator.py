@@ -29,19 +29,13 @@ def estimate(registers: np.ndarray[Any, Any], saturated: int = 0) -> float:
     total += size * _tau(1 - histogram[saturated] / size) * 0.5 ** (saturated - 1)
     if not (total or histogram[0]):
         return 2.0**_HASH_BITS
-    return float(estimate_from(size, histogram[0], total))
-
-
-def estimate_from(size: int, empty: Any, total: Any) -> Any:
-    """From the number of registers that are zero, and the sum of 2**-rank over the others. Both
-    may be arrays. With no others it is far below one half."""
-    return size * size / (2 * math.log(2) * (size * _sigma(empty / size) + total))
+    return size * size / (2 * math.log(2) * (size * _sigma(histogram[0] / size) + total))
 
 
 # Both series have fallen below a double's precision before their last term.
 
 
-def _sigma(x: Any) -> Any:
+def _sigma(x: float) -> float:
     """Corrects for the registers that are still zero."""
     total = x
     for k in range(1, 32):

@@ -83,7 +83,7 @@ def run(
     reduced: int = 0,
     cells: int = 0,
 ) -> None:
-    """`op` is a reduction or "mean". The values are in the dtype `given`, and `reduced` in `result`."""
+    """`op` is a reduction or "mean". The values have the dtype `given`."""
     arguments = reduce_groups(
         phases=plan.phases(stages, WRITING | REDUCING | FINISHING),
         workspace=workspace,

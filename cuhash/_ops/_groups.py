@@ -11,6 +11,7 @@ from cuhash._runtime import Loader, Pointer, Stream, entry_point
 HEADER = ("pairs", "refused", "is_skipping", "broken", "distinct")
 _HEADER_BYTES, _GROUP_BYTES = 64, 24
 LINK_BYTES = 8
+_COUNTING_BYTES = 256 * 12
 # Of an insert, for each row.
 PLACE_BYTES = 8
 # The id that a lookup gives a key that is absent.
@@ -113,7 +114,7 @@ class Groups(NamedTuple):
         module, (array, step, scalar) = self.loader(GROUPS), values
         batch = {"header": self.heads, "groups": self.heads + _HEADER_BYTES, "ids": ids}
         batch |= {"count": count, "places": workspace}
-        module.launch(stream, count, groups_count(**batch))
+        module.launch(stream, count // 8, groups_count(**batch), _COUNTING_BYTES)
         module.launch(stream, count // 8, groups_open(**batch, links=self.links))
         filling = groups_fill(
             **batch, stored=self.values, width=self.width, array=array, step=step, scalar=scalar

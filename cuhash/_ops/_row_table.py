@@ -24,7 +24,7 @@ _KEYS_OFFSET = 8
 _HEADER_BYTES = 256 + 16 * _MOST_BLOCKS
 _BASES_BYTES = 8 * _MOST_BLOCKS
 _RUN_ROWS, _RANK_BYTES = 32, 8
-_FIRST_WITH_GRID_BARRIERS = 60
+FIRST_WITH_GRID_BARRIERS = 60
 # One block needs no cooperative launch, and its barriers cost next to nothing.
 _ONE_BLOCK_ROWS = 2048
 # Up to here a second block on each multiprocessor slows the barriers by more than it gains.
@@ -141,6 +141,6 @@ def plan_row_table(
     kernel = module.kernel(entry_point, max(shared_bytes, _BASES_BYTES))
     most_blocks = module.device.processors if work <= _FEW_BLOCKS_ROWS else _MOST_BLOCKS
     blocks = 1 if work <= _ONE_BLOCK_ROWS else min(kernel.blocks(work), most_blocks, _MOST_BLOCKS)
-    has_grid_barriers = (module.capability or 0) >= _FIRST_WITH_GRID_BARRIERS
+    has_grid_barriers = (module.capability or 0) >= FIRST_WITH_GRID_BARRIERS
     linking = _CLEAR | _LINK | (_CLEAR_AGAIN | _LINK_AGAIN) * (first_slots < slots)
     return RowTablePlan(shape, end, kernel, blocks, has_grid_barriers, linking)

@@ -97,12 +97,12 @@ class Picking(NamedTuple):
         warps = self.table.blocks * self.table.kernel.warps_per_block
         return self.table.workspace_bytes + 8 * (2 + warps)
 
-    def count(self, stream: Stream, workspace: int, most: int, length: int) -> None:
+    def tally(self, stream: Stream, workspace: int, most: int, length: int) -> None:
         """`length` gets their number, or some number over `most`."""
         self._launch(stream, workspace, self.table.linking | WRITING | REDUCING, most, length, 0, 0)
 
     def copy(self, stream: Stream, workspace: int, keys: int, rows: int) -> None:
-        """After a count() that was not over its most."""
+        """After a tally() that was not over its most."""
         self._launch(stream, workspace, FINISHING, 0, 0, keys, rows)
 
     def _launch(

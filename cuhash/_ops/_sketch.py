@@ -11,8 +11,6 @@ _KEYS_PER_REGISTER_FOR_BLOCKS = 64
 # Where a long batch pauses to raise the floor, in keys a register. No register is below 3 after the
 # first stretch of distinct keys, or below 5 after the second.
 _FLOOR_STOPS = (128, 512)
-# Makes a sketch's sum of 2**-rank an integer below 2**63.
-UNIT_RANK = 45
 
 
 @entry_point
@@ -50,8 +48,8 @@ def sketch_add_by_group(
     where: Pointer,
 ) -> None: ...
 @entry_point
-def sketch_summarise(
-    *, registers: Pointer, precision: int, sketches: int, unit_rank: int, summaries: Pointer
+def sketch_estimate_groups(
+    *, registers: Pointer, precision: int, sketches: int, estimates: Pointer
 ) -> None: ...
 
 
@@ -115,7 +113,7 @@ def find_highest_group(
     module.launch(stream, batch.rows, arguments)
 
 
-def summarise_groups(
+def estimate_groups(
     module: Module,
     stream: Stream,
     workspace: int,
@@ -123,10 +121,9 @@ def summarise_groups(
     batch: Batch,
     groups: int,
     chosen: range,
-    summaries: int,
+    estimates: int,
 ) -> None:
-    """Writes two words for each chosen group: its empty registers, and the sum over the others of
-    2**(UNIT_RANK - rank). The workspace has a byte for each register of each."""
+    """Writes an int64 for each chosen group. The workspace has a byte for each register of each."""
     sketches = {"registers": workspace, "precision": precision, "sketches": len(chosen)}
     stream.zero(workspace, len(chosen) << precision)
     adding = sketch_add_by_group(
@@ -138,5 +135,5 @@ def summarise_groups(
         where=batch.where,
     )
     module.launch(stream, batch.rows, adding)
-    summing = sketch_summarise(**sketches, unit_rank=UNIT_RANK, summaries=summaries)
+    summing = sketch_estimate_groups(**sketches, estimates=estimates)
     module.launch(stream, len(chosen) << precision >> 4, summing)

@@ -152,7 +152,7 @@ def test_a_closed_container_says_so(device):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: cuhash.unique_values([1], sorted=True), "'sorted'.*never sorted"),
+        (lambda: cuhash.unique_values([1], sorted=True), "'sorted'.*order=\"sorted"),
         (lambda: cuhash.approx_distinct([1], scheme="datasketches"), "no argument 'scheme'"),
         (lambda: cuhash.atomics.add(np.zeros(1), [5], 1, check=None), "check must be True"),
         (lambda: cuhash.plan(tier=5), "tier must be a string"),

@@ -38,7 +38,7 @@ def test_return_new_marks_the_row_whose_value_won(where, word, capacity):
 
 
 def test_keep_holds_when_the_estimate_is_wrong(where, monkeypatch):
-    monkeypatch.setattr("cuhash._api._table.Table.estimate", lambda *_, **__: 10.0)
+    monkeypatch.setattr("cuhash._api._table.Table._new_keys", lambda *_: (10, 10))
     keys, m = distinct(20_000), cuhash.HashMap("int64", "int64", **where)
     is_new = m.insert(np.tile(keys, 3), np.arange(60_000), keep="last", return_new=True)
     assert_array_equal(np.flatnonzero(is_new), np.arange(40_000, 60_000))

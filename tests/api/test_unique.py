@@ -181,6 +181,7 @@ def test_each_groups_estimate_is_that_of_its_own_sketch(
     device, atomics, monkeypatch, key, precision
 ):
     monkeypatch.setattr("cuhash._api._approx_distinct.SLAB_BYTES", 4 << precision)
+    monkeypatch.setattr("cuhash._api._approx_distinct.MOST_DENSE_BYTES", 1 << 30)
     options = {"axis": 0, "device": device, "atomics": atomics}
     keys = drawn(60_000, 40_000, key)
     groups = np.random.default_rng(1).geometric(0.5, len(keys)).astype("int16")

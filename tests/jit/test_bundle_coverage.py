@@ -44,9 +44,11 @@ def use_the_functions(key, keys):
     cuhash.unique_all(keys, axis=0)
     cuhash.isin(keys, keys, axis=0)
     cuhash.join(keys, keys, axis=0)
+    cuhash.join(keys[:2], keys, axis=0)
     cuhash.approx_distinct(keys, axis=0)
+    cuhash.approx_distinct(keys, axis=0, by=np.arange(len(keys)))
     cuhash.approx_distinct(keys, axis=0, by=np.arange(len(keys)) % 2)
-    for order in ("first", "any"):
+    for order in ("first", "any", "sorted"):
         cuhash.unique_counts(keys, axis=0, order=order)
         cuhash.group_reduce(keys, 1, axis=0, order=order)
 

@@ -20,15 +20,19 @@ from cuhash._jit._modules import (
     CONVERT,
     GROUPS,
     MAP_PARTS,
+    ROUTES,
     ROW_TABLE_KERNELS,
     ModuleSpec,
     group_sketches_module,
     map_module,
     map_part,
+    partition_module,
     routing_module,
     row_table_module,
     scatter_module,
     sketch_module,
+    sort_module,
+    sparse_sketches_module,
 )
 from cuhash._keys import named_key
 from cuhash._runtime._signatures import described_in
@@ -69,6 +73,8 @@ SPECS += [map_part(SPECS[1], "index"), map_part(SPECS[1], "map_upkeep"), GROUPS,
 SPECS += [row_table_module(kernel, key_of("int64")) for kernel in ROW_TABLE_KERNELS]
 SPECS += [scatter_module(dtype("int32"))]
 SPECS += [routing_module(key_of("int64")), group_sketches_module(key_of("int64"))]
+SPECS += [partition_module(key_of("int64")), ROUTES, sparse_sketches_module(key_of("int64"))]
+SPECS += [sort_module(8)]
 
 
 @builds("7.5 9.0 12.0", exhaustively="5.2 6.1 7.0")
@@ -85,6 +91,8 @@ def test_every_kernel_for_every_target(spec, target, atomics):
         *(map_part(SPECS[0], part) for part in MAP_PARTS),
         map_part(map_module(key_of("int32"), dtype("int32")), "index"),
         row_table_module("unique", key_of(("float32", 3)), is_huge=True),
+        partition_module(key_of(("int8", 3))),
+        sort_module(4),
     ],
     ids=lambda spec: spec.name,
 )

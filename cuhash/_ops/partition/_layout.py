@@ -1,10 +1,10 @@
 """The sizes of a partition's tiles, bins and pieces, and where its parts lie in memory."""
 
-import math
 import secrets
 from typing import NamedTuple
 
 from cuhash._keys import KeyType
+from cuhash._ops._sample import SAMPLE_BITS, expected_bits, sample_step
 from cuhash._ops._workspace import offsets
 from cuhash._runtime import Device
 
@@ -13,8 +13,8 @@ MOST_ROWS = (1 << 31) - (1 << 18)
 
 # As in kernels/partition/partition.cuh.
 LONGEST_TILE, MOST_SLOTS = 8192, 8192
-_FEWEST_BINS, _MOST_BINS, _SAMPLE_BITS = 256, 1024, 1 << 16
-HEADER_BYTES = 16 + 4 * _MOST_BINS + _SAMPLE_BITS // 8
+_FEWEST_BINS, _MOST_BINS = 256, 1024
+HEADER_BYTES = 16 + 4 * _MOST_BINS + SAMPLE_BITS // 8
 _BIN_BYTES, _TILE_BYTES, _PIECE_BYTES, _RUN_BYTES, _GROUP_BYTES = 24, 24, 16, 8, 8
 _PREFIX_BYTES = 16
 _MERGING_SHARE = 4
@@ -108,18 +108,11 @@ class Geometry(NamedTuple):
             slots,
             most_pieces,
             int(_WHOLE_BIN_EXCESS * rows / bins),
-            bins << (rows // (bins * _SAMPLE_BITS)).bit_length(),
+            max(sample_step(rows), bins),
             secrets.randbits(63),
             _sorting_bytes(record, tile, bins, most_pieces),
             _PREFIX_BYTES + slots * (record + column_bytes),
         )
-
-    def most_keys(self, sampled_bits: int) -> int:
-        """More than a batch with that sample has, but for about one seed in a million."""
-        if sampled_bits >= _SAMPLE_BITS:
-            return MOST_ROWS
-        sampled = -_SAMPLE_BITS * math.log1p(-sampled_bits / _SAMPLE_BITS)
-        return int(self.sample_step * (sampled + 6 * math.sqrt(sampled) + 16))
 
 
 def _room(device: Device, blocks: int) -> int:
@@ -172,15 +165,14 @@ class Layout(NamedTuple):
             _GROUP_BYTES * (numbers // 32),
             4 * piece_runs,
         )
-        sampled = _WHOLE_BIN_LOAD * geometry.slots * bins / geometry.sample_step
-        few_sampled = int(-_SAMPLE_BITS * math.expm1(-sampled / _SAMPLE_BITS))
+        few_sampled = expected_bits(_WHOLE_BIN_LOAD * geometry.slots * bins, geometry.sample_step)
         settings = (
             job.has_counts,
             job.has_rows,
             geometry.seed,
             *map(_bits, (tile, bins, _merging_slots(tile, bins), geometry.slots)),
             (bins << 32) // geometry.sample_step - 1,
-            few_sampled if holds_keys else _SAMPLE_BITS,
+            few_sampled if holds_keys else SAMPLE_BITS,
             geometry.longest_whole_bin,
             int(_PIECE_LOAD * geometry.slots),
             most_pieces,

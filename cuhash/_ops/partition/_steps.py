@@ -78,32 +78,35 @@ class Steps:
         self, plan: Plan, stream: Stream, workspace: int, bin_records: int, batch: Batch
     ) -> None:
         layout, self._keyed, self._routes = plan
-        self._geometry, self._stream, self._batch = layout.geometry, stream, batch
-        self._partition = layout.at(workspace, bin_records, batch.rows)
+        self.geometry, self._stream, self._batch = layout.geometry, stream, batch
+        self.partition = layout.at(workspace, bin_records, batch.rows)
+
+    def clear(self) -> None:
+        self._stream.zero(self.partition.header, HEADER_BYTES)
 
     def split_rows(self) -> None:
         keys, rows, where = self._batch
-        self._stream.zero(self._partition.header, HEADER_BYTES)
-        arguments = split_rows(partition=self._partition, keys=keys, where=where)
-        self._keyed.launch(self._stream, rows, arguments, self._geometry.tile_bytes)
+        self.clear()
+        arguments = split_rows(partition=self.partition, keys=keys, where=where)
+        self._keyed.launch(self._stream, rows, arguments, self.geometry.tile_bytes)
 
     def split_bins(self, partner: "Steps | None" = None, findings: int = 0) -> None:
         """After split_rows(), the partner's too."""
-        partition, stream, rows = self._partition, self._stream, self._batch.rows
-        other = partner._partition if partner else partition
+        partition, stream, rows = self.partition, self._stream, self._batch.rows
+        other = partner.partition if partner else partition
         indexing = index_bins(partition=partition, partner=other, findings=findings)
         self._routes.launch(stream, rows, indexing, _SUM_BYTES)
-        self._keyed.launch(stream, rows, split_bins(partition=partition), self._geometry.tile_bytes)
+        self._keyed.launch(stream, rows, split_bins(partition=partition), self.geometry.tile_bytes)
         self._routes.launch(stream, rows, index_pieces(partition=partition), _SUM_BYTES)
 
     def list_keys(self, distinct: Distinct, counts: int) -> None:
         """After split_bins()."""
-        partition, stream, rows = self._partition, self._stream, self._batch.rows
+        partition, stream, rows = self.partition, self._stream, self._batch.rows
         if self._has_listed:
             stream.zero(partition.header, 4)
         self._has_listed = True
         listing = list_keys(partition=partition, distinct=distinct, counts=counts)
-        self._keyed.launch(stream, rows, listing, self._geometry.table_bytes)
+        self._keyed.launch(stream, rows, listing, self.geometry.table_bytes)
         _, capacity, pads, _, _ = distinct
         ending = end_list(partition=partition, distinct=distinct, counts=counts)
         self._keyed.launch(stream, capacity * pads, ending)
@@ -113,8 +116,8 @@ class Steps:
         stream, rows = self._stream, self._batch.rows
         if firsts:
             stream.zero(firsts.header, firsts.bytes - firsts.header)
-        arguments = elect_rows(partition=self._partition, firsts=firsts or FirstRows())
-        self._keyed.launch(stream, rows, arguments, self._geometry.table_bytes)
+        arguments = elect_rows(partition=self.partition, firsts=firsts or FirstRows())
+        self._keyed.launch(stream, rows, arguments, self.geometry.table_bytes)
         if firsts:
             kernel = self._routes.kernel(rank_rows, _SUM_BYTES)
             passes = [
@@ -125,13 +128,13 @@ class Steps:
 
     def match(self, known: "Steps", inverts: bool = False) -> None:
         """After split_bins() of both, and before any elect_rows()."""
-        arguments = match_keys(known=known._partition, asked=self._partition, inverts=inverts)
+        arguments = match_keys(known=known.partition, asked=self.partition, inverts=inverts)
         work = self._batch.rows + known._batch.rows
-        self._keyed.launch(self._stream, work, arguments, self._geometry.table_bytes)
+        self._keyed.launch(self._stream, work, arguments, self.geometry.table_bytes)
 
     def answer(self, found: int = 0, links: int = 0, ids: int = 0, ranks: int = 0) -> None:
         """After elect_rows() or match()."""
-        partition, shared_bytes = self._partition, 4 * self._geometry.tile
+        partition, shared_bytes = self.partition, 4 * self.geometry.tile
         for arguments in (
             answer_bins(partition=partition),
             answer_rows(partition=partition, found=found, links=links, ids=ids, ranks=ranks),

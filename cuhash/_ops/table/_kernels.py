@@ -88,6 +88,7 @@ def map_sketch_batch(
     count: int,
     only: Pointer,
     only_new: bool,
+    step: int,
     registers: Pointer,
     precision: int,
 ) -> None: ...

@@ -55,10 +55,16 @@ def mark_absent(slots: Slots, stream: Stream, rows: Rows, absent: int) -> None:
 
 
 def sketch_batch(
-    slots: Slots, stream: Stream, rows: Rows, precision: int, only_new: bool, registers: int
+    slots: Slots,
+    stream: Stream,
+    rows: Rows,
+    precision: int,
+    only_new: bool,
+    step: int,
+    registers: int,
 ) -> None:
-    """Of the batch's keys, or with `only_new` those that the table lacks. A register has 4
-    bytes."""
+    """Of the batch's keys, or with `only_new` one in `step` of those that the table lacks. A
+    register has 4 bytes."""
     stream.zero(registers, 4 << precision)
     arguments = map_sketch_batch(
         map=slots.map,
@@ -66,6 +72,7 @@ def sketch_batch(
         count=rows.length,
         only=rows.only,
         only_new=only_new,
+        step=step,
         registers=registers,
         precision=precision,
     )

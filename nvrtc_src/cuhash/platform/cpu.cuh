@@ -54,7 +54,7 @@ CUHASH_FN T from_lane(T value, u32) {
   return value;
 }
 
-CUHASH_FN u32 lowest_lane_with(u32) { return 0; }
+CUHASH_FN u32 lanes_with(u32) { return 1; }
 
 // A thread takes one stretch of indices, so that no two write to the same cache line.
 template <class Visit>

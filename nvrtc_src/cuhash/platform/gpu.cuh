@@ -61,13 +61,13 @@ CUHASH_FN T from_lane(T value, u32 source) {
   return __shfl_sync(~0u, value, source);
 }
 
-// The lowest lane that has this lane's value. Before Volta that is sought only in the first lane,
-// and a lane that differs from it gets its own number.
-CUHASH_FN u32 lowest_lane_with(u32 value) {
+// The lanes that have this lane's value. Before Volta only the first lane's are sought.
+CUHASH_FN u32 lanes_with(u32 value) {
 #if CUHASH_ARCH >= 700
-  return __ffs(__match_any_sync(~0u, value)) - 1;
+  return __match_any_sync(~0u, value);
 #else
-  return from_lane(value, 0) == value ? 0 : lane();
+  const u32 as_first = mask_of_lanes(from_lane(value, 0) == value);
+  return as_first >> lane() & 1 ? as_first : 1u << lane();
 #endif
 }
 

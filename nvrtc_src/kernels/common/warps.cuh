@@ -52,6 +52,8 @@ CUHASH_FN u64 sum_before_warp(const u64* tallies) {
 
 CUHASH_FN u32 lowest_bit(u32 nonzero) { return 31 - leading_zeros(nonzero & -nonzero); }
 
+CUHASH_FN u32 lowest_lane_with(u32 value) { return lowest_bit(lanes_with(value)); }
+
 // Like for_each_index, but a lane has `group` indices at a time, so that their loads overlap:
 // visit(first) takes first, first + warp_size, and so on, of which some may be out of range.
 template <u32 group, class Visit>

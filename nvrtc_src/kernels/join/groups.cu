@@ -5,6 +5,7 @@
 // key's run before it. So an insert moves nothing, and a lookup takes one step for each run.
 #include <kernels/common/cells.cuh>
 #include <kernels/common/entry.cuh>
+#include <kernels/common/shares.cuh>
 #include <kernels/common/warps.cuh>
 
 using namespace cuhash;
@@ -71,22 +72,51 @@ CUHASH_ENTRY(groups_admit, (32), Header* header, u64 count, const u64* counted, 
   header->refused |= header->is_skipping;
 }
 
-// Gives each row a place in its key's new run.
+// Gives each row a place in its key's new run. Atomics on one address queue up, so a block asks
+// once for all of a tile's rows in each group that gets a slot of its shared memory, as hot ones
+// do. A slot has 12 bytes.
 CUHASH_ENTRY(groups_count, (256), const Header* header, Group* groups, const i64* ids, u64 count,
              u64* places) {
+  constexpr u32 tile_rows = 2048, slots = 256, no_rank = ~0u;
+  using Tile = Share<256, tile_rows>;
   if (header->skips(count)) return;
-  for_each_index(count, [&](u64 row, bool in_range) {
-    const i64 id = in_range ? ids[row] : -1;
-    // The first lane asks for all that share its key, since atomics on one address queue up.
-    const bool follows = id == from_lane(id, 0);
-    const u32 followers = lanes_where(follows), rank = lower_lanes_where(follows);
-    u64 place = 0;
-    if (id >= 0 && (!follows || lane() == 0)) {
-      place = atomics::fetch_add(&groups[id].incoming, follows ? followers : 1);
+  // A slot has its group's id plus one, and then the first of its places.
+  u64* const owners = reinterpret_cast<u64*>(shared_words());
+  u32* const lengths = reinterpret_cast<u32*>(owners + slots);
+  const auto slot_of = [](i64 id) { return u32(id) * 0x9e3779b1 >> 24; };
+  for (u64 first = u64(block_in_grid()) * tile_rows; first < count;
+       first += u64(blocks_in_grid()) * tile_rows) {
+    const Tile tile{u32(smaller<u64>(count - first, tile_rows))};
+    i64 own[Tile::size];
+    u32 ranks[Tile::size];
+    tile.for_each([&](u32 n) { own[n] = Tile::of(ids + first, n); });
+    sync_block();
+    fill_shared(owners, 3 * slots, 0);
+    sync_block();
+    tile.for_each([&](u32 n) {
+      ranks[n] = no_rank;
+      if (own[n] < 0) return;
+      // It races with the CAS on purpose: an owner is set once, and the CAS decides a vacant slot.
+      u64 owner = atomics::load(owners + slot_of(own[n]));
+      if (!owner) owner = atomics::compare_exchange(owners + slot_of(own[n]), 0, own[n] + 1);
+      if (!owner || owner == u64(own[n]) + 1)
+        ranks[n] = atomics::fetch_add(lengths + slot_of(own[n]), 1u);
+    });
+    sync_block();
+    for (u32 slot = thread_in_block(); slot < slots; slot += threads_per_block()) {
+      if (owners[slot])
+        owners[slot] = atomics::fetch_add(&groups[owners[slot] - 1].incoming, lengths[slot]);
     }
-    const u64 leading = from_lane(place, 0);
-    if (in_range) places[row] = id < 0 ? ~0ull : follows ? leading + rank : place;
-  });
+    tile.for_each([&](u32 n) {
+      if (ranks[n] == no_rank && own[n] >= 0)
+        own[n] = atomics::fetch_add(&groups[own[n]].incoming, 1);
+    });
+    sync_block();
+    tile.for_each([&](u32 n) {
+      Tile::of(places + first, n) =
+          ranks[n] == no_rank ? own[n] : owners[slot_of(own[n])] + ranks[n];
+    });
+  }
 }
 
 // The row with the first place of each run finds room for it.

@@ -1,6 +1,7 @@
 // The kernels of a partition that depend on the key type. routes.cu has the others.
 #include <kernels/common/entry.cuh>
 #include <kernels/partition/first_rows.cuh>
+#include <kernels/partition/key_hashes.cuh>
 #include <kernels/partition/piece_table.cuh>
 #include <kernels/partition/split.cuh>
 #include <kernels/unique/results.cuh>
@@ -10,7 +11,7 @@ using Round = PieceReader::Round;
 
 CUHASH_ENTRY(split_rows, (tile_threads, tile_blocks), Partition partition, const Key* keys,
              const u8* where) {
-  split_tiles_of_rows(partition, keys, where);
+  split_tiles_of_rows(partition, KeyHashes{keys, partition.seed}, where);
 }
 
 CUHASH_ENTRY(split_bins, (tile_threads, tile_blocks), Partition partition) {

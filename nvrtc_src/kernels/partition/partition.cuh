@@ -10,8 +10,8 @@
 // its way back to the rows, and a value for each row its way to the records.
 #pragma once
 
+#include <kernels/common/shares.cuh>
 #include <kernels/common/warps.cuh>
-#include <kernels/partition/shares.cuh>
 
 namespace cuhash {
 

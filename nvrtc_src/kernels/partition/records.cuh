@@ -8,49 +8,19 @@
 #pragma once
 
 #include <cuhash/atomics.cuh>
-#include <kernels/common/key.cuh>
 
 namespace cuhash {
 
-static_assert(sizeof(Key) <= 8);
-using Record = Select<sizeof(Key) <= 4, u32, u64>;
+using Record = Select<CUHASH_RECORD_BYTES == 4, u32, u64>;
 constexpr u32 record_bits = 8 * sizeof(Record);
 
-namespace detail {
-
-constexpr Record mixer = sizeof(Record) == 4 ? 0x45d9f3b : Record(0xd6e8feb86659fd93);
-
-// Newton's method doubles the correct bits in each step.
-template <u32 steps>
-constexpr Record unmixer = unmixer<steps - 1> * (2 - mixer * unmixer<steps - 1>);
-template <>
-constexpr Record unmixer<0> = mixer;
-
-// Its own inverse.
-CUHASH_FN Record folded(Record bits) { return bits ^ bits >> record_bits / 2; }
-
-}  // namespace detail
-
-CUHASH_FN Record hash_of(const Key& key, u64 seed) {
-  Record bits = 0;
-  CUHASH_UNROLL
-  for (u32 column = 0; column < column_count<Key>; ++column) {
-    bits |= Record(canonical_column(key, column)) << 8 * sizeof(ColumnOf<Key>) * column;
-  }
-  using namespace detail;
-  return folded((folded(bits) ^ Record(seed)) * mixer) * mixer;
-}
-
-CUHASH_FN void store_key_of(Record hash, u64 seed, void* keys, u64 index) {
-  using Column = Bits<ColumnOf<Key>>;
-  using namespace detail;
-  const Record bits = folded(folded(hash * unmixer<5>) * unmixer<5> ^ Record(seed));
-  CUHASH_UNROLL
-  for (u32 column = 0; column < column_count<Key>; ++column) {
-    static_cast<Column*>(keys)[index * column_count<Key> + column] =
-        Column(bits >> 8 * sizeof(Column) * column);
-  }
-}
+// What undoes a multiplication by an odd number. Each step of Newton's method doubles the right
+// bits.
+template <class Word, Word odd, u32 steps = 5>
+constexpr Word inverse_of =
+    inverse_of<Word, odd, steps - 1> * (2 - odd * inverse_of<Word, odd, steps - 1>);
+template <class Word, Word odd>
+constexpr Word inverse_of<Word, odd, 0> = odd;
 
 CUHASH_FN u32 top_word(Record record) { return u32(record >> (record_bits - 32)); }
 

@@ -1,6 +1,7 @@
 // The two passes that order tiles: of rows by bin, and of a bin's records by piece.
 #pragma once
 
+#include <cuhash/hash.cuh>
 #include <kernels/partition/tiles.cuh>
 
 namespace cuhash {
@@ -19,7 +20,10 @@ CUHASH_FN void store_places(const u32 (&places)[TileShare::size], TileShare shar
   share.for_each([&](u32 n) { TileShare::of(stored, n) = u16(smaller(places[n], no_place)); });
 }
 
-CUHASH_FN void split_tiles_of_rows(const Partition& partition, const Key* keys, const u8* where) {
+// hashes.load(first row, share, records) gives the hashes of a tile, and hashes.prefetch(first
+// row, rows) may start on another.
+template <class Hashes>
+CUHASH_FN void split_tiles_of_rows(const Partition& partition, Hashes hashes, const u8* where) {
   using BinShare = Share<tile_threads, most_bins>;
   const BinShare bins{partition.bin_count()};
   const u32 tiles = partition.row_tiles();
@@ -28,12 +32,11 @@ CUHASH_FN void split_tiles_of_rows(const Partition& partition, const Key* keys, 
   for (u32 tile = block_in_grid(); tile < tiles; tile += blocks_in_grid()) {
     const u32 first = tile << partition.tile_bits;
     const TileShare given{partition.rows_in(tile)};
-    Key loaded[TileShare::size] = {};
     Record words[TileShare::size];
     u32 places[TileShare::size];
-    given.for_each([&](u32 n) { loaded[n] = TileShare::of(keys + first, n); });
+    hashes.load(first, given, words);
     TileShare::for_all([&](u32 n) {
-      const Record hash = hash_of(loaded[n], partition.seed);
+      const Record hash = words[n];
       words[n] = pinned(hash << u32(partition.bin_bits) | 1);
       places[n] = pinned(top_word(hash) >> (32 - u32(partition.bin_bits)));
     });
@@ -48,8 +51,7 @@ CUHASH_FN void split_tiles_of_rows(const Partition& partition, const Key* keys, 
     // Merging reads more than it writes, so it waits on these loads alone.
     if (const u32 next = tile + blocks_in_grid();
         on_gpu && sorter.expects_repeats() && next < tiles) {
-      const u32 offset = thread_in_block() * (128 / sizeof(Key));
-      if (offset < partition.rows_in(next)) prefetch(keys + (next << partition.tile_bits) + offset);
+      hashes.prefetch(next << partition.tile_bits, partition.rows_in(next));
     }
     const TileShare kept{sorter.sort(words, places, bins.length, tile)};
 

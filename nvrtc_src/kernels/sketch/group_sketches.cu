@@ -3,6 +3,7 @@
 #include <kernels/common/entry.cuh>
 #include <kernels/common/key.cuh>
 #include <kernels/common/warps.cuh>
+#include <kernels/sketch/estimate.cuh>
 
 using namespace cuhash;
 
@@ -34,10 +35,11 @@ CUHASH_ENTRY(sketch_add_by_group, (256), u8* registers, u64 precision, u64 first
   });
 }
 
-// For each of those sketches, two numbers: its empty registers, and the sum over the others of
-// 2^(unit_rank - rank). The sum is an integer so that it is the same in any order.
-CUHASH_ENTRY(sketch_summarise, (256), const u8* registers, u64 precision, u64 sketches,
-             u64 unit_rank, u64* summaries) {
+// Writes the count of each of those sketches.
+CUHASH_ENTRY(sketch_estimate_groups, (256), const u8* registers, u64 precision, u64 sketches,
+             i64* estimates) {
+  // It keeps a sum below 2^63.
+  constexpr u32 unit_rank = 45;
   const u32 words = (1u << precision) / sizeof(u32);
   for_each_index(sketches * warp_size, [&](u64 index, bool) {
     const u64 sketch = index / warp_size;
@@ -53,8 +55,6 @@ CUHASH_ENTRY(sketch_summarise, (256), const u8* registers, u64 precision, u64 sk
     }
     empty = warp_reduce<Op::add>(empty);
     sum = warp_reduce<Op::add>(sum);
-    if (lane() != 0) return;
-    summaries[2 * sketch] = empty;
-    summaries[2 * sketch + 1] = sum;
+    if (lane() == 0) estimates[sketch] = estimate_from(precision, empty, sum, unit_rank);
   });
 }

@@ -20,7 +20,10 @@ struct Sink {
     if (!mask_of_lanes(pending)) return writer.idle();
     // Each lane takes its next pending row, so that a few misses cost the warp one round.
     do {
-      writer.write(first_pending(rows, pending), pending != 0);
+      Row row = first_pending(rows, pending);
+      // A key that turns hot late finds the block's slots taken.
+      const bool is_due = writer.merge_lanes(row, pending != 0);
+      writer.write(row, is_due);
       pending &= pending - 1;
     } while (mask_of_lanes(pending));
     has_given_up = may_give_up && writer.was_refused();

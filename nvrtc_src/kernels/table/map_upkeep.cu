@@ -79,18 +79,28 @@ CUHASH_ENTRY(map_list, (256), Map map, u64 stride, u64* tallies, Key* keys, Valu
 }
 
 // Sketches the rows that `only` names before the table grows for them; with `only_new`, just the
-// keys that it lacks.
+// keys that it lacks, among one in `step` of all keys, which is a power of two.
 CUHASH_ENTRY(map_sketch_batch, (512), Map map, const Key* keys, u64 count, RowMask only,
-             u64 only_new, u32* registers, u64 precision) {
+             u64 only_new, u64 step, u32* registers, u64 precision) {
   const Sketch sketch{registers, u32(precision)};
   if (only.is_every_row() && !only_new && precision <= quick_precision) {
     return add_through_words(sketch, keys, count);
   }
 
-  for_each_index(count, [&](u64 row, bool in_range) {
-    const bool counts = in_range && (only.is_every_row() || only.has(row)) &&
-                        !(only_new && map.find(Map::key_word(keys[row])).present);
-    sync_warp();
-    if (counts) sketch.record(sketch.observe(keys[row]));
+  constexpr u32 group = is_wide_key<Key> ? 1 : 4;
+  for_each_group<group>(count, [&](u64 first) {
+    u32 sampled = 0;
+    CUHASH_UNROLL
+    for (u32 n = 0; n < group; ++n) {
+      const u64 row = smaller(first + n * warp_size, count - 1);
+      sampled |= u32((scramble_columns(Key(keys[row]), ~map.table.seed) & (step - 1)) == 0) << n;
+    }
+    for (; mask_of_lanes(sampled); sampled &= sampled - 1) {
+      const u64 row = sampled ? first + lowest_bit(sampled) * warp_size : count;
+      const bool counts = row < count && (only.is_every_row() || only.has(row)) &&
+                          !(only_new && map.find(Map::key_word(keys[row])).present);
+      sync_warp();
+      if (counts) sketch.record(sketch.observe(keys[row]));
+    }
   });
 }

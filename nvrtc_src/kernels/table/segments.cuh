@@ -23,11 +23,14 @@ class Segment {
         units_(reinterpret_cast<u128*>(table.slot(u64(number) * slots))) {}
 
   // The table's memory is not read if it is known to be empty.
-  CUHASH_FN void load(bool is_empty) const {
+  CUHASH_FN void load(bool is_empty) {
     for (u32 unit = thread_in_block(); unit < slots / unit_slots; unit += threads_per_block()) {
       const Unit loaded = is_empty ? Unit{} : bit_cast<Unit>(units_[unit]);
       CUHASH_UNROLL
-      for (u32 n = 0; n < unit_slots; ++n) shared_.set(unit * unit_slots + n, loaded.rows[n]);
+      for (u32 n = 0; n < unit_slots; ++n) {
+        shared_.set(unit * unit_slots + n, loaded.rows[n]);
+        old_keys_ += loaded.rows[n].key >= stand_in_key;
+      }
     }
     if (thread_in_block() == 0) *new_keys() = 0;
     sync_block();
@@ -45,14 +48,14 @@ class Segment {
     });
   }
 
-  // Puts it back, unless its new keys would take the table past `limit`. Then nothing has changed,
-  // and all its rows are left over.
+  // Puts it back, unless its new keys would take the table past `limit`, or it far past its share
+  // of that. Then nothing has changed, and all its rows are left over.
   CUHASH_FN bool store(u64 limit) const {
-    const u32 by_warp = warp_reduce<Op::add>(shared_.inserted());
+    const u32 by_warp = warp_reduce<Op::add>(shared_.inserted() | old_keys_ << 16);
     if (lane() == 0) atomics::fetch<Op::add>(new_keys(), by_warp);
     sync_block();
     u32* const fits = new_keys() + 1;
-    if (thread_in_block() == 0) *fits = count_in(*new_keys(), limit);
+    if (thread_in_block() == 0) *fits = count_in(*new_keys() & 0xffff, *new_keys() >> 16, limit);
     if (limit != Reservation::unlimited) {
       sync_block();
       if (!*fits) return false;
@@ -86,8 +89,15 @@ class Segment {
 
   static CUHASH_FN u32* new_keys() { return shared_words() + slots * sizeof(Row) / sizeof(u32); }
 
-  CUHASH_FN bool count_in(u64 keys, u64 limit) const {
+  // A batch with too many keys would otherwise fill the first segments completely, and every later
+  // probe would walk through them all. It is halfway from the limit's share to full.
+  CUHASH_FN bool is_crowded(u64 keys, u64 limit) const {
+    return 2 * keys * table_.segments() > limit + table_.main_slots();
+  }
+
+  CUHASH_FN bool count_in(u64 keys, u64 old_keys, u64 limit) const {
     if (keys == 0) return true;
+    if (limit != Reservation::unlimited && is_crowded(old_keys + keys, limit)) return false;
     Counters* const counters = table_.counters;
     if (limit == Reservation::unlimited) {
       atomics::fetch<Op::add>(&counters->promised, keys);
@@ -102,6 +112,7 @@ class Segment {
   Table<Word> table_;
   SharedSlots shared_;
   u128* units_;
+  u32 old_keys_ = 0;
 };
 
 constexpr u32 segment_threads = 256;

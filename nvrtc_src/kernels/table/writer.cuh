@@ -40,6 +40,37 @@ class Writer {
     return is_new;
   }
 
+  // For a reduction, folds the rows of lanes that have one key into the first of them, since
+  // atomics on one address queue up. It returns whether this lane's row is still to be written.
+  CUHASH_FN bool merge_lanes(Row& row, bool pending) const {
+    if (!on_gpu || how() >= Write::insert) return pending;
+    const u64 word = pending ? map_.query(row.key).word() : 0;
+    const u32 print =
+        pending ? (u32(word) + u32(word >> 32) * 0x9e3779b1) * 0x85ebca6b | 32 : lane();
+    // Matching is slow where all differ, and a key that is hot enough to matter nearly always shows
+    // here.
+    if (!mask_of_lanes((print == from_lane(print, lane() ^ 1)) |
+                       (print == from_lane(print, lane() + 6))))
+      return pending;
+    const u32 alike = lanes_with(print), leader = lowest_bit(alike);
+    const Word leaders = from_lane(row.key, leader);
+    const bool is_merged = pending && are_equal(Map::key_of(row.key), Map::key_of(leaders));
+    const u32 higher = alike & mask_of_lanes(is_merged) & ~1u << lane();
+    // Each round doubles how many lanes a value stands for.
+    u32 next = is_merged && higher ? lowest_bit(higher) : warp_size;
+    while (mask_of_lanes(next < warp_size)) {
+      const Word theirs = from_lane(row.value, next);
+      const u32 after = from_lane(next, next);
+      if (next == warp_size) continue;
+      with_reduction<Map::Cell>(Op(how()), [&](auto constant) {
+        row.value = bits_of(
+            combine<decltype(constant)::value>(Map::cell_of(row.value), Map::cell_of(theirs)));
+      });
+      next = after;
+    }
+    return pending && (!is_merged || leader == lane());
+  }
+
   // For a round in which the warp had nothing to write.
   CUHASH_FN void idle() { room_.spend(false); }
 

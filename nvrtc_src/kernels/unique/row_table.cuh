@@ -42,15 +42,6 @@ struct RowTableShape {
   u64 links_offset, slots_offset;  // in the workspace; there are no links at offset 0
 };
 
-CUHASH_FN bool are_equal(const Key& one, const Key& other) {
-  bool is_equal = true;
-  CUHASH_UNROLL
-  for (u32 column = 0; column < column_count<Key>; ++column) {
-    is_equal &= canonical_column(one, column) == canonical_column(other, column);
-  }
-  return is_equal;
-}
-
 // Whole blocks call every function but find() and id_of().
 struct RowTable {
   static constexpr RowNumber none = ~RowNumber(0);

@@ -1,0 +1,68 @@
+"""order="sorted". The distinct keys are found as for any other order and then sorted, unless they
+are so many that sorting the whole batch is quicker."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cuhash._api._lengths import Column, Then, counted_results
+from cuhash._core._errors import OutOfMemoryError
+from cuhash._interop import Buffers, View
+from cuhash._keys import KeyType
+from cuhash._ops import _sample, _sort
+from cuhash._ops._row_table import Batch
+from cuhash._ops._workspace import COUNT, WRITE, size_class
+
+# By the bytes of a key, the share of distinct keys from which the whole batch is sorted.
+_SHARE_FOR_A_SORT = {4: 0.25, 8: 0.4}
+
+
+def afterwards(
+    buffers: Buffers, key: KeyType, columns: Sequence[Column], inverse: int = 0, rows: int = 0
+) -> Then:
+    """What sorts results of those columns, and renumbers any inverse of so many rows."""
+    widths = [dtype.width for dtype, _ in columns]
+
+    def sort(capacity: int, length: int, addresses: list[int]) -> None:
+        if capacity > _sort.MOST_SORTED:
+            raise ValueError(
+                f'order="sorted" takes up to {_sort.MOST_SORTED:,} distinct keys, not '
+                f'{capacity:,}: use order="any"'
+            )
+        if capacity < 2:
+            return
+        classes = size_class(capacity), size_class(rows if inverse else 0)
+        plan = _sort.plan(buffers.loader, key.dtype, *classes, max(widths))
+        first, second, *_ = *zip(addresses[1:], widths[1:], strict=True), (0, 0), (0, 0)
+        keys = addresses[0], key.dtype.cast_code, key.columns
+        results = _sort.Results(*keys, *first, *second, capacity, length, inverse, rows)
+        _sort.run_on_results(plan, buffers.stream, buffers.scratch(plan.workspace_bytes), results)
+
+    return sort
+
+
+def from_a_sorted_batch(
+    buffers: Buffers, keys: View, key: KeyType, batch: Batch, columns: Sequence[Column]
+) -> list[Any] | None:
+    """The values and any counts, or None if another way is better."""
+    if key.columns > 1 or key.width not in _SHARE_FOR_A_SORT or batch.where:
+        return None
+    plan = _sort.plan(buffers.loader, key.dtype, size_class(batch.rows))
+    with buffers.scratch_scope():
+        try:
+            workspace = buffers.scratch(plan.workspace_bytes, is_optional=True)
+        except OutOfMemoryError:
+            return None
+        sort = _sort.BatchSort(plan, buffers.stream, workspace, batch, key.dtype)
+        word, word_at = buffers.new_word()
+        sort.survey(word_at)
+        fewest = _SHARE_FOR_A_SORT[key.width] * batch.rows
+        if buffers.wait_for(word) < _sample.expected_bits(fewest, sort.sample_step):
+            return None
+
+        def run(stages: int, _: int, length: int, values: int = 0, counts: int = 0) -> None:
+            if stages & COUNT:
+                sort.count(length)
+            if stages & WRITE:
+                sort.write(values, counts)
+
+        return counted_results(buffers, keys, columns, run)

@@ -1,0 +1,151 @@
+"""order="sorted", by a radix sort of the results or of the whole batch: kernels/sort/."""
+
+import secrets
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cuhash._core._dtypes import DType
+from cuhash._jit._modules import sort_module
+from cuhash._ops._row_table import FIRST_WITH_GRID_BARRIERS, Batch, remembered
+from cuhash._ops._sample import SAMPLE_BITS, sample_step
+from cuhash._ops._workspace import offsets
+from cuhash._runtime import Arguments, Kernel, Loader, Pointer, Stream, entry_point
+
+# A position has 32 bits, and so has a block's share of them when that is rounded up.
+MOST_SORTED = (1 << 32) - (1 << 24)
+
+# As in kernels/sort/radix.cuh and sorter.cuh.
+_SHARED_BYTES, _DIGITS, _HEADER_BYTES = 45 << 10, 256, 128 + SAMPLE_BITS // 8
+_SURVEYING_STEPS = 2
+# A block takes at least so many words, since its barriers cost next to nothing.
+_BLOCK_WORDS = 3584
+
+
+class SortBuffers(NamedTuple):
+    header: int
+    counts: int
+    words: int
+    other_words: int
+    payloads: int
+    other_payloads: int
+
+
+class Results(NamedTuple):
+    keys: int
+    dtype: int
+    columns: int
+    first: int
+    first_width: int
+    second: int
+    second_width: int
+    capacity: int
+    length: int
+    inverse: int
+    rows: int
+
+
+@entry_point
+def sort_results(
+    *, first_step: int, end_step: int, buffers: SortBuffers, results: Results
+) -> None: ...
+@entry_point
+def sort_batch(
+    *,
+    first_step: int,
+    end_step: int,
+    buffers: SortBuffers,
+    keys: Pointer,
+    count: int,
+    dtype: int,
+    seed: int,
+    sample_limit: int,
+    findings: Pointer,
+    values: Pointer,
+    counts: Pointer,
+) -> None: ...
+
+
+class SortPlan(NamedTuple):
+    kernel: Kernel
+    blocks: int
+    has_grid_barriers: bool
+    word_bytes: int
+    parts: tuple[int, ...]
+    workspace_bytes: int
+
+    def buffers_in(self, workspace: int) -> SortBuffers:
+        return SortBuffers(*(workspace + part for part in self.parts))
+
+    def launch(self, stream: Stream, steps: range, arguments: Callable[..., Arguments]) -> None:
+        """In one launch if it can be. `arguments` takes the first and the end step."""
+        is_alone = self.blocks == 1
+        if is_alone or self.has_grid_barriers:
+            _, packed = arguments(first_step=steps.start, end_step=steps.stop)
+            if self.kernel.launch(stream, 0, packed, self.blocks, not is_alone):
+                return
+        launches = [arguments(first_step=step, end_step=step + 1)[1] for step in steps]
+        self.kernel.launch_each(stream, self.blocks, launches)
+
+
+@remembered
+def plan(loader: Loader, dtype: DType, length: int, rows: int = 0, widest: int = 0) -> SortPlan:
+    """For a batch of up to `length` keys. With the bytes of their `widest` column, it is instead
+    for so many results, and an inverse of up to `rows`."""
+    word = max(dtype.width, 4)
+    module = loader(sort_module(word))
+    kernel = module.kernel(sort_results if widest else sort_batch, _SHARED_BYTES)
+    work = max(length, rows // 4)
+    blocks = min(kernel.blocks(work), work // _BLOCK_WORDS + 1)
+    words, payloads = max(word, widest) * length, 4 * length * (widest > 0)
+    *parts, end = offsets(_HEADER_BYTES, 4 * _DIGITS * blocks, words, words, payloads, payloads)
+    has_grid_barriers = (module.capability or 0) >= FIRST_WITH_GRID_BARRIERS
+    return SortPlan(kernel, blocks, has_grid_barriers, word, tuple(parts), end)
+
+
+def run_on_results(plan: SortPlan, stream: Stream, workspace: int, results: Results) -> None:
+    buffers = plan.buffers_in(workspace)
+    stream.zero(buffers.header, _HEADER_BYTES)
+    steps = results.columns * (2 + 2 * plan.word_bytes) + 2 * (results.columns + 2)
+    plan.launch(
+        stream, range(steps), lambda **run: sort_results(**run, buffers=buffers, results=results)
+    )
+
+
+class BatchSort:
+    """Of keys of 4 or 8 bytes, with no mask. Its methods come in this order."""
+
+    def __init__(
+        self, plan: SortPlan, stream: Stream, workspace: int, batch: Batch, dtype: DType
+    ) -> None:
+        self._plan, self._stream, self._batch, self._dtype = plan, stream, batch, dtype
+        self._buffers = plan.buffers_in(workspace)
+        self._last_step = _SURVEYING_STEPS + 2 * plan.word_bytes + 2
+        self.sample_step = sample_step(batch.rows)
+
+    def survey(self, sampled: int) -> None:
+        """`sampled` gets the bits that a sample of the keys has set."""
+        self._stream.zero(self._buffers.header, _HEADER_BYTES)
+        self._launch(range(_SURVEYING_STEPS), sampled)
+
+    def count(self, length: int) -> None:
+        self._launch(range(_SURVEYING_STEPS, self._last_step), length)
+
+    def write(self, values: int, counts: int) -> None:
+        self._launch(range(self._last_step, self._last_step + 1), 0, values, counts)
+
+    def _launch(self, steps: range, findings: int, values: int = 0, counts: int = 0) -> None:
+        def arguments(**run: int) -> Arguments:
+            return sort_batch(
+                **run,
+                buffers=self._buffers,
+                keys=self._batch.keys,
+                count=self._batch.rows,
+                dtype=self._dtype.cast_code,
+                seed=secrets.randbits(63),
+                sample_limit=(1 << 32) // self.sample_step,
+                findings=findings,
+                values=values,
+                counts=counts,
+            )
+
+        self._plan.launch(self._stream, steps, arguments)
