@@ -89,15 +89,16 @@ def test_a_growing_map_that_has_every_key(compare, choices):
     assert growing.get(keys[:1000]).equal(fixed.get(keys[:1000]))
 
 
-def test_a_refusal(compare):
+@pytest.mark.parametrize("call", ["insert", "accumulate"])
+def test_a_refusal(compare, call):
     keys = distinct_keys(KEYS, "int64")
     m = cuhash.HashMap("int64", "int64", capacity=10**6, max_load=0.95, grow=False)
 
     def refuse():
         with contextlib.suppress(cuhash.CapacityError):
-            m.insert(keys, keys)
+            getattr(m, call)(keys, keys)
 
-    compare("100M keys refused by a map of 1M at load 0.95", refuse, None, 20, m.clear)
+    compare(f"{call} of 100M keys, refused by a map of 1M at load 0.95", refuse, None, 20, m.clear)
     assert len(m) == 10**6
 
 

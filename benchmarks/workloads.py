@@ -14,6 +14,7 @@ if not torch.cuda.is_available():
     pytest.skip("the benchmarks need a GPU", allow_module_level=True)
 
 KEYS = 100_000_000
+_IN_USE = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_USED_MEM_CURRENT
 _HIGH_WATER = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_USED_MEM_HIGH
 
 
@@ -61,9 +62,10 @@ def peak_bytes(run):
     torch.cuda.reset_peak_memory_stats()
     before, pool = torch.cuda.memory_allocated(), get_device("cuda").allocator.handle
     driver.cuMemPoolSetAttribute(pool, _HIGH_WATER, driver.cuuint64_t(0))
+    held = int(driver.cuMemPoolGetAttribute(pool, _IN_USE)[1])
     run()
     torch.cuda.synchronize()
-    own = int(driver.cuMemPoolGetAttribute(pool, _HIGH_WATER)[1])
+    own = max(int(driver.cuMemPoolGetAttribute(pool, _HIGH_WATER)[1]) - held, 0)
     return torch.cuda.max_memory_allocated() - before + own
 
 

@@ -119,7 +119,9 @@ def group_reduce(
         )
         columns, cell_bytes = [(key.dtype, key.axes), (result, ())], _group.cell_bytes(how, result)
         then = _sorting.afterwards(buffers, key, columns) if is_sorted else None
-        if _partitions.is_worthwhile(buffers, key, batch.rows):
+        if _partitions.outgrows_a_table(batch.rows) and _partitions.is_worthwhile(
+            buffers, key, batch.rows
+        ):
             found = _reduce_long_batch(buffers, keys, key, job, columns, cell_bytes, size, then)
             if found is not None:
                 return found

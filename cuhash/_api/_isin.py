@@ -14,6 +14,9 @@ from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import size_class
 from cuhash._ops.partition._layout import Job
 
+# Unlike the other functions it need not wait, so only a longer batch makes a trial.
+_WORTH_A_WAIT = 8
+
 
 def isin(
     x: Any,
@@ -101,7 +104,7 @@ def _mark(
 def _try_a_table(
     buffers: Buffers, key: KeyType, known: Batch, asked: Batch, invert: bool, found: int
 ) -> bool:
-    if buffers.is_capturing:
+    if buffers.is_capturing or known.rows <= _WORTH_A_WAIT * _partitions.LONG_BATCH:
         return False
     rows = size_class(known.rows), size_class(asked.rows)
     plan = _join.plan_isin(buffers.loader, key, *rows, is_trial=True)

@@ -7,7 +7,7 @@ from cuhash._api._lengths import Column, new_columns
 from cuhash._api._table import Table
 from cuhash._core._dtypes import INT64, DType
 from cuhash._interop import Buffers, View
-from cuhash._ops import _cells, _convert
+from cuhash._ops import _cells
 from cuhash._ops.table import _index, _upkeep
 
 
@@ -36,7 +36,7 @@ def entries(
     value: DType | None,
     fill: int | None = None,
 ) -> list[Any]:
-    """Its keys if `has_keys`, and its values if they have a dtype, which is the table's or int64.
+    """Its keys if `has_keys`, and its values if they have a dtype, which is the table's.
 
     With the bits of a key to `fill` with, `length` is only their size, and the table's follows
     them.
@@ -44,18 +44,10 @@ def entries(
 
     def write(*addresses: int) -> None:
         keys, values = addresses[0] if has_keys else 0, addresses[-1] if value else 0
-        held = (
-            buffers.scratch(length * table.value.width)
-            if value not in (None, table.value)
-            else values
-        )
         workspace = buffers.scratch(_upkeep.listing_bytes(table.slots))
         _upkeep.list_entries(
-            table.slots, buffers.stream, workspace, keys, held, length, fill is None
+            table.slots, buffers.stream, workspace, keys, values, length, fill is None
         )
-        if held != values:
-            axes = [(length, table.value.width)]
-            _convert.run(buffers.loader, buffers.stream, held, table.value, axes, values, INT64)
 
     return _listed(buffers, table, like, length, has_keys, value, fill, write)
 

@@ -38,18 +38,21 @@ class Listing(NamedTuple):
 
 
 def results(buffers: Buffers, keys: View, batch: Batch, listing: Listing) -> list[Any] | None:
-    """As distinct_results() gives them, or None if there is no room for a partition."""
+    """As distinct_results() gives them, or None if a table is to do the job."""
     key, columns, inverse, is_ordered, size, _, then = listing
     has_counts, has_rows = len(columns) > 1, is_ordered or bool(inverse) or len(columns) > 2
-    if then and size is None and not has_rows:
-        found = _sorting.from_a_sorted_batch(buffers, keys, key, batch, columns)
+    if then and size is None:
+        found = _sorting.from_a_sorted_batch(buffers, keys, key, batch, columns, inverse)
         if found is not None:
             return found
-    if has_rows and not has_counts and size is None:
-        with buffers.scratch_scope():
-            found = _tried_in_a_table(buffers, keys, batch, listing)
-        if found is not None:
-            return found
+    if has_rows and not has_counts:
+        if not _partitions.outgrows_a_table(batch.rows):
+            return None
+        if size is None:
+            with buffers.scratch_scope():
+                found = _tried_in_a_table(buffers, keys, batch, listing)
+            if found is not None:
+                return found
     partitioned = _partitions.one_batch(
         buffers, key, batch, Job(has_counts, has_rows, bool(inverse))
     )

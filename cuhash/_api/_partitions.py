@@ -16,7 +16,7 @@ from cuhash._ops.partition._steps import Plan, Steps, plan
 from cuhash._runtime import HOST, Memory
 
 # No shorter batch repays a partition's launches.
-LONG_BATCH = 1 << 21
+LONG_BATCH, _LATER_WITHOUT_COUNTS = 1 << 21, 4
 # A batch that is so many times longer than another is streamed past that one's table.
 _LOPSIDED = 32
 
@@ -29,10 +29,16 @@ def is_worthwhile(buffers: Buffers, key: KeyType, rows: int) -> bool:
     return buffers.device.ordinal != HOST if path == "auto" else path != "direct"
 
 
+def outgrows_a_table(rows: int) -> bool:
+    """For a job that needs no atomic for a repeat."""
+    return rows > _LATER_WITHOUT_COUNTS * LONG_BATCH
+
+
 def suits_matching(buffers: Buffers, key: KeyType, known_rows: int, asked_rows: int) -> bool:
     fewer, more = sorted((known_rows, asked_rows))
     return (
         known_rows > LONG_BATCH
+        and outgrows_a_table(more)
         and not is_lopsided(fewer, more)
         and is_worthwhile(buffers, key, more)
     )

@@ -12,8 +12,8 @@ from cuhash._ops import _sample, _sort
 from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import COUNT, WRITE, size_class
 
-# By the bytes of a key, the share of distinct keys from which the whole batch is sorted.
-_SHARE_FOR_A_SORT = {4: 0.25, 8: 0.4}
+# The share of distinct keys from which the whole batch is sorted, by its kind and a key's bytes.
+_SHARE_FOR_A_SORT = {("keys", 4): 0.13, ("keys", 8): 0.3, ("rows", 4): 0.45, ("rows", 8): 0.5}
 
 
 def afterwards(
@@ -31,7 +31,7 @@ def afterwards(
         if capacity < 2:
             return
         classes = size_class(capacity), size_class(rows if inverse else 0)
-        plan = _sort.plan(buffers.loader, key.dtype, *classes, max(widths))
+        plan = _sort.plan(buffers.loader, "results", key.dtype, *classes, max(widths))
         first, second, *_ = *zip(addresses[1:], widths[1:], strict=True), (0, 0), (0, 0)
         keys = addresses[0], key.dtype.cast_code, key.columns
         results = _sort.Results(*keys, *first, *second, capacity, length, inverse, rows)
@@ -41,12 +41,18 @@ def afterwards(
 
 
 def from_a_sorted_batch(
-    buffers: Buffers, keys: View, key: KeyType, batch: Batch, columns: Sequence[Column]
+    buffers: Buffers,
+    keys: View,
+    key: KeyType,
+    batch: Batch,
+    columns: Sequence[Column],
+    inverse: int,
 ) -> list[Any] | None:
-    """The values and any counts, or None if another way is better."""
-    if key.columns > 1 or key.width not in _SHARE_FOR_A_SORT or batch.where:
+    """Those columns, with any inverse written, or None if another way is better."""
+    if not key.can_be_sorted_whole or batch.where:
         return None
-    plan = _sort.plan(buffers.loader, key.dtype, size_class(batch.rows))
+    kind = "rows" if inverse else "keys"
+    plan = _sort.plan(buffers.loader, kind, key.dtype, size_class(batch.rows))
     with buffers.scratch_scope():
         try:
             workspace = buffers.scratch(plan.workspace_bytes, is_optional=True)
@@ -55,14 +61,16 @@ def from_a_sorted_batch(
         sort = _sort.BatchSort(plan, buffers.stream, workspace, batch, key.dtype)
         word, word_at = buffers.new_word()
         sort.survey(word_at)
-        fewest = _SHARE_FOR_A_SORT[key.width] * batch.rows
+        fewest = _SHARE_FOR_A_SORT[kind, key.width] * batch.rows
         if buffers.wait_for(word) < _sample.expected_bits(fewest, sort.sample_step):
             return None
 
-        def run(stages: int, _: int, length: int, values: int = 0, counts: int = 0) -> None:
+        def run(
+            stages: int, _: int, length: int, values: int = 0, counts: int = 0, indices: int = 0
+        ) -> None:
             if stages & COUNT:
                 sort.count(length)
             if stages & WRITE:
-                sort.write(values, counts)
+                sort.write(values, counts, indices, inverse)
 
         return counted_results(buffers, keys, columns, run)

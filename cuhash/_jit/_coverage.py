@@ -9,6 +9,7 @@ from cuhash._jit._modules import (
     GROUPS,
     ROUTES,
     SCHEMES,
+    SORTS,
     ModuleSpec,
     bulk_parts,
     group_sketches_module,

@@ -68,6 +68,8 @@ ROW_TABLE_KERNELS = {
     "sift": "join",
     "reduce": "group",
 }
+# Of a job's results, of a batch's keys alone, and of those with their rows.
+SORTS = ("results", "keys", "rows")
 # In the order of `Scheme` in nvrtc_src/cuhash/sketch.cuh.
 SCHEMES = ("xxh64", "datasketches")
 
@@ -119,11 +121,15 @@ def partition_module(key: KeyType) -> ModuleSpec:
 
 
 @functools.cache
-def sort_module(word_bytes: int) -> ModuleSpec:
+def sort_module(kind: str, word_bytes: int) -> ModuleSpec:
+    """`kind` is one of SORTS."""
     return ModuleSpec(
-        f"cuhash.sort.u{8 * word_bytes}",
-        SOURCES / "kernels" / "sort" / "sort.cu",
-        (f"CUHASH_WORD=u{8 * word_bytes}",),
+        f"cuhash.sort_{kind}.u{8 * word_bytes}",
+        SOURCES
+        / "kernels"
+        / "sort"
+        / ("sort_results.cu" if kind == "results" else "sort_batch.cu"),
+        (f"CUHASH_WORD=u{8 * word_bytes}", f"CUHASH_HAS_ROWS={int(kind != 'keys')}"),
         uses_atomics=False,
         uses_cub=True,
         title='order="sorted"',

@@ -21,6 +21,8 @@ from cuhash._ops._workspace import WHOLE, offsets, size_class
 from cuhash._runtime import Loader, Module, Pointer, Stream, entry_point
 
 _ROW_NUMBERS = (0, 1, 0)
+# Each lookup reads a slot and then a row, so a partition wins long before the cache is full.
+_TRIAL = 1 / 8
 
 
 @entry_point
@@ -47,7 +49,7 @@ def plan_isin(
 ) -> RowTablePlan:
     module = loader(row_table_module("match", key, is_huge(known_rows)))
     return plan_row_table(
-        module, match_rows, key, known_rows, max(known_rows, rows), False, is_trial=is_trial
+        module, match_rows, key, known_rows, max(known_rows, rows), False, trial=_TRIAL * is_trial
     )
 
 

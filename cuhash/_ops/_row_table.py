@@ -113,11 +113,11 @@ def plan_row_table(
     has_links: bool,
     shared_bytes: int = 0,
     spare_bytes: int = 0,
-    is_trial: bool = False,
+    trial: float = 0,
 ) -> RowTablePlan:
     """For up to `rows`, on a grid for `work` items. Later phases need `shared_bytes` of shared
-    memory, and `spare_bytes` of the workspace in place of the slots. A trial has only the first
-    try, and gives TOO_MANY for the number of keys if they do not fit."""
+    memory, and `spare_bytes` of the workspace in place of the slots. A `trial` has only that share of
+    the first try's slots, and gives TOO_MANY for the number of keys if they do not fit."""
     width = 8 if is_huge(rows) else 4
     # A slot that has room for the key itself is twice as wide, and its rows need not be cached.
     slot_bytes = 8 if key.width <= 4 else width
@@ -127,8 +127,8 @@ def plan_row_table(
     slots = min(slots + 16 - slots % 16, (1 << 8 * width) - 16)
     # A first try that would save less than half the table is not worth its failing.
     first_slots = cached + -cached % 16 if 2 * cached < slots else slots
-    if is_trial:
-        first_slots, slots = min(slots, cached + -cached % 16), 0
+    if trial:
+        first_slots, slots = min(slots, int(trial * cached) // 16 * 16), 0
     ranks_end = _HEADER_BYTES + _RANK_BYTES * (rows // _RUN_ROWS + 1)
     _, links, table, end = offsets(
         ranks_end, width * rows * has_links, max(slot_bytes * (slots or first_slots), spare_bytes)

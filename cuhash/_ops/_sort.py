@@ -62,6 +62,8 @@ def sort_batch(
     findings: Pointer,
     values: Pointer,
     counts: Pointer,
+    indices: Pointer,
+    inverse: Pointer,
 ) -> None: ...
 
 
@@ -88,15 +90,17 @@ class SortPlan(NamedTuple):
 
 
 @remembered
-def plan(loader: Loader, dtype: DType, length: int, rows: int = 0, widest: int = 0) -> SortPlan:
-    """For a batch of up to `length` keys. With the bytes of their `widest` column, it is instead
-    for so many results, and an inverse of up to `rows`."""
+def plan(
+    loader: Loader, kind: str, dtype: DType, length: int, rows: int = 0, widest: int = 0
+) -> SortPlan:
+    """`kind` is one of SORTS, for up to `length` keys. Results may have an inverse of up to `rows`,
+    and their `widest` column has so many bytes."""
     word = max(dtype.width, 4)
-    module = loader(sort_module(word))
-    kernel = module.kernel(sort_results if widest else sort_batch, _SHARED_BYTES)
+    module = loader(sort_module(kind, word))
+    kernel = module.kernel(sort_results if kind == "results" else sort_batch, _SHARED_BYTES)
     work = max(length, rows // 4)
     blocks = min(kernel.blocks(work), work // _BLOCK_WORDS + 1)
-    words, payloads = max(word, widest) * length, 4 * length * (widest > 0)
+    words, payloads = max(word, widest) * length, 4 * length * (kind != "keys")
     *parts, end = offsets(_HEADER_BYTES, 4 * _DIGITS * blocks, words, words, payloads, payloads)
     has_grid_barriers = (module.capability or 0) >= FIRST_WITH_GRID_BARRIERS
     return SortPlan(kernel, blocks, has_grid_barriers, word, tuple(parts), end)
@@ -130,10 +134,15 @@ class BatchSort:
     def count(self, length: int) -> None:
         self._launch(range(_SURVEYING_STEPS, self._last_step), length)
 
-    def write(self, values: int, counts: int) -> None:
-        self._launch(range(self._last_step, self._last_step + 1), 0, values, counts)
+    def write(self, values: int, counts: int, indices: int, inverse: int) -> None:
+        """The last two need a plan for rows."""
+        self._launch(
+            range(self._last_step, self._last_step + 1), 0, (values, counts, indices, inverse)
+        )
 
-    def _launch(self, steps: range, findings: int, values: int = 0, counts: int = 0) -> None:
+    def _launch(self, steps: range, findings: int, results: tuple[int, ...] = (0,) * 4) -> None:
+        values, counts, indices, inverse = results
+
         def arguments(**run: int) -> Arguments:
             return sort_batch(
                 **run,
@@ -146,6 +155,8 @@ class BatchSort:
                 findings=findings,
                 values=values,
                 counts=counts,
+                indices=indices,
+                inverse=inverse,
             )
 
         self._plan.launch(self._stream, steps, arguments)

@@ -78,7 +78,7 @@ def _read(file: Path, where: str, table: Any) -> ContainerModule | SourceModule:
     fields = Fields(file, where, table, ("container", *known, "tiers"))
     key_dtypes = _dtypes.VALUE_DTYPES if container == "functions" else _dtypes.KEY_DTYPES
     key = _key(fields, key_dtypes) if "key" in known else None
-    # Among the functions only group_reduce has values.
+    # The functions need no value, and with one they cover its atomics too.
     has_value = "value" in (fields if container == "functions" else known)
     value = _dtype(fields, "value", _dtypes.VALUE_DTYPES) if has_value else None
     return ContainerModule(container, key, value, tiers)

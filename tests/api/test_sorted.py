@@ -68,6 +68,7 @@ class TestLongBatches:
         keys = awkward(dtype, 100_000, choices)
         keys[-5000:] = keys[0]
         cuhash.unique_counts(keys, order="sorted", **where)
+        cuhash.unique_inverse(keys, order="sorted", **where)
         assert any(name == "sort_results" for name, _ in launched) != is_sorted_whole
         assert_is_sorted_as_by_numpy(keys, **where)
 

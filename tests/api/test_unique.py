@@ -95,7 +95,7 @@ def test_torch_in_torch_out(torch, device):
         (pd.Series([2**60, None], dtype="Int64"), {}, TypeError, "lose digits"),
         (pd.DataFrame({"a": [2**60], "b": [0.5]}), {"axis": 0}, TypeError, "lose digits"),
         ([2**63, -1], {}, ValueError, "cannot hold -1"),
-        ([1], {"order": "sorted"}, ValueError, "order"),
+        ([1], {"order": "descending"}, ValueError, "order"),
         ([[1]], {"axis": 1}, ValueError, "transpose"),
         (np.zeros((2, 9)), {"axis": 0}, ValueError, "1 to 8"),
         (np.zeros((2, 2, 2)), {"axis": 0}, ValueError, "1 to 8"),

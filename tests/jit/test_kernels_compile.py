@@ -74,7 +74,7 @@ SPECS += [row_table_module(kernel, key_of("int64")) for kernel in ROW_TABLE_KERN
 SPECS += [scatter_module(dtype("int32"))]
 SPECS += [routing_module(key_of("int64")), group_sketches_module(key_of("int64"))]
 SPECS += [partition_module(key_of("int64")), ROUTES, sparse_sketches_module(key_of("int64"))]
-SPECS += [sort_module(8)]
+SPECS += [sort_module("results", 8), sort_module("keys", 4)]
 
 
 @builds("7.5 9.0 12.0", exhaustively="5.2 6.1 7.0")
@@ -92,7 +92,7 @@ def test_every_kernel_for_every_target(spec, target, atomics):
         map_part(map_module(key_of("int32"), dtype("int32")), "index"),
         row_table_module("unique", key_of(("float32", 3)), is_huge=True),
         partition_module(key_of(("int8", 3))),
-        sort_module(4),
+        sort_module("rows", 8),
     ],
     ids=lambda spec: spec.name,
 )

@@ -45,6 +45,8 @@ def write(
     module, layout = slots.settings.part("map_combined"), slots.layout
     shared, work = module.device.shared_memory, rows.length * max(bins[1], 1) // _ROWS_PER_THREAD
     buckets = shared // layout.shared_bytes(BUCKET_BYTES // layout.slot_bytes, rows.is_float_sum)
+    # After a refusal no key is added, so an insert has nothing left to do.
+    give_up |= rows.how == "insert"
     batch = {"keys": rows.keys, "count": rows.length, "fills": bins[0], "bins": bins[1]}
     batch |= {"limit": limit, "when": when, "shared_buckets": buckets, "give_up": give_up}
     array, _, scalar = rows.values

@@ -229,11 +229,13 @@ def _write_in_bins(
     value_array, value_step, _ = rows.values
     source, source_bins = Bins(rows.keys, 0, rows.length), 1
     leftovers: tuple[Leftovers, ...] = ()
+    # Bins that matched parts of the table would fill those unevenly, if its limit came first.
+    seed = ~slots.map.seed if partitioning.is_binned else slots.map.seed
     for number, one in enumerate(partitioning.passes):
         bins = Bins(records[number], fills[number], one.capacity)
         passing: dict[str, Any] = {
             # A pass reads no slot, so bins can be the segments of a table that does not exist.
-            "map": Map(slots.map.counters, one.segments * SEGMENT_BUCKETS, slots.map.seed),
+            "map": Map(slots.map.counters, one.segments * SEGMENT_BUCKETS, seed),
             "keys": source.records,
             "input_fills": source.fills,
             "input_capacity": source.capacity,

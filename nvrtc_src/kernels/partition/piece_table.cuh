@@ -181,7 +181,8 @@ class PieceTable {
     Record held[RoundShare::size];
 #if defined(LOOK)
     if (looks_first) {
-      RoundShare::for_all([&](u32 n) { held[n] = atomics::load(keys() + home(records[n])); });
+      RoundShare::for_all(
+          [&](u32 n) { held[n] = u32(records[n]) ? atomics::load(keys() + home(records[n])) : 0; });
       RoundShare::for_all([&](u32 n) {
         if (!held[n] && u32(records[n])) held[n] = take(home(records[n]), identity_of(records[n]));
       });
@@ -191,36 +192,42 @@ class PieceTable {
         held[n] = u32(records[n]) ? take(home(records[n]), identity_of(records[n])) : 0;
       });
     RoundShare::for_all([&](u32 n) {
-      if (!u32(records[n])) return;
       const Record identity = identity_of(records[n]);
       u32 slot = home(records[n]), step = 0;
-      if (held[n] && held[n] != identity) {
-        CUHASH_KEEP_LOOP
-        do {
-          held[n] = take(slot = (slot + ++step) & (slots_ - 1), identity);
-        } while (held[n] && held[n] != identity && step < longest_probe);
-        if (step == longest_probe) atomics::store(&header()->has_overflowed, 1u);
+#if defined(VOTE)
+      CUHASH_KEEP_LOOP
+      for (; step < longest_probe && mask_of_lanes(held[n] && held[n] != identity); ++step) {
+        if (held[n] && held[n] != identity)
+          held[n] = take(slot = (slot + step + 1) & (slots_ - 1), identity);
       }
-      use(n, slot, !held[n]);
+#else
+      CUHASH_KEEP_LOOP
+      while (held[n] && held[n] != identity && step < longest_probe) {
+        held[n] = take(slot = (slot + ++step) & (slots_ - 1), identity);
+      }
+      // Lanes left to drift apart would each run all that follows.
+      sync_warp();
+#endif
+      if (step == longest_probe) atomics::store(&header()->has_overflowed, 1u);
+      if (u32(records[n])) use(n, slot, !held[n]);
     });
-    sync_warp();
   }
 
   // Calls use(n, slot) for each record, with `no_slot` if its key is absent.
   template <class Use>
   CUHASH_FN void find(const Record (&records)[RoundShare::size], Use use) const {
     Record held[RoundShare::size];
-    RoundShare::for_all([&](u32 n) { held[n] = keys()[home(records[n])]; });
+    RoundShare::for_all([&](u32 n) { held[n] = u32(records[n]) ? keys()[home(records[n])] : 0; });
     RoundShare::for_all([&](u32 n) {
-      if (!u32(records[n])) return;
       const Record identity = identity_of(records[n]);
       u32 slot = home(records[n]), step = 0;
       CUHASH_KEEP_LOOP
-      while (held[n] && held[n] != identity && step < longest_probe)
+      while (held[n] && held[n] != identity && step < longest_probe) {
         held[n] = keys()[slot = (slot + ++step) & (slots_ - 1)];
-      use(n, held[n] == identity ? slot : no_slot);
+      }
+      sync_warp();
+      if (u32(records[n])) use(n, held[n] == identity ? slot : no_slot);
     });
-    sync_warp();
   }
 
   CUHASH_FN u32 slots() const { return slots_; }

@@ -33,7 +33,8 @@ constexpr u32 sort_tile = sort_threads * sort_share, digits = 256;
 #endif
 constexpr u32 sort_shared_bytes = SORT_SHARED << 10;
 
-// The words, or with `is_raw` the keys that they are made from, and a payload for each if given.
+// The words, or with `is_raw` the keys that they are made from, and each one's payload, which is
+// by default its position.
 struct Unsorted {
   const SortWord* words;
   const u32* payloads;
@@ -118,7 +119,8 @@ template <bool has_payloads>
 CUHASH_FN void RadixPass::scatter(Unsorted given, SortWord* words, u32* payloads) const {
   using Ranking = cub::BlockRadixRankMatchEarlyCounts<sort_threads, 8, false>;
   using Scan = cub::BlockScan<u32, sort_threads, cub::BLOCK_SCAN_WARP_SCANS>;
-  constexpr u32 share = !has_payloads ? sort_share : sizeof(SortWord) == 4 ? 10 : 7;
+  constexpr u32 share =
+      !has_payloads ? sort_share : sort_share * sizeof(SortWord) / (sizeof(SortWord) + 4);
   constexpr u32 longest = share * sort_threads;
   using Tile = Share<sort_threads, longest>;
   struct Staged {
@@ -158,7 +160,9 @@ CUHASH_FN void RadixPass::scatter(Unsorted given, SortWord* words, u32* payloads
     u32 carried[share];
     int ranks[share], start[1];
     load(given.words, held);
-    if (has_payloads) load(given.payloads, carried);
+    if (has_payloads && given.payloads) load(given.payloads, carried);
+    if (has_payloads && !given.payloads)
+      Tile::for_all([&](u32 n) { carried[n] = begin_ + done + own_first + n * warp_size; });
     given.convert(held);
     if (tile.length < longest) {
       // These come last, and are not written.
@@ -201,7 +205,7 @@ CUHASH_FN void RadixPass::scatter(Unsorted given, SortWord* words, u32* payloads
     given.convert(word);
     const u32 position = cursors()[Digit(word[0])]++;
     words[position] = word[0];
-    if (has_payloads) payloads[position] = given.payloads[n];
+    if (has_payloads) payloads[position] = given.payloads ? given.payloads[n] : n;
   }
 }
 

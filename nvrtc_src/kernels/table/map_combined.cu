@@ -1,5 +1,6 @@
 // The writes that combine equal keys, in a module of its own so that small maps never compile it.
-// With `give_up` a launch may stop at the first refusal, and the caller restores the table. With
+// With `give_up` a launch may stop at the first refusal, and the caller restores the table
+// unless that changes nothing. With
 // `fills`, `keys` are the records of so many `bins`, and `count` is the capacity of one.
 #include <kernels/table/combining.cuh>
 
@@ -21,6 +22,14 @@ struct Sink {
     // Each lane takes its next pending row, so that a few misses cost the warp one round.
     do {
       Row row = first_pending(rows, pending);
+      const u32 lowest = pending & -pending;
+      CUHASH_UNROLL
+      for (u32 n = 1; n < group; ++n) {
+        if (!writer.is_reduction() || !((pending ^ lowest) >> n & 1) || rows[n].key != row.key)
+          continue;
+        row.value = writer.combined(row.value, rows[n].value);
+        pending ^= 1u << n;
+      }
       // A key that turns hot late finds the block's slots taken.
       const bool is_due = writer.merge_lanes(row, pending != 0);
       writer.write(row, is_due);

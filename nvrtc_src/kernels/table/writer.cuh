@@ -21,6 +21,15 @@ class Writer {
   CUHASH_FN Write how() const { return prepare_ ? Write::insert : asked_; }
   CUHASH_FN bool was_refused() const { return mask_of_lanes(refused_); }
 
+  CUHASH_FN bool is_reduction() const { return how() < Write::insert; }
+
+  CUHASH_FN Word combined(Word one, Word other) const {
+    with_reduction<Map::Cell>(Op(how()), [&](auto constant) {
+      one = bits_of(combine<decltype(constant)::value>(Map::cell_of(one), Map::cell_of(other)));
+    });
+    return one;
+  }
+
   // True if this row added its key.
   CUHASH_FN bool write(Row row, bool pending) {
     if (prepare_) row.value = Map::identity_word(asked_);
@@ -43,7 +52,7 @@ class Writer {
   // For a reduction, folds the rows of lanes that have one key into the first of them, since
   // atomics on one address queue up. It returns whether this lane's row is still to be written.
   CUHASH_FN bool merge_lanes(Row& row, bool pending) const {
-    if (!on_gpu || how() >= Write::insert) return pending;
+    if (!on_gpu || !is_reduction()) return pending;
     const u64 word = pending ? map_.query(row.key).word() : 0;
     const u32 print =
         pending ? (u32(word) + u32(word >> 32) * 0x9e3779b1) * 0x85ebca6b | 32 : lane();
@@ -62,10 +71,7 @@ class Writer {
       const Word theirs = from_lane(row.value, next);
       const u32 after = from_lane(next, next);
       if (next == warp_size) continue;
-      with_reduction<Map::Cell>(Op(how()), [&](auto constant) {
-        row.value = bits_of(
-            combine<decltype(constant)::value>(Map::cell_of(row.value), Map::cell_of(theirs)));
-      });
+      row.value = combined(row.value, theirs);
       next = after;
     }
     return pending && (!is_merged || leader == lane());

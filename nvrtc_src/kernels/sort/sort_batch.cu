@@ -1,81 +1,10 @@
-// order="sorted", built for words of 4 or 8 bytes. cuhash/_ops/_sort.py counts the same steps.
+// order="sorted" by a sort of the whole batch, built for words of 4 or 8 bytes, and with or without
+// CUHASH_HAS_ROWS. cuhash/_ops/_sort.py counts the same steps.
 #include <cuhash/hash.cuh>
-#include <kernels/common/cells.cuh>
 #include <kernels/common/entry.cuh>
 #include <kernels/sort/sorter.cuh>
 
 using namespace cuhash;
-
-// The distinct keys of a batch, and up to two arrays with an entry for each.
-struct Results {
-  void* keys;
-  DType dtype;
-  u64 columns;
-  Cells first, second;
-  // There are so many, or as many as `length` holds if that is given and fewer.
-  u64 capacity;
-  const i64* length;
-  i64* inverse;
-  u64 rows;
-};
-
-// Sorts results where they are, from the last column to the first. A payload is an entry's old
-// position. Each buffer of words has room for any one column.
-CUHASH_ENTRY(sort_results, (sort_threads, sort_blocks), u64 first_step, u64 end_step,
-             SortBuffers buffers, Results results) {
-  const u64 length =
-      results.length ? smaller<u64>(*results.length, results.capacity) : results.capacity;
-  const u32 columns = results.columns;
-  const Cells keys{results.keys, results.dtype.width()};
-  const WordCode code(results.dtype);
-  Sorter<true> sorter{{u32(first_step), u32(end_step)},
-                      buffers,
-                      {buffers.other_words, buffers.other_payloads, false, code},
-                      length};
-  const auto step = [&](bool is_needed, u64 count, auto visit) {
-    if (!sorter.steps.enter(is_needed)) return;
-    for_each_index(count, [&](u64 index, bool in_range) {
-      if (in_range) visit(index);
-    });
-  };
-  CUHASH_KEEP_LOOP
-  for (u32 column = columns; column-- > 0;) {
-    step(true, length, [&](u64 index) {
-      const u32 old = column == columns - 1 ? index : sorter.current.payloads[index];
-      sorter.buffers.other_payloads[index] = old;
-      sorter.buffers.other_words[index] = code.word_of(keys.get(u64(old) * columns + column));
-    });
-    sorter.survey(column, [](SortWord) {});
-    sorter.sort(column);
-  }
-
-  const u32* const old_positions = sorter.current.payloads;
-  u32* const new_positions = sorter.buffers.payloads;
-  step(true, length, [&](u64 index) {
-    keys.set(index * columns, code.bits_of(sorter.current.words[index]));
-    if (results.inverse) new_positions[old_positions[index]] = index;
-  });
-  // The keys' other columns, and then the two arrays.
-  CUHASH_KEEP_LOOP
-  for (u32 column = 1; column < columns + 2; ++column) {
-    const bool is_key = column < columns, is_first = column == columns;
-    const Cells array{is_key     ? keys.array
-                      : is_first ? results.first.array
-                                 : results.second.array,
-                      is_key     ? keys.width
-                      : is_first ? results.first.width
-                                 : results.second.width};
-    const Cells spare{sorter.buffers.words, array.width};
-    const auto cell = [=](u64 entry) { return is_key ? entry * columns + column : entry; };
-    step(array.array, length,
-         [&](u64 index) { spare.set(index, array.get(cell(old_positions[index]))); });
-    step(array.array, length, [&](u64 index) { array.set(cell(index), spare.get(index)); });
-  }
-  step(results.inverse, results.rows, [&](u64 row) {
-    const u64 id = results.inverse[row];
-    if (id < length) results.inverse[row] = new_positions[id];
-  });
-}
 
 namespace {
 
@@ -85,7 +14,7 @@ struct RunFinder {
   Unsorted sorted;
   u64 length;
 
-  // Calls visit(position, word, beginnings) with a mask of the lanes at which a run begins.
+  // Calls visit(position, word, row, beginnings) with a mask of the lanes at which a run begins.
   template <class Visit>
   CUHASH_FN void walk(Visit visit) const {
     constexpr u32 group = 8, round = group * warp_size;
@@ -96,10 +25,14 @@ struct RunFinder {
     for (u64 first = begin; first < end; first += round) {
       const u32 left = smaller<u64>(length - first, round + 1);
       SortWord words[group];
+      u32 rows[group];
       CUHASH_UNROLL
       for (u32 n = 0; n < group; ++n) {
         words[n] =
             n * warp_size + lane() < left ? (sorted.words + first + lane())[n * warp_size] : 0;
+        rows[n] = u32(first) + n * warp_size + lane();
+        if (CUHASH_HAS_ROWS && sorted.payloads && n * warp_size + lane() < left)
+          rows[n] = sorted.payloads[rows[n]];
       }
       sorted.convert(words);
       CUHASH_UNROLL
@@ -109,7 +42,7 @@ struct RunFinder {
             from_lane(lane() == warp_size - 1 ? before[0] : words[n], (lane() - 1) % warp_size);
         before[0] = words[n];
         const bool begins = offset < left ? words[n] != previous || position == 0 : offset == left;
-        visit(position, words[n], mask_of_lanes(begins));
+        visit(position, words[n], rows[n], mask_of_lanes(begins));
       }
     }
   }
@@ -126,9 +59,10 @@ struct Beginnings {
 // the keys has set: those whose hash is below `sample_limit`. Before the last it has the runs.
 CUHASH_ENTRY(sort_batch, (sort_threads, sort_blocks), u64 first_step, u64 end_step,
              SortBuffers buffers, const SortWord* keys, u64 count, DType dtype, u64 seed,
-             u64 sample_limit, i64* findings, SortWord* values, i64* counts) {
+             u64 sample_limit, i64* findings, SortWord* values, i64* counts, i64* indices,
+             i64* inverse) {
   const WordCode code(dtype);
-  Sorter<false> sorter{
+  Sorter<CUHASH_HAS_ROWS> sorter{
       {u32(first_step), u32(end_step)}, buffers, {keys, nullptr, true, code}, count};
   u32* const sample = buffers.header->sample;
   sorter.survey(0, [&](SortWord word) {
@@ -161,7 +95,7 @@ CUHASH_ENTRY(sort_batch, (sort_threads, sort_blocks), u64 first_step, u64 end_st
   };
   if (sorter.steps.enter()) {
     Beginnings own{};
-    finder.walk([&](u32 position, SortWord, u32 lanes) {
+    finder.walk([&](u32 position, SortWord, u32, u32 lanes) {
       if (lanes) own = {own.count + count_bits(lanes), last_of(position, lanes)};
     });
     if (lane() == 0) of_warps[warp_in_grid()] = own;
@@ -172,14 +106,17 @@ CUHASH_ENTRY(sort_batch, (sort_threads, sort_blocks), u64 first_step, u64 end_st
   }
   if (!sorter.steps.enter()) return;
   Beginnings earlier = before_warp(warp_in_grid());
-  finder.walk([&](u32 position, SortWord word, u32 lanes) {
-    if (!lanes) return;
+  finder.walk([&](u32 position, SortWord word, u32 row, u32 lanes) {
     const u32 lower = lanes & ~(~0u << lane()), id = earlier.count + count_bits(lower);
-    if (lanes >> lane() & 1) {
-      if (position < count) values[id] = code.bits_of(word);
-      if (counts && id > 0)
-        counts[id - 1] = position - (lower ? last_of(position, lower) : earlier.last);
+    const bool begins = lanes >> lane() & 1;
+    if (begins && position < count) values[id] = code.bits_of(word);
+    if (begins && counts && id > 0)
+      counts[id - 1] = position - (lower ? last_of(position, lower) : earlier.last);
+    if (CUHASH_HAS_ROWS && position < count) {
+      // The sort is stable, so a run begins with its first row.
+      if (begins && indices) indices[id] = row;
+      inverse[row] = id - !begins;
     }
-    earlier = {earlier.count + count_bits(lanes), last_of(position, lanes)};
+    if (lanes) earlier = {earlier.count + count_bits(lanes), last_of(position, lanes)};
   });
 }
