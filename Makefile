@@ -57,7 +57,7 @@ test-oldest:
 	$(PYTHON) -m venv build/oldest
 	build/oldest/bin/pip install --quiet --editable ".[cu12]" $(OLDEST) hypothesis pandas pytest pytest-xdist xxhash
 	build/oldest/bin/pytest --numprocesses auto --maxprocesses 8 tests/jit/test_kernels_compile.py tests/jit/test_build.py \
-	  -k "not (sm_52 or sm_61 or sm_75 or sm_120 or every_dtype or every_scatter)"
+	  -k "not (sm_52 or sm_61 or sm_75 or sm_120 or fewest or pre_pascal or every_dtype or every_scatter)"
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

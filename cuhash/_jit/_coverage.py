@@ -57,19 +57,13 @@ def _functions(key: KeyType, value: DType | None) -> list[ModuleSpec]:
     kernels = itertools.product(("unique", "match", "sift", "reduce"), (False, True))
     specs = [row_table_module(kernel, key, is_huge) for kernel, is_huge in kernels]
     specs += [partition_module(key)] if key.can_be_partitioned else []
-    specs += [sketch_module(container_key(key)), group_sketches_module(container_key(key))]
-    specs += [
-        sparse_sketches_module(container_key(key)),
-        partition_module(key_type(INT64, ())),
-        ROUTES,
-    ]
-    return [
-        *specs,
-        sort_module(max(key.dtype.width, 4)),
-        CELLS,
-        GROUPS,
-        *([scatter_module(value)] if value else []),
-    ]
+    sorts = SORTS if key.can_be_sorted_whole else SORTS[:1]
+    specs += [sort_module(kind, max(key.dtype.width, 4)) for kind in sorts]
+    sketches = (sketch_module, group_sketches_module, sparse_sketches_module)
+    specs += [module(container_key(key)) for module in sketches]
+    # The registers of sparse sketches are keys of 8 bytes.
+    specs += [partition_module(key_type(INT64, ())), ROUTES, CELLS, GROUPS]
+    return [*dict.fromkeys(specs), *([scatter_module(value)] if value else [])]
 
 
 def _table(key: KeyType, value: DType) -> list[ModuleSpec]:

@@ -77,10 +77,15 @@ SPECS += [partition_module(key_of("int64")), ROUTES, sparse_sketches_module(key_
 SPECS += [sort_module("results", 8), sort_module("keys", 4)]
 
 
-@builds("7.5 9.0 12.0", exhaustively="5.2 6.1 7.0")
+@builds("9.0 12.0", exhaustively="5.2 6.1 7.0")
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_every_kernel_for_every_target(spec, target, atomics):
     assert_builds(spec, atomics if spec.uses_atomics else "cas", target)
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
+def test_every_kernel_for_the_card_with_the_fewest_threads(spec):
+    assert_builds(spec, "cas", "sm_75")
 
 
 @pytest.mark.parametrize(
@@ -118,8 +123,16 @@ def test_every_dtype(key, value):
     assert_builds(sketch_module(key_of(key)), "cas", "sm_90")
 
 
-@pytest.mark.parametrize(("target", "atomics"), targets_and_strategies("5.2 6.1 9.0"))
-@pytest.mark.parametrize("value", VALUE_DTYPES)
+@pytest.mark.parametrize(
+    ("value", "target", "atomics"),
+    [
+        (value, target, atomics)
+        for value in VALUE_DTYPES
+        for target, atomics in targets_and_strategies("5.2 6.1 9.0")
+        # With atomic_ref a build is slow, and a sign changes only the name of an instruction.
+        if atomics == "cas" or not value.startswith("uint")
+    ],
+)
 @pytest.mark.exhaustive
 def test_every_scatter_for_every_tier(value, target, atomics):
     assert_builds(scatter_module(dtype(value)), atomics, target)

@@ -24,7 +24,7 @@ GEOMETRIES = {
 ORDERS = {
     "distinct": distinct(ROWS),
     "few keys": drawn(ROWS, 300),
-    "counts of every size": np.repeat(distinct(440), np.arange(440)),
+    "counts of every size": np.repeat(distinct(400), [*range(395), 2047, 2048, 2049, 4096, 33_000]),
     "distinct, then padding": np.where(np.arange(ROWS) < ROWS // 2, distinct(ROWS), -1),
     "a key too cool for its tile to merge": np.where(np.arange(ROWS) % 60, distinct(ROWS), 0),
     "Zipf": (ROWS ** np.random.default_rng(0).random(ROWS)).astype("int64"),

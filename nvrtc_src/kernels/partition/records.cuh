@@ -2,9 +2,9 @@
 // the rest. The hash is a bijection, so equal records in a bin are equal keys, and give the key
 // back.
 //
-// That frees the low byte for the number of rows, as one digit in base 32 and its position. A count
-// of several digits takes a record for each, which is never more than were merged into it. No digit
-// is 0, so neither is a record.
+// That frees the low byte for the number of rows: up to 127, or else one hexadecimal digit of the
+// number of 128s, and its position. A count of several such parts takes a record for each, which is
+// never more than were merged into it. No part is 0, so neither is a record.
 #pragma once
 
 #include <cuhash/atomics.cuh>
@@ -27,13 +27,17 @@ CUHASH_FN u32 top_word(Record record) { return u32(record >> (record_bits - 32))
 // What all records of a key have in common, which is never 0.
 CUHASH_FN Record identity_of(Record record) { return record | 0xff; }
 
-CUHASH_FN u32 count_of(Record record) { return (u32(record) & 31) << 5 * (u32(record) >> 5 & 7); }
+CUHASH_FN u32 count_of(Record record) {
+  const u32 code = u8(record);
+  return code < 128 ? code : code % 16 * 128 << 4 * (code / 16 - 8);
+}
 
 // Calls visit(record) for each that it takes to stand for so many rows.
 template <class Visit>
-CUHASH_FN void for_each_digit(Record identity, u32 count, Visit visit) {
-  for (u32 position = 0; count > 0; count /= 32, ++position) {
-    if (count % 32) visit(identity ^ (0xff ^ (position << 5 | count % 32)));
+CUHASH_FN void for_each_part_of(u32 count, Record identity, Visit visit) {
+  if (count % 128) visit(identity ^ (0xff ^ count % 128));
+  for (u32 rest = count / 128, position = 8; rest > 0; rest /= 16, ++position) {
+    if (rest % 16) visit(identity ^ (0xff ^ (16 * position + rest % 16)));
   }
 }
 

@@ -135,7 +135,7 @@ class TileSorter {
       const Record identity = slot_keys()[slot];
       if (!identity) continue;
       const u32 bin = slot ^ salted(identity, salt);
-      for_each_digit(identity, partition_.has_counts ? slot_tallies()[slot] : 1,
+      for_each_part_of(partition_.has_counts ? slot_tallies()[slot] : 1, identity,
                      [&](Record record) { visit(slot, bin, record); });
     }
   }
