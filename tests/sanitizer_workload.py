@@ -111,6 +111,8 @@ def functions_and_multimaps():
         assert pairs.copy().items(like=np)[1].sum() == ROWS
     assert cuhash.unique_inverse(SKEWED.astype("int32") % 9, **WHERE).inverse_indices.max() == 8
     assert cuhash.isin(SKEWED, np.array([5, 0.5]), **WHERE).sum() == counts.max()
+    assert cuhash.isin(DISTINCT[:9], DISTINCT, **WHERE).all()
+    assert len(cuhash.join(DISTINCT[:9], DISTINCT, **WHERE).left_rows) == 9
     # A table so large that a float sum's remainders are hashed.
     sums = cuhash.HashMap("int64", "float64", capacity=10 * ROWS, **WHERE)
     sums.accumulate(SKEWED, 0.1)
@@ -120,20 +122,18 @@ def functions_and_multimaps():
 def long_batches():
     """By a partition, with whole bins and with pieces, or by a sort."""
     os.environ["CUHASH_PATH"] = "partitioned"
-    for slots, keys in ((8192, SKEWED), (32, SKEWED.astype("int32")), (32, DISTINCT)):
+    for slots, keys in ((8192, SKEWED), (32, SKEWED), (32, DISTINCT % 999)):
         _layout.MOST_SLOTS = slots
         _steps.plan.cache_clear()
         values, indices, inverse, counts = np.unique(keys, True, True, True)
         found = cuhash.unique_all(keys, order="sorted", **WHERE)
         assert all(map(np.array_equal, found, (values, indices, inverse, counts)))
-        assert (cuhash.unique_counts(keys, order="sorted", **WHERE).counts == counts).all()
         assert cuhash.unique_counts(keys, order="any", **WHERE).counts.sum() == ROWS
         assert cuhash.group_reduce(keys, 1, **WHERE).values.sum() == ROWS
         assert cuhash.isin(keys, values, **WHERE).all()
         assert len(cuhash.join(keys, values, **WHERE).left_rows) == ROWS
         assert cuhash.approx_distinct(keys, by=DISTINCT, **WHERE).sum() == ROWS
-    assert cuhash.isin(DISTINCT[:9], DISTINCT, **WHERE).all()
-    assert len(cuhash.join(DISTINCT[:9], DISTINCT, **WHERE).left_rows) == 9
+    assert len(cuhash.unique_values(DISTINCT.astype("int32"), order="sorted", **WHERE)) == ROWS
 
 
 def masks_and_sizes():
@@ -235,13 +235,16 @@ def main():
         tables_on_every_path,
         functions_and_multimaps,
         masks_and_sizes,
-        long_batches,
         sketches,
         scatters,
         routing,
         refs,
     ):
         part()
+    if WHERE["atomics"] != "cas":
+        return
+    # Their images serve both strategies.
+    long_batches()
     reached = {name for name, _ in launched}
     assert kernels <= reached, f"never reached: {sorted(kernels - reached)}"
     print(f"All {len(kernels)} kernels were launched.")

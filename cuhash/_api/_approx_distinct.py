@@ -102,7 +102,7 @@ def _by_group(buffers: Buffers, keys: View, groups: View, key: KeyType, precisio
     estimates, address = buffers.new(keys, (count,), INT64)
     if count << precision > MOST_DENSE_BYTES and batch.rows <= MOST_ROWS:
         register, job = _sketches.REGISTERS
-        if partitioned := _partitions.with_room(buffers, register, batch, job):
+        if partitioned := buffers.attempt(_partitions.one_batch, register, batch, job):
             sparse = buffers.loader(sparse_sketches_module(key))
             _sketches.estimate_groups(
                 sparse, stream, partitioned.steps, precision, batch, ids, count, address

@@ -122,7 +122,9 @@ def group_reduce(
         if _partitions.outgrows_a_table(batch.rows) and _partitions.is_worthwhile(
             buffers, key, batch.rows
         ):
-            found = _reduce_long_batch(buffers, keys, key, job, columns, cell_bytes, size, then)
+            found = buffers.attempt(
+                _reduce_long_batch, keys, key, job, columns, cell_bytes, size, then
+            )
             if found is not None:
                 return found
         most = size_class(batch.rows)
@@ -146,13 +148,11 @@ def _reduce_long_batch(
     cell_bytes: int,
     size: int | None,
     then: Then | None,
-) -> list[Any] | None:
-    """If the keys do not fit a table in the cache, a partition links the rows instead.
-    None if there is no room for it."""
+) -> list[Any]:
+    """If the keys do not fit a table in the cache, a partition links the rows instead."""
     batch, stream = job[0], buffers.stream
     plan = _group.plan(buffers.loader, key, size_class(batch.rows), 0, True)
-    memory = buffers.temporary(plan.workspace_bytes)
-    workspace = memory.address
+    workspace = buffers.scratch(plan.workspace_bytes)
 
     def run(stages: int, capacity: int, length: int, *addresses: int) -> None:
         cells = buffers.scratch(cell_bytes * min(capacity, batch.rows)) if stages & WRITE else 0
@@ -164,9 +164,7 @@ def _reduce_long_batch(
     if size is None and (found := counted_results(buffers, keys, columns, run, then)) is not None:
         return found
     partitioned = _partitions.one_batch(buffers, key, batch, Job(has_rows=True, has_answers=True))
-    if partitioned is None:
-        buffers.release(memory)
-        return None
+    partitioned.steps.split_rows()
 
     def run_partitioned(stages: int, capacity: int, length: int, *addresses: int) -> None:
         if stages & COUNT:

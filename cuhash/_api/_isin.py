@@ -93,7 +93,7 @@ def _mark(
             _sift.run_marking(plan, buffers.stream, buffers.scratch(plan.workspace_bytes), *job)
             return found
         if _partitions.suits_matching(buffers, key, known.rows, asked.rows) and (
-            _try_a_table(buffers, key, *job) or _mark_in_partitions(buffers, key, *job)
+            _try_a_table(buffers, key, *job) or buffers.attempt(_mark_in_partitions, key, *job)
         ):
             return found
     plan = _join.plan_isin(buffers.loader, key, size_class(known.rows), size_class(asked.rows))
@@ -117,7 +117,6 @@ def _try_a_table(
 def _mark_in_partitions(
     buffers: Buffers, key: KeyType, known: Batch, asked: Batch, invert: bool, found: int
 ) -> bool:
-    sides = _partitions.matched(buffers, key, known, asked, Job(), invert)
-    if sides:
-        sides[1].steps.answer(found=found)
-    return sides is not None
+    _, of_asked = _partitions.matched(buffers, key, known, asked, Job(), invert)
+    of_asked.steps.answer(found=found)
+    return True

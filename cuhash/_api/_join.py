@@ -140,22 +140,28 @@ def _numbered(buffers: Buffers, key: KeyType, known: Batch, asked: Batch) -> _jo
     """With the known rows grouped, and the asked ones looked up."""
     plan, stream = _join.plan(buffers.loader, known.rows, asked.rows), buffers.stream
     joined = plan.start(stream, buffers.scratch(plan.workspace_bytes))
+    is_long = _partitions.suits_matching(buffers, key, known.rows, asked.rows)
     with buffers.scratch_scope():
-        sides = None
-        if _partitions.suits_matching(buffers, key, known.rows, asked.rows):
-            job = Job(has_rows=True, has_answers=True)
-            sides = _partitions.matched(buffers, key, known, asked, job)
-        if sides is None:
+        if not (is_long and buffers.attempt(_number_in_partitions, key, known, asked, joined)):
             numbering = _join.Numbering.plan(buffers.loader, key, known.rows, asked.rows)
             workspace = buffers.scratch(numbering.table.workspace_bytes)
             numbering.run(stream, workspace, known, asked, joined)
-            return joined
-        # A key's id is its first row.
-        of_known, of_asked = sides
-        of_known.steps.elect_rows(_partitions.first_rows(buffers, known.rows, False), joined.keys)
-        of_known.steps.answer(ids=joined.ids)
-        joined.group(stream)
-        of_asked.steps.answer(ids=joined.ids)
-        for side in sides:
-            side.release()
     return joined
+
+
+def _number_in_partitions(
+    buffers: Buffers, key: KeyType, known: Batch, asked: Batch, joined: _join.Join
+) -> bool:
+    """A key's id is its first row."""
+    firsts, job = (
+        _partitions.first_rows(buffers, known.rows, False),
+        Job(has_rows=True, has_answers=True),
+    )
+    of_known, of_asked = _partitions.matched(buffers, key, known, asked, job)
+    of_known.steps.elect_rows(firsts, joined.keys)
+    of_known.steps.answer(ids=joined.ids)
+    joined.group(buffers.stream)
+    of_asked.steps.answer(ids=joined.ids)
+    of_known.release()
+    of_asked.release()
+    return True

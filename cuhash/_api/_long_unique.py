@@ -56,8 +56,7 @@ def results(buffers: Buffers, keys: View, batch: Batch, listing: Listing) -> lis
     partitioned = _partitions.one_batch(
         buffers, key, batch, Job(has_counts, has_rows, bool(inverse))
     )
-    if partitioned is None:
-        return None
+    partitioned.steps.split_rows()
     return (_in_first_order if has_rows else _in_any_order)(buffers, keys, partitioned, listing)
 
 
@@ -119,6 +118,7 @@ def _in_any_order(
         if length <= capacity:
             break
         capacity = length
+        del arrays
     if listing.then:
         partitioned.release()
         listing.then(length, 0, addresses)

@@ -5,7 +5,6 @@ a repeat first makes a trial of that, if it may wait to hear whether every key f
 """
 
 from cuhash._api._table_options import chosen_path
-from cuhash._core._errors import OutOfMemoryError
 from cuhash._interop import Buffers
 from cuhash._keys import KeyType
 from cuhash._ops._row_table import Batch
@@ -13,7 +12,7 @@ from cuhash._ops._workspace import size_class
 from cuhash._ops.partition._first_rows import FirstRows
 from cuhash._ops.partition._layout import MOST_ROWS, Job
 from cuhash._ops.partition._steps import Plan, Steps, plan
-from cuhash._runtime import HOST, Memory
+from cuhash._runtime import HOST
 
 # No shorter batch repays a partition's launches.
 LONG_BATCH, _LATER_WITHOUT_COUNTS = 1 << 21, 4
@@ -49,17 +48,12 @@ def is_lopsided(fewer: int, more: int) -> bool:
 
 
 class Partitioned:
-    """Raises OutOfMemoryError with nothing launched or held, and a table then does the job."""
+    """Its users run as a Buffers.attempt(), since a table needs less memory."""
 
     def __init__(self, buffers: Buffers, planned: Plan, batch: Batch) -> None:
+        sizes = planned.layout.workspace_bytes, planned.layout.bin_bytes
         self._buffers = buffers
-        self._memories: list[Memory] = []
-        try:
-            for nbytes in (planned.layout.workspace_bytes, planned.layout.bin_bytes):
-                self._memories.append(buffers.temporary(nbytes, is_optional=True))
-        except OutOfMemoryError:
-            self.release()
-            raise
+        self._memories = [buffers.temporary(nbytes, is_optional=True) for nbytes in sizes]
         workspace, bin_records = self._memories
         self.steps = Steps(planned, buffers.stream, workspace.address, bin_records.address, batch)
 
@@ -72,40 +66,18 @@ class Partitioned:
             self.release_bins()
 
 
-def with_room(buffers: Buffers, key: KeyType, batch: Batch, job: Job) -> Partitioned | None:
-    """None if there is none."""
-    try:
-        return Partitioned(
-            buffers, plan(buffers.loader, key, job, size_class(batch.rows))[0], batch
-        )
-    except OutOfMemoryError:
-        return None
-
-
-def one_batch(buffers: Buffers, key: KeyType, batch: Batch, job: Job) -> Partitioned | None:
-    """With its rows split, or None if there is no room."""
-    found = with_room(buffers, key, batch, job)
-    if found:
-        found.steps.split_rows()
-    return found
+def one_batch(buffers: Buffers, key: KeyType, batch: Batch, job: Job) -> Partitioned:
+    (planned,) = plan(buffers.loader, key, job, size_class(batch.rows))
+    return Partitioned(buffers, planned, batch)
 
 
 def matched(
     buffers: Buffers, key: KeyType, known: Batch, asked: Batch, job: Job, inverts: bool = False
-) -> tuple[Partitioned, Partitioned] | None:
-    """The known and the asked batch, with the latter's records answered, or None if there is no
-    room. `job` is the known one's."""
+) -> tuple[Partitioned, Partitioned]:
+    """Both batches, with the asked one's records answered. `job` is the known one's."""
     plans = plan(buffers.loader, key, job, size_class(known.rows), size_class(asked.rows))
-    sides: list[Partitioned] = []
-    try:
-        for planned, batch in zip(plans, (known, asked), strict=True):
-            sides.append(Partitioned(buffers, planned, batch))
-    except OutOfMemoryError:
-        for side in sides:
-            side.release()
-        return None
-    one, other = sides
-    for side in sides:
+    one, other = Partitioned(buffers, plans[0], known), Partitioned(buffers, plans[1], asked)
+    for side in (one, other):
         side.steps.split_rows()
     one.steps.split_bins(other.steps)
     other.steps.split_bins(one.steps)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from cuhash._api._lengths import Column, Then, counted_results
-from cuhash._core._errors import OutOfMemoryError
 from cuhash._interop import Buffers, View
 from cuhash._keys import KeyType
 from cuhash._ops import _sample, _sort
@@ -54,10 +53,7 @@ def from_a_sorted_batch(
     kind = "rows" if inverse else "keys"
     plan = _sort.plan(buffers.loader, kind, key.dtype, size_class(batch.rows))
     with buffers.scratch_scope():
-        try:
-            workspace = buffers.scratch(plan.workspace_bytes, is_optional=True)
-        except OutOfMemoryError:
-            return None
+        workspace = buffers.scratch(plan.workspace_bytes, is_optional=True)
         sort = _sort.BatchSort(plan, buffers.stream, workspace, batch, key.dtype)
         word, word_at = buffers.new_word()
         sort.survey(word_at)

@@ -340,7 +340,7 @@ def _list_distinct(
     results = None
     if keys.rows > _partitions.LONG_BATCH and _partitions.is_worthwhile(buffers, key, keys.rows):
         listing = _long_unique.Listing(key, columns, inverse_at, order == FIRST, size, fill, then)
-        results = _long_unique.results(buffers, keys, batch, listing)
+        results = buffers.attempt(_long_unique.results, keys, batch, listing)
     if results is None:
         plan = _unique.plan(buffers.loader, key, size_class(keys.rows), has_inverse, positions > 0)
         workspace = buffers.scratch(plan.workspace_bytes)

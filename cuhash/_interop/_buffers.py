@@ -299,6 +299,18 @@ class Buffers:
         for memory in inner:
             self.release(memory)
 
+    def attempt(self, work: Callable[..., _Result], *arguments: Any) -> _Result | None:
+        """work(self, *arguments), or None if that finds no memory. What it took is then free again,
+        for a way that needs less."""
+        scratch, temporaries, deliveries = self._scratch, self._temporaries, self.deliveries
+        try:
+            return work(self, *arguments)
+        except OutOfMemoryError:
+            for memory in self._scratch[len(scratch) :] + self._temporaries[len(temporaries) :]:
+                self.release(memory)
+            self._scratch, self._temporaries, self.deliveries = scratch, temporaries, deliveries
+            return None
+
     # Results
 
     def new(self, like: View | None, shape: Shape, dtype: DType) -> tuple[Any, int]:

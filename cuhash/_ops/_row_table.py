@@ -116,8 +116,8 @@ def plan_row_table(
     trial: float = 0,
 ) -> RowTablePlan:
     """For up to `rows`, on a grid for `work` items. Later phases need `shared_bytes` of shared
-    memory, and `spare_bytes` of the workspace in place of the slots. A `trial` has only that share of
-    the first try's slots, and gives TOO_MANY for the number of keys if they do not fit."""
+    memory, and `spare_bytes` of the workspace in place of the slots. A `trial` has only that share
+    of the first try's slots, and gives TOO_MANY for the number of keys if they do not fit."""
     width = 8 if is_huge(rows) else 4
     # A slot that has room for the key itself is twice as wide, and its rows need not be cached.
     slot_bytes = 8 if key.width <= 4 else width

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from row_orders import RowOrder
+from support import needs_gpu
 
 import cuhash
+from cuhash._runtime._cuda_kernel import CudaKernel
 
 DTYPES = ["bool", "int8", "uint16", "int32", "uint64", "int64", "float16", "float32", "float64"]
 
@@ -99,3 +101,14 @@ def test_with_a_mask_and_a_size(device):
     assert (length, len(set(inverse.tolist()))) == (4, 4)
     assert values[0] < values[1]
     assert_array_equal(values[inverse[inverse < 2]], keys[inverse < 2])
+
+
+@needs_gpu
+def test_where_a_cooperative_launch_is_refused(monkeypatch):
+    def launch(self, stream, work, packed, blocks=0, all_at_once=False, plain=CudaKernel.launch):
+        return not all_at_once and plain(self, stream, work, packed, blocks)
+
+    monkeypatch.setattr(CudaKernel, "launch", launch)
+    for long_batch in (10**6, 1000):
+        monkeypatch.setattr("cuhash._api._partitions.LONG_BATCH", long_batch)
+        assert_is_sorted_as_by_numpy(awkward("int32", 70_000, 10**6), device="cuda")

@@ -143,15 +143,26 @@ def test_results_are_made_again_if_the_sample_misleads(
     assert [name for name, _ in launched].count("list_keys") == 2
 
 
-def test_a_table_does_the_job_if_there_is_no_room(device, shrink, launched, monkeypatch):
-    def refuse_optional(self, nbytes, is_optional=False, allocate=Buffers.scratch):
-        if is_optional:
+@pytest.mark.parametrize("refused", ["the partition", "what follows it"])
+def test_a_table_does_the_job_if_there_is_no_room(device, shrink, launched, monkeypatch, refused):
+    def scratch(self, nbytes, is_optional=False, allocate=Buffers.scratch):
+        if is_optional if refused == "the partition" else held and not is_optional:
             raise cuhash.OutOfMemoryError("no room")
-        return allocate(self, nbytes)
+        address = allocate(self, nbytes)
+        held.extend(self._scratch[-1:] * is_optional)
+        return address
 
-    monkeypatch.setattr(Buffers, "scratch", refuse_optional)
-    assert_every_job_is_right(RowOrder(0).keys(np, ROWS), device)
-    assert "split_rows" not in {name for name, _ in launched}
+    held = []
+    monkeypatch.setattr(Buffers, "scratch", scratch)
+    monkeypatch.setattr(
+        Buffers, "release", lambda _, memory: memory in held and held.remove(memory)
+    )
+    keys = RowOrder(0).keys(np, ROWS)
+    ids, _ = factorized(keys)
+    assert_array_equal(cuhash.unique_counts(keys, device=device).counts, np.bincount(ids))
+    assert_array_equal(cuhash.group_reduce(keys, 1, device=device).values, np.bincount(ids))
+    assert launched[-1][0] == "reduce_groups"
+    assert "elect_rows" not in {name for name, _ in launched}
 
 
 @pytest.mark.parametrize("matches", [0, 700, 30_000])

@@ -61,7 +61,9 @@ def test_where_other_libraries_are_imported():
 def test_the_public_headers_include_no_kernel_and_no_headers_each_other():
     sources = ROOT / "nvrtc_src"
     graph = {
-        str(file.relative_to(sources)): re.findall(r"#include <((?!cub/)\S+\.cuh)>", file.read_text())
+        str(file.relative_to(sources)): re.findall(
+            r"#include <((?!cub/)\S+\.cuh)>", file.read_text()
+        )
         for file in sources.rglob("*.cu*")
     }
     assert set(graphlib.TopologicalSorter(graph).static_order()) == graph.keys()

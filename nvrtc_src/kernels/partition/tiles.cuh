@@ -136,7 +136,7 @@ class TileSorter {
       if (!identity) continue;
       const u32 bin = slot ^ salted(identity, salt);
       for_each_part_of(partition_.has_counts ? slot_tallies()[slot] : 1, identity,
-                     [&](Record record) { visit(slot, bin, record); });
+                       [&](Record record) { visit(slot, bin, record); });
     }
   }
 

@@ -15,9 +15,11 @@ class Steps {
 
   // Whether what the steps so far have written can be read. It comes before what depends on that.
   CUHASH_FN bool settle() {
+    // A launch of one step may not be cooperative, and so must meet no barrier.
+    if (next_ >= end_) return false;
     if (has_work_) sync_grid();
     has_work_ = false;
-    return next_ < end_;
+    return true;
   }
 
   // Passes one, and is true if this launch is to run it.
