@@ -3,8 +3,9 @@
 import functools
 from typing import Any, Literal, NamedTuple, Unpack
 
-from cuhash._api import _partitions, _sorting
+from cuhash._api import _long_unique, _partitions, _sorting
 from cuhash._api._functions import (
+    FIRST,
     SORTED,
     FunctionOptions,
     Order,
@@ -12,18 +13,13 @@ from cuhash._api._functions import (
     one_side,
     run_function,
 )
-from cuhash._api._lengths import Column, Then, checked_padding, counted_results, distinct_results
+from cuhash._api._lengths import checked_padding, distinct_results
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType, Kind
 from cuhash._interop import Buffers, View, as_array, as_values, is_array, without_skipped
-from cuhash._keys import KeyType
 from cuhash._ops import _group
-from cuhash._ops._row_table import Batch
-from cuhash._ops._workspace import COUNT, WRITE, Values, size_class
-from cuhash._ops.partition._layout import Job
-
-# The rows, their values and the dtype of those, the reduction and its dtype, and any padding.
-_Job = tuple[Batch, Values, DType, str, DType, int | None]
+from cuhash._ops._workspace import size_class
+from cuhash._ops.partition._reducing import Reduction
 
 
 class GroupReduceResult(NamedTuple):
@@ -98,7 +94,7 @@ def group_reduce(
     [[7, 3], [1.5, 5.0]]
     """
     how = _dtypes.reduction(op, "mean")
-    is_sorted, (key, keys) = checked_order(order) == SORTED, one_side(keys, axis, "keys", where)
+    ordering, (key, keys) = checked_order(order), one_side(keys, axis, "keys", where)
     values = without_skipped(values, "values", keys.where)
     values = as_array(values, None, "values") if is_array(values) else values
     result, values = _checked_values(how, dtype, values, keys)
@@ -109,75 +105,29 @@ def group_reduce(
             buffers.refuse_capture()
         batch = buffers.read_batch(keys, key.dtype)
         given = values.dtype if isinstance(values, View) else result
-        job = (
-            batch,
-            buffers.read_values(values, given),
-            given,
-            how,
-            result,
-            None if size is None else fill,
-        )
-        columns, cell_bytes = [(key.dtype, key.axes), (result, ())], _group.cell_bytes(how, result)
-        then = _sorting.afterwards(buffers, key, columns) if is_sorted else None
-        if _partitions.outgrows_a_table(batch.rows) and _partitions.is_worthwhile(
-            buffers, key, batch.rows
-        ):
-            found = buffers.attempt(
-                _reduce_long_batch, keys, key, job, columns, cell_bytes, size, then
-            )
+        reduction = Reduction(buffers.read_values(values, given), given, how, result)
+        columns, padding = [(key.dtype, key.axes), (result, ())], None if size is None else fill
+        then = _sorting.afterwards(buffers, key, columns) if ordering == SORTED else None
+        if _partitions.is_worthwhile(buffers, key, batch.rows):
+            listing = _long_unique.Listing(key, columns, 0, ordering == FIRST, size, padding, then)
+            found = buffers.attempt(_long_unique.reduced_results, keys, batch, listing, reduction)
             if found is not None:
                 return found
-        most = size_class(batch.rows)
-        capacity = most if size is None else min(size_class(size), most)
-        plan = _group.plan(buffers.loader, key, most, cell_bytes * capacity)
-        run = functools.partial(
-            _group.run, plan, buffers.stream, buffers.scratch(plan.workspace_bytes), *job
+        most, capacity = size_class(batch.rows), size_class(batch.rows if size is None else size)
+        plan = _group.plan(buffers.loader, key, most, how, result, capacity)
+        job = (
+            plan,
+            buffers.stream,
+            buffers.scratch(plan.workspace_bytes),
+            batch,
+            *reduction,
+            padding,
         )
+        run = functools.partial(_group.run, *job)
         return distinct_results(buffers, keys, size, columns, run, then)
 
     results = run_function(reduce, options, keys, values)
     return GroupReduceResult(*results) if size is None else SizedGroupReduceResult(*results)
-
-
-def _reduce_long_batch(
-    buffers: Buffers,
-    keys: View,
-    key: KeyType,
-    job: _Job,
-    columns: list[Column],
-    cell_bytes: int,
-    size: int | None,
-    then: Then | None,
-) -> list[Any]:
-    """If the keys do not fit a table in the cache, a partition links the rows instead."""
-    batch, stream = job[0], buffers.stream
-    plan = _group.plan(buffers.loader, key, size_class(batch.rows), 0, True)
-    workspace = buffers.scratch(plan.workspace_bytes)
-
-    def run(stages: int, capacity: int, length: int, *addresses: int) -> None:
-        cells = buffers.scratch(cell_bytes * min(capacity, batch.rows)) if stages & WRITE else 0
-        distinct, reduced = addresses or (0, 0)
-        _group.run(
-            plan, stream, workspace, *job, stages, capacity, length, distinct, reduced, cells
-        )
-
-    if size is None and (found := counted_results(buffers, keys, columns, run, then)) is not None:
-        return found
-    partitioned = _partitions.one_batch(buffers, key, batch, Job(has_rows=True, has_answers=True))
-    partitioned.steps.split_rows()
-
-    def run_partitioned(stages: int, capacity: int, length: int, *addresses: int) -> None:
-        if stages & COUNT:
-            firsts = _partitions.first_rows(buffers, batch.rows, False)
-            partitioned.steps.split_bins()
-            partitioned.steps.elect_rows(firsts._replace(ranks=plan.ranks_in(workspace)), length)
-            partitioned.steps.answer(links=workspace + plan.shape.links_offset)
-            partitioned.release()
-            plan.adopt(stream, workspace, firsts.header)
-        if stages & WRITE:
-            run(WRITE, capacity, 0, *addresses)
-
-    return distinct_results(buffers, keys, size, columns, run_partitioned, then)
 
 
 def _checked_values(op: str, dtype: Any, values: Any, keys: View) -> tuple[DType, View | int]:

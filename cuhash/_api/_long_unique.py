@@ -15,11 +15,13 @@ from cuhash._api._lengths import (
 )
 from cuhash._api._partitions import Partitioned
 from cuhash._interop import Buffers, View
+from cuhash._jit._modules import reducing_module
 from cuhash._keys import KeyType
 from cuhash._ops import _sample, _unique
 from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import COUNT, WRITE, size_class
 from cuhash._ops.partition._layout import Job
+from cuhash._ops.partition._reducing import ReducingSteps, Reduction, carried_bytes
 
 
 class Listing(NamedTuple):
@@ -58,6 +60,21 @@ def results(buffers: Buffers, keys: View, batch: Batch, listing: Listing) -> lis
     )
     partitioned.steps.split_rows()
     return (_in_first_order if has_rows else _in_any_order)(buffers, keys, partitioned, listing)
+
+
+def reduced_results(
+    buffers: Buffers, keys: View, batch: Batch, listing: Listing, reduction: Reduction
+) -> list[Any]:
+    """The same for group_reduce, whose second column has the reduced values."""
+    module = buffers.loader(reducing_module(listing.key))
+    carried = buffers.scratch(carried_bytes(batch.rows), is_optional=True)
+    steps, job = (
+        functools.partial(ReducingSteps, module, reduction, carried),
+        reduction.job(listing.is_ordered),
+    )
+    partitioned = _partitions.one_batch(buffers, listing.key, batch, job, steps)
+    partitioned.steps.split_rows()
+    return (_in_first_order if job.has_rows else _in_any_order)(buffers, keys, partitioned, listing)
 
 
 def _tried_in_a_table(

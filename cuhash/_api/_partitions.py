@@ -4,6 +4,8 @@ A table of row numbers is the quickest while it fits in the cache. So a job that
 a repeat first makes a trial of that, if it may wait to hear whether every key fitted.
 """
 
+from collections.abc import Callable
+
 from cuhash._api._table_options import chosen_path
 from cuhash._interop import Buffers
 from cuhash._keys import KeyType
@@ -50,12 +52,14 @@ def is_lopsided(fewer: int, more: int) -> bool:
 class Partitioned:
     """Its users run as a Buffers.attempt(), since a table needs less memory."""
 
-    def __init__(self, buffers: Buffers, planned: Plan, batch: Batch) -> None:
+    def __init__(
+        self, buffers: Buffers, planned: Plan, batch: Batch, steps: Callable[..., Steps] = Steps
+    ) -> None:
         sizes = planned.layout.workspace_bytes, planned.layout.bin_bytes
         self._buffers = buffers
         self._memories = [buffers.temporary(nbytes, is_optional=True) for nbytes in sizes]
         workspace, bin_records = self._memories
-        self.steps = Steps(planned, buffers.stream, workspace.address, bin_records.address, batch)
+        self.steps = steps(planned, buffers.stream, workspace.address, bin_records.address, batch)
 
     def release_bins(self) -> None:
         """Once they are known to have been split."""
@@ -66,9 +70,11 @@ class Partitioned:
             self.release_bins()
 
 
-def one_batch(buffers: Buffers, key: KeyType, batch: Batch, job: Job) -> Partitioned:
+def one_batch(
+    buffers: Buffers, key: KeyType, batch: Batch, job: Job, steps: Callable[..., Steps] = Steps
+) -> Partitioned:
     (planned,) = plan(buffers.loader, key, job, size_class(batch.rows))
-    return Partitioned(buffers, planned, batch)
+    return Partitioned(buffers, planned, batch, steps)
 
 
 def matched(

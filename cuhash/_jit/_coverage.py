@@ -16,6 +16,7 @@ from cuhash._jit._modules import (
     map_module,
     map_part,
     partition_module,
+    reducing_module,
     routing_module,
     row_table_module,
     scatter_module,
@@ -56,7 +57,7 @@ def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec
 def _functions(key: KeyType, value: DType | None) -> list[ModuleSpec]:
     kernels = itertools.product(("unique", "match", "sift", "reduce"), (False, True))
     specs = [row_table_module(kernel, key, is_huge) for kernel, is_huge in kernels]
-    specs += [partition_module(key)] if key.can_be_partitioned else []
+    specs += [partition_module(key), reducing_module(key)] if key.can_be_partitioned else []
     sorts = SORTS if key.can_be_sorted_whole else SORTS[:1]
     specs += [sort_module(kind, max(key.dtype.width, 4)) for kind in sorts]
     sketches = (sketch_module, group_sketches_module, sparse_sketches_module)

@@ -121,6 +121,13 @@ def partition_module(key: KeyType) -> ModuleSpec:
 
 
 @functools.cache
+def reducing_module(key: KeyType) -> ModuleSpec:
+    splitting = partition_module(key)
+    source = SOURCES / "kernels" / "group" / "reduce_pieces.cu"
+    return replace(splitting, name=splitting.name.replace("partition", source.stem), source=source)
+
+
+@functools.cache
 def sort_module(kind: str, word_bytes: int) -> ModuleSpec:
     """`kind` is one of SORTS."""
     return ModuleSpec(

@@ -37,32 +37,21 @@ def reduce_groups(
     op: int,
     is_mean: bool,
     result: int,
-    cells: Pointer,
     reduced: Pointer,
 ) -> None: ...
 
 
-def cell_bytes(op: str, result: DType) -> int:
-    """For each key. A float sum has a remainder beside its cell, and a mean a size too."""
-    return _CELL_BYTES * (3 if op == "mean" else 2 if op == "add" and result.is_float else 1)
-
-
 @remembered
 def plan(
-    loader: Loader, key: KeyType, rows: int, spare_bytes: int, is_trial: bool = False
+    loader: Loader, key: KeyType, rows: int, op: str, result: DType, capacity: int
 ) -> RowTablePlan:
-    """With `spare_bytes` for the cells, unless run() is given memory for them."""
+    """`op` is a reduction or "mean", and the results will have room for at most `capacity` keys."""
     module = loader(row_table_module("reduce", key, is_huge(rows)))
+    # A float sum has a remainder beside each cell, and a mean a size too.
+    cells = 3 if op == "mean" else 2 if op == "add" and result.is_float else 1
+    spare = _CELL_BYTES * cells * min(rows, capacity)
     return plan_row_table(
-        module,
-        reduce_groups,
-        key,
-        rows,
-        rows,
-        True,
-        cache_bytes(_CELL_BYTES),
-        spare_bytes,
-        is_trial,
+        module, reduce_groups, key, rows, rows, True, cache_bytes(_CELL_BYTES), spare
     )
 
 
@@ -81,9 +70,8 @@ def run(
     length: int,
     keys: int = 0,
     reduced: int = 0,
-    cells: int = 0,
 ) -> None:
-    """`op` is a reduction or "mean". The values have the dtype `given`."""
+    """The values are in the dtype `given`, and `reduced` in `result`."""
     arguments = reduce_groups(
         phases=plan.phases(stages, WRITING | REDUCING | FINISHING),
         workspace=workspace,
@@ -97,7 +85,6 @@ def run(
         op=REDUCTIONS.index("add" if op == "mean" else op),
         is_mean=op == "mean",
         result=result.code,
-        cells=cells,
         reduced=reduced,
     )
     plan.launch(stream, arguments)

@@ -20,7 +20,6 @@ MOST_NARROW_ROWS = 3 << 30
 TOO_MANY = 1 << 62
 
 _MOST_BLOCKS = 1024
-_KEYS_OFFSET = 8
 _HEADER_BYTES = 256 + 16 * _MOST_BLOCKS
 _BASES_BYTES = 8 * _MOST_BLOCKS
 _RUN_ROWS, _RANK_BYTES = 32, 8
@@ -66,15 +65,6 @@ class RowTablePlan(NamedTuple):
         if stages == WHOLE:
             return self.linking | _RANK | writing
         return self.linking | _RANK if stages == COUNT else writing
-
-    def adopt(self, stream: Stream, workspace: int, length: int) -> None:
-        """Stands for the COUNT stage, where something else has written the links and ranks, the
-        latter counted from row 0. `length` is the address of the number of keys, in 4 bytes."""
-        stream.zero(workspace, _HEADER_BYTES)
-        stream.copy(workspace + _KEYS_OFFSET, length, 4)
-
-    def ranks_in(self, workspace: int) -> int:
-        return workspace + _HEADER_BYTES
 
     def launch(self, stream: Stream, arguments: Arguments) -> None:
         """Runs the phases that the first argument names: in one launch if it can be."""

@@ -17,8 +17,7 @@ MOST_SORTED = (1 << 32) - (1 << 24)
 # As in kernels/sort/radix.cuh and sorter.cuh.
 _SHARED_BYTES, _DIGITS, _HEADER_BYTES = 45 << 10, 256, 128 + SAMPLE_BITS // 8
 _SURVEYING_STEPS = 2
-# A block takes at least so many words, since its barriers cost next to nothing.
-_BLOCK_WORDS = 3584
+_SHORTEST_TILE = 3072
 
 
 class SortBuffers(NamedTuple):
@@ -99,9 +98,16 @@ def plan(
     module = loader(sort_module(kind, word))
     kernel = module.kernel(sort_results if kind == "results" else sort_batch, _SHARED_BYTES)
     work = max(length, rows // 4)
-    blocks = min(kernel.blocks(work), work // _BLOCK_WORDS + 1)
+    blocks = min(kernel.blocks(work), work // _SHORTEST_TILE + 1)
     words, payloads = max(word, widest) * length, 4 * length * (kind != "keys")
-    *parts, end = offsets(_HEADER_BYTES, 4 * _DIGITS * blocks, words, words, payloads, payloads)
+    *parts, end = offsets(
+        _HEADER_BYTES,
+        4 * _DIGITS * (2 * blocks + length // _SHORTEST_TILE + 1),
+        words,
+        words,
+        payloads,
+        payloads,
+    )
     has_grid_barriers = (module.capability or 0) >= FIRST_WITH_GRID_BARRIERS
     return SortPlan(kernel, blocks, has_grid_barriers, word, tuple(parts), end)
 
@@ -109,7 +115,7 @@ def plan(
 def run_on_results(plan: SortPlan, stream: Stream, workspace: int, results: Results) -> None:
     buffers = plan.buffers_in(workspace)
     stream.zero(buffers.header, _HEADER_BYTES)
-    steps = results.columns * (2 + 2 * plan.word_bytes) + 2 * (results.columns + 2)
+    steps = results.columns * (2 + 3 * plan.word_bytes) + 2 * (results.columns + 2)
     plan.launch(
         stream, range(steps), lambda **run: sort_results(**run, buffers=buffers, results=results)
     )
@@ -123,7 +129,7 @@ class BatchSort:
     ) -> None:
         self._plan, self._stream, self._batch, self._dtype = plan, stream, batch, dtype
         self._buffers = plan.buffers_in(workspace)
-        self._last_step = _SURVEYING_STEPS + 2 * plan.word_bytes + 2
+        self._last_step = _SURVEYING_STEPS + 3 * plan.word_bytes + 2
         self.sample_step = sample_step(batch.rows)
 
     def survey(self, sampled: int) -> None:

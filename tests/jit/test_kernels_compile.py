@@ -27,6 +27,7 @@ from cuhash._jit._modules import (
     map_module,
     map_part,
     partition_module,
+    reducing_module,
     routing_module,
     row_table_module,
     scatter_module,
@@ -74,7 +75,7 @@ SPECS += [row_table_module(kernel, key_of("int64")) for kernel in ROW_TABLE_KERN
 SPECS += [scatter_module(dtype("int32"))]
 SPECS += [routing_module(key_of("int64")), group_sketches_module(key_of("int64"))]
 SPECS += [partition_module(key_of("int64")), ROUTES, sparse_sketches_module(key_of("int64"))]
-SPECS += [sort_module("results", 8), sort_module("keys", 4)]
+SPECS += [reducing_module(key_of("int64")), sort_module("results", 8), sort_module("keys", 4)]
 
 
 @builds("9.0 12.0", exhaustively="5.2 6.1 7.0")

@@ -82,6 +82,36 @@ def test_keys_come_back_from_their_hashes(device, shrink, key):
     assert_every_job_is_right(drawn(30_000, 9000, key), device, axis=0)
 
 
+@pytest.mark.parametrize("order", ["first", "any"])
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+@pytest.mark.parametrize("rows", ["Zipf", "distinct, then padding", "counts of every size"])
+def test_every_reduction(device, shrink, launched, rows, geometry, order):
+    shrink(geometry)
+    keys = ORDERS[rows]
+    ids, firsts = factorized(keys)
+    numbers = np.random.default_rng(4).integers(-(2**62), 2**62, len(keys))
+    ufuncs = {"add": np.add, "min": np.minimum, "and": np.bitwise_and, "xor": np.bitwise_xor}
+    cases = [(op, ufunc, numbers) for op, ufunc in ufuncs.items()]
+    cases += [("max", np.maximum, numbers.astype("float32")), ("mean", np.add, numbers % 9 - 4.0)]
+    by_key = np.argsort(ids, kind="stable")
+    starts = np.searchsorted(ids[by_key], np.arange(len(firsts)))
+    for op, ufunc, values in cases:
+        expected = ufunc.reduceat(values[by_key], starts)
+        expected = expected / np.bincount(ids) if op == "mean" else expected
+        found = cuhash.group_reduce(keys, values, op, order=order, device=device)
+        assert in_order(*found) == in_order(keys[firsts], expected)
+    assert "reduce_groups" not in {name for name, _ in launched}
+
+
+@pytest.mark.parametrize("order", ["first", "any"])
+def test_float_sums_keep_their_digits_and_the_sign_of_zero(device, shrink, order):
+    keys, values = np.arange(ROWS) % 50, np.full(ROWS, 0.1)
+    values[keys == 7] = -0.0
+    found, sums = cuhash.group_reduce(keys, values, order=order, device=device)
+    assert np.signbit(sums).tolist() == (found == 7).tolist()
+    assert np.abs(sums[found != 7] - 200).max() < 1e-13
+
+
 def test_both_zeros_and_every_nan_are_one_key_each(device, shrink):
     keys = np.tile([0.0, -0.0, np.nan, -np.nan, 1.5], 3000)
     values, counts = cuhash.unique_counts(keys, order="any", device=device)

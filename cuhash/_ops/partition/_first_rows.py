@@ -9,8 +9,6 @@ _FREQUENT_ROWS = 256
 
 
 class FirstRows(NamedTuple):
-    """The header starts with their number, in 4 bytes."""
-
     header: int = 0
     marks: int = 0
     nibbles: int = 0
@@ -23,7 +21,7 @@ class FirstRows(NamedTuple):
         """Their offsets, and then the size of all."""
         words, counted = rows // 32 + 1, rows * has_counts
         return offsets(
-            8 + 4 * MOST_RANKING_BLOCKS,
+            12 + 4 * MOST_RANKING_BLOCKS,
             4 * words,
             16 * words * has_counts,
             counted,

@@ -15,12 +15,12 @@ MOST_ROWS = (1 << 31) - (1 << 18)
 LONGEST_TILE, MOST_SLOTS = 8192, 8192
 _FEWEST_BINS, _MOST_BINS = 256, 1024
 HEADER_BYTES = 16 + 4 * _MOST_BINS + SAMPLE_BITS // 8
-_BIN_BYTES, _TILE_BYTES, _PIECE_BYTES, _RUN_BYTES, _GROUP_BYTES = 24, 24, 16, 8, 8
+_BIN_BYTES, _TILE_BYTES, _PIECE_BYTES, _RUN_BYTES, _GROUP_BYTES = 24, 28, 16, 8, 8
 _PREFIX_BYTES = 16
 _MERGING_SHARE = 4
-_PIECE_BLOCKS = _TILE_BLOCKS = 2
+_PIECE_BLOCKS = 2
 
-# A piece has about this share of its table's slots in records, which one round then takes.
+# A piece has about this share of its table's slots in records.
 _PIECE_LOAD = 0.45
 _SPARE_PIECES = 1.25
 # The bins stay whole up to this load, if none has more than so many times its share of the rows.
@@ -35,6 +35,12 @@ class Job(NamedTuple):
     has_counts: bool = False
     has_rows: bool = False
     has_answers: bool = False
+    # What a reduction's cell takes of shared memory.
+    cell_bytes: int = 0
+
+    @property
+    def has_places(self) -> bool:
+        return self.has_answers or self.cell_bytes > 0
 
 
 class Partition(NamedTuple):
@@ -85,8 +91,11 @@ class Geometry(NamedTuple):
     table_bytes: int
 
     @classmethod
-    def of(cls, device: Device, key: KeyType, rows: int, column_bytes: int) -> "Geometry":
-        """For up to `rows`, and a table that has `column_bytes` beside each key."""
+    def of(
+        cls, device: Device, key: KeyType, rows: int, column_bytes: int, cell_bytes: int
+    ) -> "Geometry":
+        """For up to `rows`, and a table that has `column_bytes` beside each key. A tile
+        has to fit with `cell_bytes` for each row too."""
         record = 4 if key.width <= 4 else 8
         slots = MOST_SLOTS
         while _PREFIX_BYTES + slots * (record + column_bytes) > _room(device, _PIECE_BLOCKS):
@@ -97,8 +106,10 @@ class Geometry(NamedTuple):
             bins *= 2
         most_pieces = min(int(_SPARE_PIECES * pieces / bins) + 1, _MOST_BINS)
         tile = LONGEST_TILE
-        while _sorting_bytes(record, tile, bins, most_pieces) > _room(
-            device, _TILE_BLOCKS if record == 4 else 1
+        room = _room(device, blocks=8 // record)
+        while (
+            _sorting_bytes(record, tile, bins, most_pieces) > room
+            or cell_bytes * tile > device.shared_memory
         ):
             tile //= 2
         return cls(
@@ -121,12 +132,12 @@ def _room(device: Device, blocks: int) -> int:
     return max((device.shared_memory + _RESERVED_BYTES) // blocks - _RESERVED_BYTES, 48 << 10)
 
 
-def _merging_slots(tile: int, bins: int) -> int:
+def _merging_slots(tile: int) -> int:
     return max(tile // _MERGING_SHARE, _MOST_BINS)
 
 
 def _sorting_bytes(record: int, tile: int, bins: int, pieces: int) -> int:
-    merging = (record + 4) * _merging_slots(tile, bins)
+    merging = (record + 4) * _merging_slots(tile)
     return _PREFIX_BYTES + record * tile + merging + (_RUN_BYTES + 8) * (max(bins, pieces) + 32)
 
 
@@ -153,8 +164,8 @@ class Layout(NamedTuple):
             2 * rows * job.has_rows,
             geometry.record_bytes * numbers,
             4 * numbers * (job.has_rows or job.has_answers),
-            2 * rows * job.has_answers,
-            2 * numbers * job.has_answers,
+            2 * rows * job.has_places,
+            2 * numbers * job.has_places,
             4 * tiles,
             _BIN_BYTES * bins,
             _TILE_BYTES * (tiles + bins),
@@ -170,7 +181,7 @@ class Layout(NamedTuple):
             job.has_counts,
             job.has_rows,
             geometry.seed,
-            *map(_bits, (tile, bins, _merging_slots(tile, bins), geometry.slots)),
+            *map(_bits, (tile, bins, _merging_slots(tile), geometry.slots)),
             (bins << 32) // geometry.sample_step - 1,
             few_sampled if holds_keys else SAMPLE_BITS,
             geometry.longest_whole_bin,
@@ -181,7 +192,7 @@ class Layout(NamedTuple):
 
     def at(self, workspace: int, bin_records: int, rows: int) -> Partition:
         header, *parts = [workspace + part for part in self.parts]
-        if not self.job.has_answers:
+        if not self.job.has_places:
             parts[3:5] = 0, 0
         return Partition(header, bin_records, *parts, rows, *self.settings)  # type: ignore[call-arg]
 

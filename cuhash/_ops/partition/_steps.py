@@ -32,9 +32,7 @@ def match_keys(*, known: Partition, asked: Partition, inverts: bool) -> None: ..
 @entry_point
 def answer_bins(*, partition: Partition) -> None: ...
 @entry_point
-def answer_rows(
-    *, partition: Partition, found: Pointer, links: Pointer, ids: Pointer, ranks: Pointer
-) -> None: ...
+def answer_rows(*, partition: Partition, found: Pointer, ids: Pointer, ranks: Pointer) -> None: ...
 @entry_point
 def rank_rows(*, firsts: FirstRows, count: int, is_second: bool, length: Pointer) -> None: ...
 @entry_point
@@ -61,8 +59,8 @@ def plan(
 ) -> tuple[Plan, ...]:
     """For a batch of up to `rows`, and for any that is to be matched with it."""
     is_listed = not (job.has_rows or asked_rows)
-    column_bytes = 4 * job.has_counts + 4 * job.has_rows + 2 * is_listed
-    geometry = Geometry.of(loader.device, key, max(rows, asked_rows), column_bytes)
+    column_bytes = 4 * job.has_counts + 4 * job.has_rows + 2 * is_listed + job.cell_bytes
+    geometry = Geometry.of(loader.device, key, max(rows, asked_rows), column_bytes, job.cell_bytes)
     layouts = [Layout.of(geometry, job, rows)]
     if asked_rows:
         layouts.append(Layout.of(geometry, Job(has_answers=True), asked_rows, holds_keys=False))
@@ -101,30 +99,36 @@ class Steps:
 
     def list_keys(self, distinct: Distinct, counts: int) -> None:
         """After split_bins()."""
-        partition, stream, rows = self.partition, self._stream, self._batch.rows
+        partition, stream = self.partition, self._stream
         if self._has_listed:
             stream.zero(partition.header, 4)
         self._has_listed = True
-        listing = list_keys(partition=partition, distinct=distinct, counts=counts)
-        self._keyed.launch(stream, rows, listing, self.geometry.table_bytes)
+        padded = self._list_pieces(distinct, counts)
         _, capacity, pads, _, _ = distinct
-        ending = end_list(partition=partition, distinct=distinct, counts=counts)
+        ending = end_list(partition=partition, distinct=distinct, counts=padded)
         self._keyed.launch(stream, capacity * pads, ending)
 
-    def elect_rows(self, firsts: FirstRows | None = None, length: int = 0) -> None:
-        """After split_bins(). With `firsts` it ranks them, and their number goes to `length`."""
+    def _list_pieces(self, distinct: Distinct, counts: int) -> int:
+        """Returns the address of any counts that are yet to be padded."""
+        arguments = list_keys(partition=self.partition, distinct=distinct, counts=counts)
+        self._keyed.launch(self._stream, self._batch.rows, arguments, self.geometry.table_bytes)
+        return counts
+
+    def _elect_in_pieces(self, firsts: FirstRows) -> None:
+        arguments = elect_rows(partition=self.partition, firsts=firsts)
+        self._keyed.launch(self._stream, self._batch.rows, arguments, self.geometry.table_bytes)
+
+    def elect_rows(self, firsts: FirstRows, length: int) -> None:
+        """After split_bins(). It ranks the first rows, whose number goes to any `length`."""
         stream, rows = self._stream, self._batch.rows
-        if firsts:
-            stream.zero(firsts.header, firsts.bytes - firsts.header)
-        arguments = elect_rows(partition=self.partition, firsts=firsts or FirstRows())
-        self._keyed.launch(stream, rows, arguments, self.geometry.table_bytes)
-        if firsts:
-            kernel = self._routes.kernel(rank_rows, _SUM_BYTES)
-            passes = [
-                rank_rows(firsts=firsts, count=rows, is_second=is_second, length=length)[1]
-                for is_second in (False, True)
-            ]
-            kernel.launch_each(stream, min(kernel.blocks(rows // 32), MOST_RANKING_BLOCKS), passes)
+        stream.zero(firsts.header, firsts.bytes - firsts.header)
+        self._elect_in_pieces(firsts)
+        kernel = self._routes.kernel(rank_rows, _SUM_BYTES)
+        passes = [
+            rank_rows(firsts=firsts, count=rows, is_second=is_second, length=length)[1]
+            for is_second in (False, True)
+        ]
+        kernel.launch_each(stream, min(kernel.blocks(rows // 32), MOST_RANKING_BLOCKS), passes)
 
     def match(self, known: "Steps", inverts: bool = False) -> None:
         """After split_bins() of both, and before any elect_rows()."""
@@ -132,12 +136,12 @@ class Steps:
         work = self._batch.rows + known._batch.rows
         self._keyed.launch(self._stream, work, arguments, self.geometry.table_bytes)
 
-    def answer(self, found: int = 0, links: int = 0, ids: int = 0, ranks: int = 0) -> None:
+    def answer(self, found: int = 0, ids: int = 0, ranks: int = 0) -> None:
         """After elect_rows() or match()."""
         partition, shared_bytes = self.partition, 4 * self.geometry.tile
         for arguments in (
             answer_bins(partition=partition),
-            answer_rows(partition=partition, found=found, links=links, ids=ids, ranks=ranks),
+            answer_rows(partition=partition, found=found, ids=ids, ranks=ranks),
         ):
             self._routes.launch(self._stream, self._batch.rows, arguments, shared_bytes)
 

@@ -54,6 +54,28 @@ CUHASH_FN u32 lowest_bit(u32 nonzero) { return 31 - leading_zeros(nonzero & -non
 
 CUHASH_FN u32 lowest_lane_with(u32 value) { return lowest_bit(lanes_with(value)); }
 
+// Whether some lanes that are compared have the same print. lanes_with() is slow where all differ,
+// and a value that is common enough to matter nearly always shows here.
+CUHASH_FN bool seem_to_repeat(u32 print) {
+  return on_gpu && mask_of_lanes((print == from_lane(print, lane() ^ 1)) |
+                                 (print == from_lane(print, lane() + 6)));
+}
+
+// The first of the lanes in each mask of `peers` gets all their values combined.
+template <class T, class Combine>
+CUHASH_FN T combine_peers(u32 peers, T value, Combine combine) {
+  const u32 higher = peers & ~1u << lane();
+  // Each round doubles how many lanes a value stands for.
+  for (u32 next = higher ? lowest_bit(higher) : warp_size; mask_of_lanes(next < warp_size);) {
+    const T theirs = from_lane(value, next);
+    const u32 after = from_lane(next, next);
+    if (next == warp_size) continue;
+    value = combine(value, theirs);
+    next = after;
+  }
+  return value;
+}
+
 // Like for_each_index, but a lane has `group` indices at a time, so that their loads overlap:
 // visit(first) takes first, first + warp_size, and so on, of which some may be out of range.
 template <u32 group, class Visit>

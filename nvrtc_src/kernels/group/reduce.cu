@@ -1,49 +1,11 @@
-// group_reduce, built for one key type. cuhash/_ops/_group.py launches it.
-//
-// The values' dtypes are run-time arguments. Each key has a cell of 64 bits, by default in the
-// memory that the slots no longer need, and every reduction becomes one of five on those.
-#include <kernels/common/cells.cuh>
-#include <kernels/common/numbers.cuh>
-#include <kernels/common/values.cuh>
+// group_reduce by a table of row numbers, built for one key type. cuhash/_ops/_group.py launches
+// it. The cells are in the memory that the slots no longer need.
+#include <kernels/group/reduction.cuh>
 #include <kernels/unique/distinct.cuh>
 
 using namespace cuhash;
 
 namespace {
-
-struct Reduction {
-  Op op;
-  DType result;
-
-  CUHASH_FN bool is_float_sum() const { return op == Op::add && result.is_float(); }
-  CUHASH_FN bool is_extreme() const { return op == Op::min || op == Op::max; }
-
-  // A minimum is a maximum of complements, and an `and` an `or` of them.
-  CUHASH_FN u64 complement() const { return op == Op::min || op == Op::bit_and ? ~0ull : 0; }
-
-  // What makes signed integers sort as unsigned ones.
-  CUHASH_FN u64 bias() const {
-    return is_extreme() && result.kind() == Kind::signed_integer ? sign_bit<u64> : 0;
-  }
-
-  CUHASH_FN u64 to_cell(u64 bits, DType given) const {
-    if (!result.is_float()) return given.to_integer(bits) ^ bias() ^ complement();
-    const f64 value = given.to_float(bits);
-    if (op == Op::add) return bits_of(value);
-    return is_nan(value) ? nan_cell : sort_order(value) ^ complement();
-  }
-
-  // Of any but a float sum.
-  CUHASH_FN u64 from_cell(u64 cell) const {
-    const u64 order = cell ^ complement();
-    if (!result.is_float()) return order ^ bias();
-    const u64 bits = order & sign_bit<u64> ? order ^ sign_bit<u64> : ~order;
-    return result.from_float(bit_cast<f64>(cell == nan_cell ? quiet_nan_bits<f64> : bits));
-  }
-
-  // Above every number's, so that NaN propagates.
-  static constexpr u64 nan_cell = ~0ull;
-};
 
 template <Op op, class T, class CellOf, class Apply>
 CUHASH_FN void reduce(const RowTable& table, u64 cells, CellOf cell_of, Apply apply) {
@@ -66,7 +28,7 @@ CUHASH_FN void reduce_integers(const RowTable& table, u64 count, u64* cells, Cel
 // `reduced` has the dtype `result` and the capacity of `distinct`. A mean is an `add` of floats.
 CUHASH_ENTRY(reduce_groups, (row_table_threads), u64 phases, u8* workspace, RowTableShape shape,
              const Key* keys, u64 count, const u8* where, Distinct distinct, Values<u8> values,
-             DType given, u64 op, u64 is_mean, DType result, u64* cells, void* reduced) {
+             DType given, u64 op, u64 is_mean, DType result, void* reduced) {
   Phases<Phase> launch{u32(phases)};
   const RowTable table{workspace, shape, count};
   table.build<true>(launch, rows_of(keys), chosen_by(where), distinct.length);
@@ -74,14 +36,11 @@ CUHASH_ENTRY(reduce_groups, (row_table_threads), u64 phases, u8* workspace, RowT
   const Reduction reduction{Op(op), result};
   const Cells results{reduced, result.width()};
   const u64 room = smaller(distinct.capacity, count);
-  if (!cells) cells = reinterpret_cast<u64*>(table.spare());
+  u64* const cells = reinterpret_cast<u64*>(table.spare());
   // Only a float sum has remainders, and only a mean has sizes.
   f64* const remainders = reinterpret_cast<f64*>(cells + room);
   i64* const sizes = reinterpret_cast<i64*>(cells + 2 * room);
-  const auto cell_of = [&](u64 row) {
-    const Cells array{const_cast<u8*>(values.array), given.width()};
-    return reduction.to_cell(values.array ? array.get(row * values.step) : values.scalar, given);
-  };
+  const auto cell_of = [&](u64 row) { return reduction.cell_of(values, given, row); };
   const auto start = [&](u64 id, u64 row) {
     cells[id] = cell_of(row);
     if (reduction.is_float_sum()) remainders[id] = identity<f64>(Op::add);

@@ -2,7 +2,7 @@
 // are as dense as can be, to stay in the cache.
 #pragma once
 
-#include <cuhash/atomics.cuh>
+#include <kernels/partition/partition.cuh>
 #include <kernels/unique/rank.cuh>
 
 namespace cuhash {
@@ -14,6 +14,7 @@ struct FirstRows {
 
   struct Header {
     u32 length, frequent;
+    u32 is_split;  // for a reduction, since the partition's own header is freed before its end
     u32 of_blocks[most_blocks];
   };
 
@@ -34,6 +35,12 @@ struct FirstRows {
     if (repeats) atomics::or_(nibbles + row / 8, smaller(repeats, full_nibble) << row % 8 * 4);
     if (repeats >= full_nibble) bytes[row] = u8(smaller(repeats, full_byte));
     if (repeats >= full_byte) frequent[atomics::fetch_add(&header->frequent, 1u)] = {row, repeats};
+  }
+
+  // Once they are ranked. It is `no_row` unless that is a first row, among `count`, with room.
+  CUHASH_FN u32 id_within(u32 row, u32 count, u64 capacity) const {
+    const Rank rank = ranks[smaller(row, count - 1) / 32];
+    return row < count && rank.has(row) && rank.id_of(row) < capacity ? rank.id_of(row) : no_row;
   }
 
   CUHASH_FN u32 nibble_of(u32 row) const { return nibbles[row / 8] >> row % 8 * 4 & full_nibble; }

@@ -110,8 +110,8 @@ CUHASH_FN void cut_into_tiles(const Partition& partition, const Bin& bin, u32 fi
   for (u32 n = thread_in_block(); n < bin.tiles; n += threads_per_block()) {
     const u32 start = n << partition.tile_bits;
     const u32 length = smaller(bin.length - start, 1u << partition.tile_bits);
-    partition.tiles[first_tile + n] = {bin.begin + start, length,    bin.pieces,
-                                       bin.first_run + n, bin.tiles, 0};
+    partition.tiles[first_tile + n] = {bin.begin + start, length, bin.pieces, bin.first_run + n,
+                                       bin.tiles};
   }
 }
 

@@ -25,38 +25,24 @@ CUHASH_ENTRY(list_keys, (piece_threads, piece_blocks), Partition partition, Dist
   PieceReader reader(partition, false);
   for_each_piece(partition, [&](u32, const Piece& piece, const Piece& next) {
     const PieceTable table(partition, piece.end - piece.begin);
-    u16* const taken_slots = reinterpret_cast<u16*>(table.column(columns));
+    const SlotList list(table, columns);
     const auto fill = [&](Part part) {
       reader.read(piece, part, next, [&](const Round& round) {
-        u32 taken[RoundShare::size], keys = 0;
+        u32 taken[RoundShare::size];
         RoundShare::for_all([&](u32 n) { taken[n] = no_slot; });
         table.claim(round.records, !reader.is_split(), [&](u32 n, u32 slot, bool is_new) {
           if (columns) add_count(table.column(0) + slot, round.records[n]);
           if (is_new) taken[n] = slot;
         });
-        RoundShare::for_all([&](u32 n) { keys += taken[n] != no_slot; });
-        if (!mask_of_lanes(keys)) return table.has_room();
-        u32 listed = take_places(&table.header()->keys, keys);
-        RoundShare::for_all([&](u32 n) {
-          if (taken[n] != no_slot) taken_slots[listed++] = u16(taken[n]);
-        });
+        list.add(taken);
         return table.has_room();
       });
     };
     table.for_each_part(columns, fill, [&](Part) {
-      const u32 keys = table.header()->keys;
-      if (thread_in_block() == 0) {
-        table.header()->first_id = atomics::fetch_add(&partition.header->keys, keys);
-      }
-      sync_block();
-      const u32 first_id = table.header()->first_id;
-      const u32 room =
-          smaller<u64>(first_id + keys, larger<u64>(distinct.capacity, first_id)) - first_id;
-      for (u32 n = thread_in_block(); n < room; n += threads_per_block()) {
-        const u32 slot = taken_slots[n];
-        store_key_of(table.hash_in(slot, piece.bin), partition.seed, distinct.keys, first_id + n);
-        if (counts) counts[first_id + n] = table.column(0)[slot];
-      }
+      list.number(partition, distinct.capacity, [&](u32 id, u32 slot) {
+        store_key_of(table.hash_in(slot, piece.bin), partition.seed, distinct.keys, id);
+        if (counts) counts[id] = table.column(0)[slot];
+      });
     });
   });
 }
@@ -70,7 +56,7 @@ CUHASH_ENTRY(end_list, (256), Partition partition, Distinct distinct, i64* count
   });
 }
 
-// Notes each key's first row in `firsts`, if given, and answers each record with it, if there are
+// Notes each key's first row in `firsts`, and answers each record with it, if there are
 // answers.
 CUHASH_ENTRY(elect_rows, (piece_threads, piece_blocks), Partition partition, FirstRows firsts) {
   PieceReader reader(partition, true);
@@ -89,8 +75,7 @@ CUHASH_ENTRY(elect_rows, (piece_threads, piece_blocks), Partition partition, Fir
       });
     };
     table.for_each_part(1 + partition.has_counts, fill, [&](Part part) {
-      for (u32 slot = thread_in_block(); firsts.marks && slot < table.slots();
-           slot += threads_per_block()) {
+      for (u32 slot = thread_in_block(); slot < table.slots(); slot += threads_per_block()) {
         if (earliest[slot])
           firsts.note(~earliest[slot], partition.has_counts ? table.column(1)[slot] - 1 : 0);
       }
@@ -143,12 +128,8 @@ CUHASH_ENTRY(write_first_rows, (256), FirstRows firsts, const Key* keys, u64 cou
     u32 ids[share], repeats[share];
     Key own[share];
     CUHASH_UNROLL
-    for (u32 n = 0; n < share; ++n) {
-      const u32 row = u32(first) + n * warp_size;
-      const Rank rank = firsts.ranks[smaller(row, u32(count) - 1) / 32];
-      ids[n] = row < count && rank.has(row) && rank.id_of(row) < distinct.capacity ? rank.id_of(row)
-                                                                                   : no_row;
-    }
+    for (u32 n = 0; n < share; ++n)
+      ids[n] = firsts.id_within(first + n * warp_size, count, distinct.capacity);
     CUHASH_UNROLL
     for (u32 n = 0; n < share; ++n) {
       own[n] = ids[n] != no_row ? (keys + first)[n * warp_size] : Key{};

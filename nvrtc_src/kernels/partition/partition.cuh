@@ -18,18 +18,12 @@ namespace cuhash {
 #if !defined(CUHASH_RECORD_BYTES)
 #define CUHASH_RECORD_BYTES 4
 #endif
-#if !defined(TILE_THREADS)
-#define TILE_THREADS (CUHASH_RECORD_BYTES == 8 ? 1024 : 512)
-#endif
-#if !defined(TILE_ROWS)
-#define TILE_ROWS 8192
-#endif
-#if !defined(TILE_BLOCKS)
-#define TILE_BLOCKS (1024 / TILE_THREADS)
-#endif
+
+// A thread's share of a tile has to fit in 64 registers, since a spill goes to device memory.
+constexpr u32 tile_threads = 128 * CUHASH_RECORD_BYTES, tile_blocks = 1024 / tile_threads;
 
 // cuhash/_ops/partition/_layout.py has the same numbers, and the sizes of the structs here.
-constexpr u32 tile_threads = TILE_THREADS, tile_blocks = TILE_BLOCKS, longest_tile = TILE_ROWS;
+constexpr u32 longest_tile = 8192;
 constexpr u32 most_bins = 1024, sample_bits = 1 << 16;
 using TileShare = Share<tile_threads, longest_tile>;
 
@@ -86,7 +80,7 @@ struct Bin {
 // A stretch of a bin. Its run for the nth piece is at `first_run + n * run_step`.
 struct Tile {
   u32 begin, length, pieces, first_run, run_step;
-  u32 merged_length;
+  u32 merged_length, has_merged;
 };
 
 // Its numbers are those of `Partition::by_piece` if the bins are split, and else of `by_bin`.
@@ -112,7 +106,7 @@ struct Partition {
   // if the bins are not split, of these records.
   void* piece_records;
   u32* piece_rows;
-  // Absent unless there are answers.
+  // Absent unless there are answers or values.
   u16 *row_places, *bin_places;
   u32* merged_lengths;
   Bin* bins;

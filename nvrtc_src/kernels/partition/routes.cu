@@ -82,18 +82,17 @@ CUHASH_ENTRY(answer_bins, (tile_threads, tile_blocks), Partition partition) {
     const TileShare given{tile.length}, kept{tile.merged_length};
     u32 own[TileShare::size] = {}, positions[TileShare::size];
     kept.for_each([&](u32 n) { own[n] = TileShare::of(partition.piece_rows + tile.begin, n); });
-    unsort(own, kept, given, partition.bin_places + tile.begin);
     partition.by_bin.for_each_position(tile.begin, given,
                                        [&](u32 n, u32 position) { positions[n] = position; });
+    unsort(own, kept, given, partition.bin_places + tile.begin);
     given.for_each([&](u32 n) { partition.bin_answers()[positions[n]] = own[n]; });
   }
 }
 
-// Undoes split_rows for the answers. They go to `found` as whether they are a row, to `links` as
-// they are, or to `ids` with -1 for none. With `ranks` each is a first row, and becomes that row's
-// id.
-CUHASH_ENTRY(answer_rows, (tile_threads, tile_blocks), Partition partition, u8* found, u32* links,
-             i64* ids, const Rank* ranks) {
+// Undoes split_rows for the answers. They go to `found` as whether they are a row, or else to `ids`
+// with -1 for none. With `ranks` each is a first row, and becomes that row's id.
+CUHASH_ENTRY(answer_rows, (tile_threads, tile_blocks), Partition partition, u8* found, i64* ids,
+             const Rank* ranks) {
   for (u32 tile = block_in_grid(); tile < partition.row_tiles(); tile += blocks_in_grid()) {
     const u32 first = tile << partition.tile_bits;
     const TileShare given{partition.rows_in(tile)}, kept{partition.merged_lengths[tile]};
@@ -103,8 +102,6 @@ CUHASH_ENTRY(answer_rows, (tile_threads, tile_blocks), Partition partition, u8* 
     unsort(own, kept, given, partition.row_places + first);
     if (found) {
       given.for_each([&](u32 n) { TileShare::of(found + first, n) = own[n] != no_row; });
-    } else if (links) {
-      given.for_each([&](u32 n) { TileShare::of(links + first, n) = own[n]; });
     } else {
       given.for_each(
           [&](u32 n) { TileShare::of(ids + first, n) = own[n] == no_row ? -1 : i64(own[n]); });

@@ -92,14 +92,13 @@ CUHASH_FN void split_tiles_of_bins(const Partition& partition) {
     partition.by_bin.for_each_position(tile.begin, given, [&](u32 n, u32 position) {
       words[n] = static_cast<const Record*>(partition.bin_records)[position];
     });
-#if !defined(NO_PREFETCH)
+    // The last warp sends for the next tile's part of the index.
     if (number + blocks_in_grid() < tiles && thread_in_block() >= tile_threads - warp_size) {
       const u32 next = partition.tiles[number + blocks_in_grid()].begin;
       prefetch(partition.by_bin.groups + next / 32 + lane() * 8);
       if (lane() < 12)
         prefetch(partition.by_bin.shifts + partition.by_bin.groups[next / 32].run + lane() * 32);
     }
-#endif
     TileShare::for_all([&](u32 n) { places[n] = sorter.no_bin(); });
     given.for_each([&](u32 n) {
       places[n] = pinned(u32(u64(top_word(identity_of(words[n]))) * tile.pieces >> 32));
@@ -125,7 +124,10 @@ CUHASH_FN void split_tiles_of_bins(const Partition& partition) {
       });
     }
     if (!partition.bin_places) continue;
-    if (thread_in_block() == 0) partition.tiles[number].merged_length = kept.length;
+    if (thread_in_block() == 0) {
+      partition.tiles[number].merged_length = kept.length;
+      partition.tiles[number].has_merged = sorter.has_merged();
+    }
     store_places(places, given, partition.bin_places + tile.begin);
   }
 }

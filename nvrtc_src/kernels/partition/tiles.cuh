@@ -27,6 +27,7 @@ class TileSorter {
 
   CUHASH_FN Record* sorted() const { return reinterpret_cast<Record*>(sums() + 1); }
   CUHASH_FN bool expects_repeats() const { return expects_repeats_; }
+  CUHASH_FN bool has_merged() const { return has_merged_; }
   CUHASH_FN Run run_of(u32 bin) const { return runs()[bin]; }
 
   // Leaves the records in sorted(), and returns how many they have become. `places` come in as the
@@ -80,10 +81,7 @@ class TileSorter {
   }
 
  private:
-#if !defined(REPEATS)
-#define REPEATS 6
-#endif
-  static constexpr u32 repeats_worth_merging = REPEATS;
+  static constexpr u32 repeats_worth_merging = 6;
 
   // They only grow, and wrap around, so that no barrier is needed to reset them.
   struct alignas(16) Sums {
@@ -133,10 +131,10 @@ class TileSorter {
     CUHASH_KEEP_LOOP
     for (u32 slot = thread_in_block(); slot < slots(); slot += threads_per_block()) {
       const Record identity = slot_keys()[slot];
-      if (!identity) continue;
-      const u32 bin = slot ^ salted(identity, salt);
-      for_each_part_of(partition_.has_counts ? slot_tallies()[slot] : 1, identity,
-                       [&](Record record) { visit(slot, bin, record); });
+      const u32 count = !identity ? 0 : partition_.has_counts ? slot_tallies()[slot] : 1;
+      for_each_part_of(count, identity,
+                       [&](Record record) { visit(slot, slot ^ salted(identity, salt), record); });
+      sync_warp();
     }
   }
 

@@ -66,7 +66,7 @@ struct Sorter {
   CUHASH_FN void survey(u32 column, See see) {
     if (!steps.enter()) return;
     SortWord ones = 0, zeros = 0;
-    RadixPass(buffers.counts, length, 0).count(current, [&](SortWord word) {
+    RadixPass<has_payloads>(buffers.counts, length, 0).count(current, [&](SortWord word) {
       ones |= word;
       zeros |= ~word;
       see(word);
@@ -80,16 +80,20 @@ struct Sorter {
     raise(buffers.header->zeros + column, zeros);
   }
 
-  // Two steps for each byte. `current` is then sorted, and `buffers.words` are free.
+  // Three steps for each byte. `current` is then sorted, and `buffers.words` are free.
   CUHASH_FN void sort(u32 column) {
     const u64 varying =
         steps.settle() ? buffers.header->ones[column] & buffers.header->zeros[column] : 0;
     CUHASH_KEEP_LOOP
     for (u32 byte = 0; byte < sizeof(SortWord); ++byte) {
       const bool varies = u8(varying >> 8 * byte);
-      const RadixPass pass(buffers.counts, length, byte);
+      const RadixPass<has_payloads> pass(buffers.counts, length, byte);
       if (steps.enter(varies && byte > 0)) pass.count(current, [](SortWord) {});
-      if (steps.enter(varies)) pass.scatter<has_payloads>(current, buffers.words, buffers.payloads);
+      if (steps.enter(varies && pass.is_interleaved())) pass.place();
+      if (steps.enter(varies)) {
+        if (!pass.is_interleaved()) pass.place();
+        pass.scatter(current, buffers.words, buffers.payloads);
+      }
       if (varies) turn();
     }
   }

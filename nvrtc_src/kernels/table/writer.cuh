@@ -56,24 +56,13 @@ class Writer {
     const u64 word = pending ? map_.query(row.key).word() : 0;
     const u32 print =
         pending ? (u32(word) + u32(word >> 32) * 0x9e3779b1) * 0x85ebca6b | 32 : lane();
-    // Matching is slow where all differ, and a key that is hot enough to matter nearly always shows
-    // here.
-    if (!mask_of_lanes((print == from_lane(print, lane() ^ 1)) |
-                       (print == from_lane(print, lane() + 6))))
-      return pending;
+    if (!seem_to_repeat(print)) return pending;
     const u32 alike = lanes_with(print), leader = lowest_bit(alike);
     const Word leaders = from_lane(row.key, leader);
     const bool is_merged = pending && are_equal(Map::key_of(row.key), Map::key_of(leaders));
-    const u32 higher = alike & mask_of_lanes(is_merged) & ~1u << lane();
-    // Each round doubles how many lanes a value stands for.
-    u32 next = is_merged && higher ? lowest_bit(higher) : warp_size;
-    while (mask_of_lanes(next < warp_size)) {
-      const Word theirs = from_lane(row.value, next);
-      const u32 after = from_lane(next, next);
-      if (next == warp_size) continue;
-      row.value = combined(row.value, theirs);
-      next = after;
-    }
+    const u32 merged = alike & mask_of_lanes(is_merged);
+    row.value = combine_peers(is_merged ? merged : 0, row.value,
+                              [&](Word one, Word other) { return combined(one, other); });
     return pending && (!is_merged || leader == lane());
   }
 
