@@ -1,10 +1,11 @@
 """The functions with default arguments beside torch.unique, by row order."""
 
+import functools
 import statistics
 
 import pytest
 from row_orders import RowOrder
-from workloads import KEYS, cupy, distinct_keys, drawn_keys, median_seconds, torch
+from workloads import KEYS, cupy, distinct_keys, drawn_keys, median_seconds, peak_bytes, torch
 
 import cuhash
 
@@ -15,76 +16,82 @@ CALLS = {
     "unique_inverse, sorted": (cuhash.unique_inverse, {"order": "sorted"}, "return_inverse"),
     "unique_counts, sorted": (cuhash.unique_counts, {"order": "sorted"}, "return_counts"),
 }
+BATCHES = [("int64", KEYS // 10), ("int64", KEYS), ("int32", KEYS)]
 SEARCHED_ORDERS = 200
 # By call, in that order.
 TARGETS = {"int64": (2, 2.2, 1.3, 0.85, 0.85), "int32": (1.5, 1.4, 0.9, 0.85, 0.85)}
 
 
-def zipf(n):
+def zipf(n, dtype):
     generator = torch.Generator("cuda").manual_seed(0)
-    return (n ** torch.rand(n, dtype=torch.float64, device="cuda", generator=generator)).long()
+    return (n ** torch.rand(n, dtype=torch.float64, device="cuda", generator=generator)).to(
+        getattr(torch, dtype)
+    )
 
 
-def drifting(n):
+def drifting(n, dtype):
     generator = torch.Generator("cuda").manual_seed(0)
     recent = torch.randint(1000, (n,), device="cuda", generator=generator)
-    return torch.arange(n, device="cuda") // 100_000 * 1000 + recent
+    return (torch.arange(n, device="cuda") // 100_000 * 1000 + recent).to(getattr(torch, dtype))
 
 
-def padded(n):
-    keys = distinct_keys(n, "int64")
+def padded(n, dtype):
+    keys = distinct_keys(n, dtype)
     keys[n // 2 :] = -1
     return keys
 
 
 ORDERS = {
-    "Drawn from 1M values": lambda n: drawn_keys(n, n // 100),
-    "Drawn from 50M values": lambda n: drawn_keys(n, n // 2),
-    "All distinct": lambda n: distinct_keys(n, "int64"),
+    "Drawn from n/100 values": lambda n, dtype: drawn_keys(n, n // 100).to(getattr(torch, dtype)),
+    "Drawn from n/2 values": lambda n, dtype: drawn_keys(n, n // 2).to(getattr(torch, dtype)),
+    "All distinct": distinct_keys,
     "Zipf 1": zipf,
     "Drifting: 1,000 new keys every 100,000 rows": drifting,
     "Distinct, then half the batch one padding key": padded,
 }
 
 
-def with_peak_bytes(run):
-    """A function on tensors takes all its memory from torch's allocator."""
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    return run(), torch.cuda.max_memory_allocated() - before
+def beside_torch(keys):
+    """For each call, our speed and our peak memory as multiples of torch's."""
+    found = {}
+    for flag in ("return_inverse", "return_counts"):
+        theirs = functools.partial(torch.unique, keys, **{flag: True})
+        values, second = theirs()
+        their_bytes, their_time = peak_bytes(theirs), median_seconds(theirs, warm_ups=0)
+        for call, (function, options, own_flag) in CALLS.items():
+            if own_flag == flag:
+                ours = functools.partial(function, keys, **options)
+                assert_agree(*ours(), values, second, flag, options.get("order") == "sorted")
+                speed = their_time / median_seconds(ours, warm_ups=0)
+                found[call] = speed, peak_bytes(ours) / their_bytes
+    return found
 
 
-def beside_torch(call, keys):
-    """Our speed and our peak memory, each as a multiple of torch's."""
-    function, options, flag = CALLS[call]
-    runs = lambda: function(keys, **options), lambda: torch.unique(keys, **{flag: True})
-    ((values, second), our_bytes), (expected, their_bytes) = map(with_peak_bytes, runs)
+def assert_agree(values, second, sorted_values, their_second, flag, is_sorted):
     ordered, places = values.sort()
-    assert ordered.equal(expected[0])
-    assert (
-        second[places].equal(expected[1]) if flag == "return_counts" else values[second].equal(keys)
-    )
-    ours, theirs = (median_seconds(run, warm_ups=0) for run in runs)
-    return theirs / ours, our_bytes / their_bytes
+    assert (values if is_sorted else ordered).equal(sorted_values)
+    if flag == "return_counts":
+        assert second[places].equal(their_second)
+    else:
+        assert places[their_second].equal(second)
 
 
-@pytest.mark.parametrize("call", CALLS)
 @pytest.mark.parametrize("order", ORDERS)
-def test_by_order(benchmark, report, order, call):
-    speed, _ = benchmark.pedantic(beside_torch, (call, ORDERS[order](KEYS)))
-    report("100M int64 rows, times torch", order, call, speed)
+@pytest.mark.parametrize(("dtype", "rows"), BATCHES)
+def test_by_order(benchmark, report, dtype, rows, order):
+    found = benchmark.pedantic(beside_torch, (ORDERS[order](rows, dtype),))
+    for call in CALLS:
+        report(f"{rows // 10**6}M {dtype} rows, times torch", order, call, found[call][0])
 
 
-@pytest.mark.parametrize(
-    ("dtype", "rows"), [("int64", KEYS // 10), ("int64", KEYS), ("int32", KEYS)]
-)
+@pytest.mark.parametrize(("dtype", "rows"), BATCHES)
 def test_search_for_the_worst_order(benchmark, report, dtype, rows):
     def search():
         found = {call: [] for call in CALLS}
         for seed in range(SEARCHED_ORDERS):
             keys = torch.from_dlpack(RowOrder(seed).keys(cupy, rows, dtype))
-            for call in CALLS:
-                found[call].append(beside_torch(call, keys))
+            for call, figures in beside_torch(keys).items():
+                found[call].append(figures)
         cupy.get_default_memory_pool().free_all_blocks()
         return found
 
@@ -97,6 +104,12 @@ def test_search_for_the_worst_order(benchmark, report, dtype, rows):
         work, worst = f"{call}; {rows // 10**6}M {dtype}", speeds.index(min(speeds))
         report(section, work, "Median", statistics.median(speeds), target=target)
         report(section, work, "Worst", speeds[worst])
+        report(
+            section,
+            work,
+            "Under target, %",
+            100 * statistics.mean(speed < target for speed in speeds),
+        )
         report(section, work, "Slower, %", 100 * statistics.mean(speed < 1 for speed in speeds))
         report(section, work, "Most memory", max(peaks))
         if (dtype, rows) == ("int64", KEYS):

@@ -84,6 +84,24 @@ def test_isin(compare, values):
     )
 
 
+@pytest.mark.parametrize("values", CHOICES)
+@pytest.mark.parametrize("order", ["any", "first"])
+def test_group_reduce(compare, order, values):
+    keys, terms = keys_of(values, "int64"), torch.rand(KEYS, device="cuda")
+
+    def by_sorting(dtype=torch.float32):
+        unique, inverse = torch.unique(keys, return_inverse=True)
+        return torch.zeros_like(unique, dtype=dtype).index_add_(0, inverse, terms.to(dtype))
+
+    unique, sums = cuhash.group_reduce(keys, terms, order=order)
+    assert sums[unique.argsort()].allclose(by_sorting(torch.float64).float())
+    compare(
+        f"group_reduce, order {order}, float32 sums, {values} values",
+        lambda: cuhash.group_reduce(keys, terms, order=order),
+        by_sorting,
+    )
+
+
 @pytest.mark.parametrize("side", [10, 100, 1000])
 def test_rows(compare, side):
     generator = torch.Generator("cuda").manual_seed(0)
