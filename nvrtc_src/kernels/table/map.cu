@@ -16,8 +16,8 @@ CUHASH_ENTRY(map_write, (256), Map map, const Key* keys, u64 count, Values<Value
     bool pending = in_range && (only.is_every_row() || only.has(index));
     Row row[1];
     source.load(row, index, 0, [&](u32) { return pending; });
-    // Narrow keys have a path that combines them.
-    if (is_wide_key<Key>) pending = writer.merge_lanes(row[0], pending);
+    // In a batch this long, narrow keys would take the path that combines them.
+    if (is_wide_key<Key> && count >= 1 << 19) pending = writer.merge_lanes(row[0], pending);
     if (writer.write(row[0], pending) && is_new) is_new[index] = true;
   });
   writer.pool_counts();
