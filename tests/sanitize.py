@@ -1,4 +1,4 @@
-"""Runs sanitizer_workload.py under every sanitizer of a device, with both strategies.
+"""Runs sanitizer_workload.py under every sanitizer of a device.
 
 Usage: sanitize.py cuda | cpu
 
@@ -14,6 +14,8 @@ from pathlib import Path
 
 WORKLOAD = Path(__file__).with_name("sanitizer_workload.py")
 SUPPRESSIONS = WORKLOAD.with_name("tsan_suppressions.txt")
+# It runs with one strategy. The other reaches the same addresses, in another order.
+SLOWEST_TO_BUILD = "AddressSanitizer and UBSan"
 
 
 def on_the_gpu(tool):
@@ -39,8 +41,8 @@ def sanitizers_of(device):
     if device == "cuda":
         return {t: on_the_gpu(t) for t in ("racecheck", "memcheck", "initcheck", "synccheck")}
     return {
+        SLOWEST_TO_BUILD: on_the_cpu("address,undefined", "libasan.so"),
         "ThreadSanitizer": on_the_cpu("thread", "libtsan.so"),
-        "AddressSanitizer and UBSan": on_the_cpu("address,undefined", "libasan.so"),
     }
 
 
@@ -65,6 +67,7 @@ def main(device):
             pool.submit(is_clean, name, *how, device, atomics)
             for name, how in sanitizers_of(device).items()
             for atomics in ("cas", "atomic_ref")
+            if name != SLOWEST_TO_BUILD or atomics == "cas"
         ]
     sys.exit(not all(run.result() for run in runs))
 

@@ -16,23 +16,10 @@
 
 namespace cuhash {
 
-#if !defined(SORT_THREADS)
-#define SORT_THREADS 512
-#endif
-#if !defined(SORT_SHARE)
-#define SORT_SHARE (sizeof(SortWord) == 4 ? 16 : 10)
-#endif
-#if !defined(SORT_BLOCKS)
-#define SORT_BLOCKS 2
-#endif
+constexpr u32 sort_threads = 512, sort_blocks = 2, sort_share = sizeof(SortWord) == 4 ? 16 : 10;
 
-// cuhash/_ops/_sort.py has the same numbers.
-constexpr u32 sort_threads = SORT_THREADS, sort_blocks = SORT_BLOCKS, sort_share = SORT_SHARE;
-constexpr u32 digits = 256;
-#if !defined(SORT_SHARED)
-#define SORT_SHARED 45
-#endif
-constexpr u32 sort_shared_bytes = SORT_SHARED << 10;
+// cuhash/_ops/_sort.py has the same numbers, and the shortest tile that those above give.
+constexpr u32 digits = 256, sort_shared_bytes = 45 << 10;
 
 // The words, or with `is_raw` the keys that they are made from, and each one's payload, which is
 // by default its position.
