@@ -23,7 +23,6 @@ _MOST_BLOCKS = 1024
 _HEADER_BYTES = 256 + 16 * _MOST_BLOCKS
 _BASES_BYTES = 8 * _MOST_BLOCKS
 _RUN_ROWS, _RANK_BYTES = 32, 8
-FIRST_WITH_GRID_BARRIERS = 60
 # One block needs no cooperative launch, and its barriers cost next to nothing.
 _ONE_BLOCK_ROWS = 2048
 # Up to here a second block on each multiprocessor slows the barriers by more than it gains.
@@ -56,7 +55,6 @@ class RowTablePlan(NamedTuple):
     workspace_bytes: int
     kernel: Kernel
     blocks: int
-    has_grid_barriers: bool
     # The phases that link the rows.
     linking: int
 
@@ -74,11 +72,7 @@ class RowTablePlan(NamedTuple):
             return
         phases = packed[0]
         has_several = phases & phases - 1
-        if (
-            has_several
-            and self.has_grid_barriers
-            and kernel.launch(stream, 0, packed, blocks, True)
-        ):
+        if has_several and kernel.launch(stream, 0, packed, blocks, True):
             return
         bits = (1 << phase for phase in range(8))
         kernel.launch_each(
@@ -129,8 +123,18 @@ def plan_row_table(
     )
 
     kernel = module.kernel(entry_point, max(shared_bytes, _BASES_BYTES))
-    most_blocks = module.device.processors if work <= _FEW_BLOCKS_ROWS else _MOST_BLOCKS
-    blocks = 1 if work <= _ONE_BLOCK_ROWS else min(kernel.blocks(work), most_blocks, _MOST_BLOCKS)
-    has_grid_barriers = (module.capability or 0) >= FIRST_WITH_GRID_BARRIERS
     linking = _CLEAR | _LINK | (_CLEAR_AGAIN | _LINK_AGAIN) * (first_slots < slots)
-    return RowTablePlan(shape, end, kernel, blocks, has_grid_barriers, linking)
+    return RowTablePlan(shape, end, kernel, _blocks(module, kernel, work), linking)
+
+
+def plan_without_slots(
+    module: Module, entry_point: Callable[..., Arguments], rows: int, nbytes: int
+) -> RowTablePlan:
+    """For the same phases on so many bytes, of the workspace and of shared memory."""
+    kernel, shape = module.kernel(entry_point, nbytes), RowTableShape(0, 0, 0, 0, 0, 0)
+    return RowTablePlan(shape, nbytes, kernel, _blocks(module, kernel, rows), _CLEAR | _LINK)
+
+
+def _blocks(module: Module, kernel: Kernel, work: int) -> int:
+    most = module.device.processors if work <= _FEW_BLOCKS_ROWS else _MOST_BLOCKS
+    return 1 if work <= _ONE_BLOCK_ROWS else min(kernel.blocks(work), most, _MOST_BLOCKS)

@@ -14,6 +14,7 @@ from cuhash._ops._row_table import (
     RowTableShape,
     is_huge,
     plan_row_table,
+    plan_without_slots,
     remembered,
 )
 from cuhash._ops._workspace import WHOLE
@@ -25,6 +26,7 @@ Distinct = Annotated[tuple[int, int, int, int, int], "Distinct"]
 
 _COUNTING = WRITING | REDUCING
 _COUNTING_BYTES = cache_bytes(4)
+_BYTE_TABLE_BYTES = 2 * 8 * 256
 
 
 @entry_point
@@ -62,15 +64,19 @@ def plan(
     rows: int,
     has_inverse: bool,
     has_counts: bool,
-    work: int = 0,
+    work: int | None = None,
     is_trial: bool = False,
 ) -> RowTablePlan:
     """For up to `rows`. `work` is the rows of a later lookup in its table, which has to be on the
     same grid."""
+    if key.width == 1 and work is None:
+        # It needs no row numbers, and so no module for a huge batch.
+        bytes_module = loader(row_table_module("unique", key))
+        return plan_without_slots(bytes_module, unique_rows, rows, _BYTE_TABLE_BYTES)
     module = loader(row_table_module("unique", key, is_huge(rows)))
     has_links, shared_bytes = has_inverse or has_counts, _COUNTING_BYTES * has_counts
     return plan_row_table(
-        module, unique_rows, key, rows, max(work, rows), has_links, shared_bytes, 0, is_trial
+        module, unique_rows, key, rows, max(work or 0, rows), has_links, shared_bytes, 0, is_trial
     )
 
 

@@ -34,7 +34,7 @@ class CudaKernel(Kernel):
             )
         )
         self._most_blocks: int = max(resident, 1) * gpu.properties.multiprocessor_count
-        self._can_cooperate = gpu.properties.cooperative_launch
+        self.can_cooperate = gpu.properties.cooperative_launch
         # A launch takes one out, since other threads run while the driver reads it.
         self._unused: list[_Room] = []
 
@@ -58,7 +58,7 @@ class CudaKernel(Kernel):
             (failure,) = driver.cuLaunchKernel(
                 self._function, blocks, 1, 1, threads, 1, 1, shared, stream.raw, room[1], 0
             )
-        elif self._can_cooperate:
+        elif self.can_cooperate:
             (failure,) = driver.cuLaunchCooperativeKernel(
                 self._function, blocks, 1, 1, threads, 1, 1, shared, stream.raw, room[1]
             )

@@ -87,6 +87,8 @@ class Kernel(ABC):
     name: str
     shared_bytes: int
     warps_per_block: int
+    # Whether its blocks can be launched to run all at once, with barriers between them.
+    can_cooperate = False
 
     @abstractmethod
     def blocks(self, work: int) -> int:

@@ -13,6 +13,8 @@ from cuhash.arch._matrix import load_matrix
 
 # With the matrix, the bundle and the strategy, these decide which image is loaded.
 _DECIDING = ("CUHASH_TARGET", "CUHASH_CACHE_DIR", "CXX", "PATH")
+# As in kernels/common/phases.cuh. An older image has none, whatever card it runs on.
+_FIRST_WITH_GRID_BARRIERS = 60
 
 
 class Image(NamedTuple):
@@ -58,6 +60,7 @@ class Module:
     def _load(self, name: str, shared_bytes: int) -> Kernel:
         words = [parameter.words for parameter in checked_signature(name, self._described)]
         kernel = self.device.kernel(self._code, name, words, shared_bytes)
+        kernel.can_cooperate &= (self.capability or 0) >= _FIRST_WITH_GRID_BARRIERS
         self._kernels[name, shared_bytes] = kernel
         return kernel
 

@@ -53,6 +53,23 @@ def test_other_dtypes(device, dtype):
     assert_all_agree(drawn(3000, 400, dtype), device=device)
 
 
+@pytest.mark.parametrize("rows", [0, 1, 129, 2049, 300_001])
+def test_bytes_of_which_some_turn_up_late(device, rows):
+    x = (np.random.default_rng(2).random(rows) * np.linspace(1, 256, rows)).astype("uint8")
+    assert_all_agree(x.view("int8"), device=device)
+    mask = np.arange(rows) % 5 > 1
+    ids, firsts = factorized(x[mask])
+    for size in (3, 300):
+        found = cuhash.unique_all(x, where=mask, size=size, fill_value=7, device=device)
+        expected = (x[mask][firsts], np.flatnonzero(mask)[firsts], np.bincount(ids))
+        columns = (found.values, found.indices, found.counts)
+        for ours, theirs, fill in zip(columns, expected, (7, -1, 0), strict=True):
+            assert_array_equal(ours, np.concatenate([theirs, np.full(size, fill)])[:size])
+        assert found.length == len(firsts)
+        assert_array_equal(found.inverse_indices[mask], ids)
+        assert (found.inverse_indices[~mask] == -1).all()
+
+
 def test_an_array_is_flattened_and_its_inverse_is_not(device):
     x = np.array([[3, 1], [1, 8], [3, 3]]).T
     result = cuhash.unique_all(x, device=device)
