@@ -18,7 +18,7 @@ import cuhash
 from cuhash._api import _partitions
 from cuhash._interop import as_keys
 from cuhash._ops import _cells, _routing, _row_table, _scatter, _sketch
-from cuhash._ops.partition import _layout, _steps
+from cuhash._ops.partition import _geometry, _steps
 from cuhash._ops.table import _paths
 from cuhash._runtime import Memory, _cpu, get_device
 
@@ -110,6 +110,7 @@ def functions_and_multimaps():
             pairs.insert(half, 1)
         assert pairs.copy().items(like=np)[1].sum() == ROWS
     assert cuhash.unique_inverse(SKEWED.astype("int32") % 9, **WHERE).inverse_indices.max() == 8
+    assert cuhash.unique_all(SKEWED.astype("int8"), **WHERE).counts.sum() == ROWS
     assert cuhash.isin(SKEWED, np.array([5, 0.5]), **WHERE).sum() == counts.max()
     assert cuhash.isin(DISTINCT[:9], DISTINCT, **WHERE).all()
     assert len(cuhash.join(DISTINCT[:9], DISTINCT, **WHERE).left_rows) == 9
@@ -122,8 +123,9 @@ def functions_and_multimaps():
 def long_batches():
     """By a partition, with whole bins and with pieces, or by a sort."""
     os.environ["CUHASH_PATH"] = "partitioned"
+    _geometry._STRETCH_ROWS_PER_SLOT = 0
     for slots, keys in ((8192, SKEWED), (32, SKEWED), (32, DISTINCT % 999)):
-        _layout.MOST_SLOTS = slots
+        _geometry.MOST_SLOTS = slots
         _steps.plan.cache_clear()
         values, indices, inverse, counts = np.unique(keys, True, True, True)
         found = cuhash.unique_all(keys, order="sorted", **WHERE)

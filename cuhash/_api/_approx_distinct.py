@@ -12,7 +12,7 @@ from cuhash._jit._modules import group_sketches_module, sparse_sketches_module
 from cuhash._keys import KeyType, container_key
 from cuhash._ops import _sketch
 from cuhash._ops.partition import _sketches
-from cuhash._ops.partition._layout import MOST_ROWS
+from cuhash._ops.partition._geometry import MOST_ROWS
 
 # More registers than fit in the cache are kept only where they are not empty, by a partition.
 MOST_DENSE_BYTES = 1 << 25

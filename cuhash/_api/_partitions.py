@@ -12,7 +12,8 @@ from cuhash._keys import KeyType
 from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import size_class
 from cuhash._ops.partition._first_rows import FirstRows
-from cuhash._ops.partition._layout import MOST_ROWS, Job
+from cuhash._ops.partition._geometry import MOST_ROWS
+from cuhash._ops.partition._layout import Job
 from cuhash._ops.partition._steps import Plan, Steps, plan
 from cuhash._runtime import HOST
 

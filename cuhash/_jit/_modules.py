@@ -113,7 +113,7 @@ def partition_module(key: KeyType) -> ModuleSpec:
     return ModuleSpec(
         f"cuhash.partition.{name}",
         SOURCES / "kernels" / "partition" / "partition.cu",
-        (*defines, f"CUHASH_RECORD_BYTES={4 if key.width <= 4 else 8}"),
+        (*defines, f"CUHASH_RECORD_BYTES={key.record_bytes}"),
         uses_atomics=False,
         title=f"functions on long batches of {key}",
         matrix_lines=f'container = "functions", {lines}',

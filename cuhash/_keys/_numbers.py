@@ -24,6 +24,7 @@ class KeyType:
         self.is_wide = self.width > 8
         # A record has no room for a wide key, and all keys of one byte fit in any table.
         self.can_be_partitioned = 1 < self.width <= 8
+        self.record_bytes = 4 if self.width <= 4 else 8
         self.can_be_sorted_whole = self.columns == 1 and self.width >= 4
         # The widest integer that makes its slot no larger.
         self.free_value = INT64 if self.width > 4 else INT32

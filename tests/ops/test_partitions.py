@@ -12,7 +12,7 @@ import cuhash
 from cuhash._api import _partitions
 from cuhash._interop import Buffers
 from cuhash._ops import _sample
-from cuhash._ops.partition import _layout
+from cuhash._ops.partition import _geometry
 
 ROWS = 100_000
 # The longest tile, a table's slots, and the load up to which the bins stay whole.
@@ -36,7 +36,7 @@ def shrink(device, small_cache, force_path, monkeypatch):
     def to(geometry):
         names = ("LONGEST_TILE", "MOST_SLOTS", "_WHOLE_BIN_LOAD")
         for name, setting in zip(names, GEOMETRIES[geometry], strict=True):
-            monkeypatch.setattr(_layout, name, setting)
+            monkeypatch.setattr(_geometry, name, setting)
         forget_plans()
 
     monkeypatch.setattr(_partitions, "LONG_BATCH", 0)
@@ -68,6 +68,25 @@ def test_every_geometry(device, shrink, launched, geometry, order, word):
     shrink(geometry)
     assert_every_job_is_right(ORDERS[order].astype(word), device)
     assert {"list_keys", "elect_rows"} <= {name for name, _ in launched}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("slots", [512, 8192])
+def test_stretches_whose_keys_fit_and_those_whose_keys_do_not(
+    device, shrink, launched, monkeypatch, slots, order, word
+):
+    monkeypatch.setattr(_geometry, "_STRETCH_ROWS_PER_SLOT", 0)
+    monkeypatch.setattr(_geometry, "MOST_SLOTS", slots)
+    forget_plans()
+    # On a GPU, too, a stretch then has several tiles.
+    keys = np.repeat(ORDERS[order].astype(word), 1 if device == "cpu" else 30)
+    for mask in (None, np.arange(len(keys)) % 7 > 1):
+        found = cuhash.unique_counts(keys, order="any", where=mask, device=device)
+        values, counts = np.unique(keys if mask is None else keys[mask], return_counts=True)
+        assert_array_equal(np.sort(found.values), values)
+        assert_array_equal(found.counts[np.argsort(found.values)], counts)
+    assert_array_equal(cuhash.isin(keys + 1, keys, device=device), np.isin(keys + 1, keys))
+    assert [name for name, _ in launched].count("merge_stretches") >= 2
 
 
 @pytest.mark.parametrize("rows", [1, 2, 33, 1024, 1025, 8191, 8192, 8193])

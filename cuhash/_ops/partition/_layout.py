@@ -1,32 +1,14 @@
-"""The sizes of a partition's tiles, bins and pieces, and where its parts lie in memory."""
+"""What a partition carries, and where its parts lie in memory."""
 
-import secrets
 from typing import NamedTuple
 
-from cuhash._keys import KeyType
-from cuhash._ops._sample import SAMPLE_BITS, expected_bits, sample_step
+from cuhash._ops._sample import SAMPLE_BITS
 from cuhash._ops._workspace import offsets
-from cuhash._runtime import Device
-
-# A row's number leaves the top bit of a word clear, and is not the highest that does.
-MOST_ROWS = (1 << 31) - (1 << 18)
+from cuhash._ops.partition._geometry import MOST_BINS, Geometry
 
 # As in kernels/partition/partition.cuh.
-LONGEST_TILE, MOST_SLOTS = 8192, 8192
-_FEWEST_BINS, _MOST_BINS = 256, 1024
-HEADER_BYTES = 16 + 4 * _MOST_BINS + SAMPLE_BITS // 8
+HEADER_BYTES = 20 + 4 * MOST_BINS + SAMPLE_BITS // 8
 _BIN_BYTES, _TILE_BYTES, _PIECE_BYTES, _RUN_BYTES, _GROUP_BYTES = 24, 28, 16, 8, 8
-_PREFIX_BYTES = 16
-_MERGING_SHARE = 4
-_PIECE_BLOCKS = 2
-
-# A piece has about this share of its table's slots in records.
-_PIECE_LOAD = 0.45
-_SPARE_PIECES = 1.25
-# The bins stay whole up to this load, if none has more than so many times its share of the rows.
-_WHOLE_BIN_LOAD, _WHOLE_BIN_EXCESS = 0.55, 1.5
-# Each block takes some of a multiprocessor's shared memory for itself.
-_RESERVED_BYTES = 1024
 
 
 class Job(NamedTuple):
@@ -52,6 +34,7 @@ class Partition(NamedTuple):
     row_places: int
     bin_places: int
     merged_lengths: int
+    in_stretches: int
     bins: int
     tiles: int
     pieces: int
@@ -73,72 +56,6 @@ class Partition(NamedTuple):
     longest_whole_bin: int
     piece_length: int
     most_pieces: int
-
-
-class Geometry(NamedTuple):
-    """Two batches that are matched share one."""
-
-    record_bytes: int
-    tile: int
-    bins: int
-    slots: int
-    most_pieces: int
-    longest_whole_bin: int
-    # The sample has one key in so many.
-    sample_step: int
-    seed: int
-    tile_bytes: int
-    table_bytes: int
-
-    @classmethod
-    def of(
-        cls, device: Device, key: KeyType, rows: int, column_bytes: int, cell_bytes: int
-    ) -> "Geometry":
-        """For up to `rows`, and a table that has `column_bytes` beside each key. A tile
-        has to fit with `cell_bytes` for each row too."""
-        record = 4 if key.width <= 4 else 8
-        slots = MOST_SLOTS
-        while _PREFIX_BYTES + slots * (record + column_bytes) > _room(device, _PIECE_BLOCKS):
-            slots //= 2
-        pieces = rows / (_PIECE_LOAD * slots)
-        bins = _FEWEST_BINS
-        while bins < _MOST_BINS and pieces > bins * bins:
-            bins *= 2
-        most_pieces = min(int(_SPARE_PIECES * pieces / bins) + 1, _MOST_BINS)
-        tile = LONGEST_TILE
-        room = _room(device, blocks=8 // record)
-        while (
-            _sorting_bytes(record, tile, bins, most_pieces) > room
-            or cell_bytes * tile > device.shared_memory
-        ):
-            tile //= 2
-        return cls(
-            record,
-            tile,
-            bins,
-            slots,
-            most_pieces,
-            int(_WHOLE_BIN_EXCESS * rows / bins),
-            max(sample_step(rows), bins),
-            secrets.randbits(63),
-            _sorting_bytes(record, tile, bins, most_pieces),
-            _PREFIX_BYTES + slots * (record + column_bytes),
-        )
-
-
-def _room(device: Device, blocks: int) -> int:
-    """The shared memory with which so many run at once. Where one block can have only 48 KB, the
-    multiprocessor has more."""
-    return max((device.shared_memory + _RESERVED_BYTES) // blocks - _RESERVED_BYTES, 48 << 10)
-
-
-def _merging_slots(tile: int) -> int:
-    return max(tile // _MERGING_SHARE, _MOST_BINS)
-
-
-def _sorting_bytes(record: int, tile: int, bins: int, pieces: int) -> int:
-    merging = (record + 4) * _merging_slots(tile)
-    return _PREFIX_BYTES + record * tile + merging + (_RUN_BYTES + 8) * (max(bins, pieces) + 32)
 
 
 class Layout(NamedTuple):
@@ -167,6 +84,7 @@ class Layout(NamedTuple):
             2 * rows * job.has_places,
             2 * numbers * job.has_places,
             4 * tiles,
+            tiles,
             _BIN_BYTES * bins,
             _TILE_BYTES * (tiles + bins),
             _PIECE_BYTES * bins * most_pieces,
@@ -176,16 +94,15 @@ class Layout(NamedTuple):
             _GROUP_BYTES * (numbers // 32),
             4 * piece_runs,
         )
-        few_sampled = expected_bits(_WHOLE_BIN_LOAD * geometry.slots * bins, geometry.sample_step)
         settings = (
             job.has_counts,
             job.has_rows,
             geometry.seed,
-            *map(_bits, (tile, bins, _merging_slots(tile), geometry.slots)),
+            *map(bits_of, (tile, bins, geometry.merging_slots, geometry.slots)),
             (bins << 32) // geometry.sample_step - 1,
-            few_sampled if holds_keys else SAMPLE_BITS,
+            geometry.few_sampled if holds_keys else SAMPLE_BITS,
             geometry.longest_whole_bin,
-            int(_PIECE_LOAD * geometry.slots),
+            geometry.piece_length,
             most_pieces,
         )
         return cls(geometry, job, tuple(parts), end, geometry.record_bytes * rows, settings)
@@ -197,5 +114,5 @@ class Layout(NamedTuple):
         return Partition(header, bin_records, *parts, rows, *self.settings)  # type: ignore[call-arg]
 
 
-def _bits(power_of_two: int) -> int:
+def bits_of(power_of_two: int) -> int:
     return power_of_two.bit_length() - 1

@@ -7,12 +7,17 @@ from cuhash._keys import KeyType
 from cuhash._ops._row_table import Batch, remembered
 from cuhash._ops._unique import Distinct
 from cuhash._ops.partition._first_rows import MOST_RANKING_BLOCKS, FirstRows
-from cuhash._ops.partition._layout import HEADER_BYTES, Geometry, Job, Layout, Partition
+from cuhash._ops.partition._geometry import Geometry
+from cuhash._ops.partition._layout import HEADER_BYTES, Job, Layout, Partition, bits_of
 from cuhash._runtime import Loader, Module, Pointer, Stream, entry_point
 
 _SUM_BYTES = 128
 
 
+@entry_point
+def merge_stretches(
+    *, partition: Partition, keys: Pointer, where: Pointer, slot_bits: int
+) -> None: ...
 @entry_point
 def split_rows(*, partition: Partition, keys: Pointer, where: Pointer) -> None: ...
 @entry_point
@@ -34,7 +39,9 @@ def answer_bins(*, partition: Partition) -> None: ...
 @entry_point
 def answer_rows(*, partition: Partition, found: Pointer, ids: Pointer, ranks: Pointer) -> None: ...
 @entry_point
-def rank_rows(*, firsts: FirstRows, count: int, is_second: bool, length: Pointer) -> None: ...
+def rank_rows(
+    *, firsts: FirstRows, count: int, has_counts: int, is_second: bool, length: Pointer
+) -> None: ...
 @entry_point
 def write_first_rows(
     *,
@@ -85,7 +92,13 @@ class Steps:
     def split_rows(self) -> None:
         keys, rows, where = self._batch
         self.clear()
-        arguments = split_rows(partition=self.partition, keys=keys, where=where)
+        slots, partition = self.geometry.stretch_slots, self.partition
+        if slots and not (partition.has_rows or partition.row_places):
+            merging = merge_stretches(
+                partition=partition, keys=keys, where=where, slot_bits=bits_of(slots)
+            )
+            self._keyed.launch(self._stream, rows, merging, self.geometry.stretch_bytes)
+        arguments = split_rows(partition=partition, keys=keys, where=where)
         self._keyed.launch(self._stream, rows, arguments, self.geometry.tile_bytes)
 
     def split_bins(self, partner: "Steps | None" = None, findings: int = 0) -> None:
@@ -124,8 +137,9 @@ class Steps:
         stream.zero(firsts.header, firsts.bytes - firsts.header)
         self._elect_in_pieces(firsts)
         kernel = self._routes.kernel(rank_rows, _SUM_BYTES)
+        batch = {"count": rows, "has_counts": self.partition.has_counts}
         passes = [
-            rank_rows(firsts=firsts, count=rows, is_second=is_second, length=length)[1]
+            rank_rows(firsts=firsts, is_second=is_second, length=length, **batch)[1]
             for is_second in (False, True)
         ]
         kernel.launch_each(stream, min(kernel.blocks(rows // 32), MOST_RANKING_BLOCKS), passes)

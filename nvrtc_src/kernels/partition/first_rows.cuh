@@ -30,11 +30,26 @@ struct FirstRows {
   Frequent* frequent;
   Rank* ranks;
 
+  // A key that repeats gets its mark from mark_repeated(), which spares it an atomic.
   CUHASH_FN void note(u32 row, u32 repeats) const {
-    atomics::or_(marks + row / 32, 1u << row % 32);
-    if (repeats) atomics::or_(nibbles + row / 8, smaller(repeats, full_nibble) << row % 8 * 4);
+    atomics::or_(repeats ? nibbles + row / 8 : marks + row / 32,
+                 repeats ? smaller(repeats, full_nibble) << row % 8 * 4 : 1u << row % 32);
     if (repeats >= full_nibble) bytes[row] = u8(smaller(repeats, full_byte));
     if (repeats >= full_byte) frequent[atomics::fetch_add(&header->frequent, 1u)] = {row, repeats};
+  }
+
+  // For the rows of one word of marks.
+  CUHASH_FN void mark_repeated(u32 word) const {
+    const u128 all = reinterpret_cast<const u128*>(nibbles)[word];
+    const auto filled = [](u64 bits) {
+      bits |= bits >> 1;
+      bits = (bits | bits >> 2) & 0x1111111111111111;
+      bits = (bits | bits >> 3) & 0x0303030303030303;
+      bits = (bits | bits >> 6) & 0x000f000f000f000f;
+      bits |= bits >> 12;
+      return u32(bits & 0xff | bits >> 24 & 0xff00);
+    };
+    marks[word] |= filled(all.low) | filled(all.high) << 16;
   }
 
   // Once they are ranked. It is `no_row` unless that is a first row, among `count`, with room.

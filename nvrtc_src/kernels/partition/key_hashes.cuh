@@ -45,10 +45,11 @@ struct KeyHashes {
   const Key* keys;
   u64 seed;
 
-  CUHASH_FN void load(u32 first, TileShare share, Record (&hashes)[TileShare::size]) const {
-    Key loaded[TileShare::size] = {};
-    share.for_each([&](u32 n) { loaded[n] = TileShare::of(keys + first, n); });
-    TileShare::for_all([&](u32 n) { hashes[n] = hash_of(loaded[n], seed); });
+  template <class Rows>
+  CUHASH_FN void load(u32 first, Rows share, Record (&hashes)[Rows::size]) const {
+    Key loaded[Rows::size] = {};
+    share.for_each([&](u32 n) { loaded[n] = Rows::of(keys + first, n); });
+    Rows::for_all([&](u32 n) { hashes[n] = hash_of(loaded[n], seed); });
   }
 
   CUHASH_FN void prefetch(u32 first, u32 rows) const {

@@ -3,11 +3,17 @@
 #include <kernels/partition/first_rows.cuh>
 #include <kernels/partition/key_hashes.cuh>
 #include <kernels/partition/piece_table.cuh>
-#include <kernels/partition/split.cuh>
+#include <kernels/partition/stretches.cuh>
 #include <kernels/unique/results.cuh>
 
 using namespace cuhash;
 using Round = PieceReader::Round;
+
+// It may come before split_rows.
+CUHASH_ENTRY(merge_stretches, (stretch_threads), Partition partition, const Key* keys,
+             const u8* where, u64 slot_bits) {
+  merge_stretches_of_rows(partition, {keys, partition.seed}, where, slot_bits);
+}
 
 CUHASH_ENTRY(split_rows, (tile_threads, tile_blocks), Partition partition, const Key* keys,
              const u8* where) {

@@ -22,7 +22,7 @@ namespace cuhash {
 // A thread's share of a tile has to fit in 64 registers, since a spill goes to device memory.
 constexpr u32 tile_threads = 128 * CUHASH_RECORD_BYTES, tile_blocks = 1024 / tile_threads;
 
-// cuhash/_ops/partition/_layout.py has the same numbers, and the sizes of the structs here.
+// cuhash/_ops/partition/ has the same numbers, and the sizes of the structs here.
 constexpr u32 longest_tile = 8192;
 constexpr u32 most_bins = 1024, sample_bits = 1 << 16;
 using TileShare = Share<tile_threads, longest_tile>;
@@ -91,7 +91,7 @@ struct alignas(16) Piece {
 // It starts as zeros.
 struct PartitionHeader {
   u32 keys;
-  u32 splits_bins, tiles, pieces;
+  u32 has_stretches, splits_bins, tiles, pieces;
   u32 bin_lengths[most_bins];
   // A bit for each key whose hash is in a small range, wherever in the batch it is.
   u32 sample[sample_bits / 32];
@@ -109,6 +109,8 @@ struct Partition {
   // Absent unless there are answers or values.
   u16 *row_places, *bin_places;
   u32* merged_lengths;
+  // For each tile of rows, if the header has stretches: whether it was merged as part of one.
+  u8* in_stretches;
   Bin* bins;
   Tile* tiles;
   Piece* pieces;

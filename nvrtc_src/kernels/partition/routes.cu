@@ -112,11 +112,14 @@ CUHASH_ENTRY(answer_rows, (tile_threads, tile_blocks), Partition partition, u8* 
 // Follows elect_rows, and runs twice on one grid: to count each block's first rows, and then to
 // rank them. The second time their number goes to `length`, if given.
 CUHASH_ENTRY(rank_rows, (index_threads, resident_threads / index_threads), FirstRows firsts,
-             u64 count, u64 is_second, i64* length) {
+             u64 count, u64 has_counts, u64 is_second, i64* length) {
   const u32 words = (count + 31) / 32, share = words / warps_in_grid() + 1;
   const u32 first = smaller(warp_in_grid() * share, words), end = smaller(first + share, words);
   u32 own = 0, earlier = 0;
-  for (u32 n = first + lane(); n < end; n += warp_size) own += count_bits(firsts.marks[n]);
+  for (u32 n = first + lane(); n < end; n += warp_size) {
+    if (has_counts && !is_second) firsts.mark_repeated(n);
+    own += count_bits(firsts.marks[n]);
+  }
   const BlockSum of_block(own);
   if (!is_second) {
     if (thread_in_block() == 0) firsts.header->of_blocks[block_in_grid()] = of_block.total;

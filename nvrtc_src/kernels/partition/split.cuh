@@ -29,7 +29,9 @@ CUHASH_FN void split_tiles_of_rows(const Partition& partition, Hashes hashes, co
   const u32 tiles = partition.row_tiles();
   TileSorter<false> sorter(partition, bins.length);
   u32 bin_lengths[BinShare::size] = {};
+  const bool has_stretches = partition.header->has_stretches;
   for (u32 tile = block_in_grid(); tile < tiles; tile += blocks_in_grid()) {
+    if (has_stretches && partition.in_stretches[tile]) continue;
     const u32 first = tile << partition.tile_bits;
     const TileShare given{partition.rows_in(tile)};
     Record words[TileShare::size];
