@@ -6,23 +6,24 @@ from typing import NamedTuple
 
 from cuhash._core._dtypes import DType
 from cuhash._jit._modules import sort_module
-from cuhash._ops._row_table import FIRST_WITH_GRID_BARRIERS, Batch, remembered
+from cuhash._ops._row_table import Batch, remembered
 from cuhash._ops._sample import SAMPLE_BITS, sample_step
 from cuhash._ops._workspace import offsets
 from cuhash._runtime import Arguments, Kernel, Loader, Pointer, Stream, entry_point
 
-# A position has 32 bits, and so has a block's share of them when that is rounded up.
+# A position has 32 bits, with room for a tile past the end, and for a tile's state.
 MOST_SORTED = (1 << 32) - (1 << 24)
 
 # As in kernels/sort/radix.cuh and sorter.cuh.
-_SHARED_BYTES, _DIGITS, _HEADER_BYTES = 45 << 10, 256, 128 + SAMPLE_BITS // 8
+_SHARED_BYTES, _SHORTEST_TILE, _DIGITS = 45 << 10, 2048, 256
+_HEADER_BYTES = 128 + SAMPLE_BITS // 8 + 8 * 4 * (_DIGITS + 1)
 _SURVEYING_STEPS = 2
-_SHORTEST_TILE = 3072
 
 
 class SortBuffers(NamedTuple):
     header: int
-    counts: int
+    progress: int
+    other_progress: int
     words: int
     other_words: int
     payloads: int
@@ -69,23 +70,20 @@ def sort_batch(
 class SortPlan(NamedTuple):
     kernel: Kernel
     blocks: int
-    has_grid_barriers: bool
     word_bytes: int
     parts: tuple[int, ...]
     workspace_bytes: int
+    seed: int
 
     def buffers_in(self, workspace: int) -> SortBuffers:
         return SortBuffers(*(workspace + part for part in self.parts))
 
     def launch(self, stream: Stream, steps: range, arguments: Callable[..., Arguments]) -> None:
         """In one launch if it can be. `arguments` takes the first and the end step."""
-        is_alone = self.blocks == 1
-        if is_alone or self.has_grid_barriers:
-            _, packed = arguments(first_step=steps.start, end_step=steps.stop)
-            if self.kernel.launch(stream, 0, packed, self.blocks, not is_alone):
-                return
-        launches = [arguments(first_step=step, end_step=step + 1)[1] for step in steps]
-        self.kernel.launch_each(stream, self.blocks, launches)
+        _, packed = arguments(first_step=steps.start, end_step=steps.stop)
+        if not self.kernel.launch(stream, 0, packed, self.blocks, self.blocks > 1):
+            launches = [arguments(first_step=step, end_step=step + 1)[1] for step in steps]
+            self.kernel.launch_each(stream, self.blocks, launches)
 
 
 @remembered
@@ -100,22 +98,16 @@ def plan(
     work = max(length, rows // 4)
     blocks = min(kernel.blocks(work), work // _SHORTEST_TILE + 1)
     words, payloads = max(word, widest) * length, 4 * length * (kind != "keys")
-    *parts, end = offsets(
-        _HEADER_BYTES,
-        4 * _DIGITS * (2 * blocks + length // _SHORTEST_TILE + 1),
-        words,
-        words,
-        payloads,
-        payloads,
-    )
-    has_grid_barriers = (module.capability or 0) >= FIRST_WITH_GRID_BARRIERS
-    return SortPlan(kernel, blocks, has_grid_barriers, word, tuple(parts), end)
+    # Once the passes are over, each block keeps what it has found in a row of these.
+    progress = 4 * _DIGITS * max(length // _SHORTEST_TILE + 2, blocks)
+    *parts, end = offsets(_HEADER_BYTES, progress, progress, words, words, payloads, payloads)
+    return SortPlan(kernel, blocks, word, tuple(parts), end, secrets.randbits(63))
 
 
 def run_on_results(plan: SortPlan, stream: Stream, workspace: int, results: Results) -> None:
     buffers = plan.buffers_in(workspace)
     stream.zero(buffers.header, _HEADER_BYTES)
-    steps = results.columns * (2 + 3 * plan.word_bytes) + 2 * (results.columns + 2)
+    steps = results.columns * (2 + plan.word_bytes) + 2 * (results.columns + 2)
     plan.launch(
         stream, range(steps), lambda **run: sort_results(**run, buffers=buffers, results=results)
     )
@@ -129,7 +121,7 @@ class BatchSort:
     ) -> None:
         self._plan, self._stream, self._batch, self._dtype = plan, stream, batch, dtype
         self._buffers = plan.buffers_in(workspace)
-        self._last_step = _SURVEYING_STEPS + 3 * plan.word_bytes + 2
+        self._last_step = _SURVEYING_STEPS + plan.word_bytes + 2
         self.sample_step = sample_step(batch.rows)
 
     def survey(self, sampled: int) -> None:
@@ -156,7 +148,7 @@ class BatchSort:
                 keys=self._batch.keys,
                 count=self._batch.rows,
                 dtype=self._dtype.cast_code,
-                seed=secrets.randbits(63),
+                seed=self._plan.seed,
                 sample_limit=(1 << 32) // self.sample_step,
                 findings=findings,
                 values=values,

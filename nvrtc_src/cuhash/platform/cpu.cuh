@@ -75,6 +75,8 @@ CUHASH_FN void fence() {
 CUHASH_FN void fence() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 #endif
 
+CUHASH_FN void trap() { __builtin_trap(); }
+
 CUHASH_FN void pause(u32 nanoseconds) {
   // The shortest sleep lasts some 50 microseconds.
   const timespec duration{0, nanoseconds};

@@ -89,6 +89,9 @@ CUHASH_FN void fence() { __threadfence(); }
 // For a word that the host may be polling.
 CUHASH_FN void tell_host(i64* address, i64 value) { *static_cast<volatile i64*>(address) = value; }
 
+// Ends the launch with an error.
+CUHASH_FN void trap() { __trap(); }
+
 // For about so long.
 CUHASH_FN void pause(u32 nanoseconds) {
 #if CUHASH_ARCH >= 700

@@ -2,7 +2,7 @@
 //
 // The host names the phases that a launch runs. It names several only if all blocks run at once,
 // in a cooperative launch or because there is one, and a barrier then parts them. Otherwise it
-// launches the same kernel once for each. That barrier is the only wait between blocks.
+// launches the same kernel once for each.
 #pragma once
 
 #include <cuhash/atomics.cuh>
@@ -53,7 +53,7 @@ CUHASH_FN void sync_grid() {
       // Each acquiring load empties the cache that this block shares with one still at work. The
       // bound is many minutes, which only a block that never started could take.
       while (polls >= acquiring_polls && !is_over(hardware::load(arrivals))) {
-        if (++polls == 0) __trap();
+        if (++polls == 0) trap();
       }
     }
   }

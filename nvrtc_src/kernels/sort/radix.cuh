@@ -1,8 +1,4 @@
-// One pass of a stable radix sort, by one byte of each word.
-//
-// Each block counts the digits in one stretch of tiles, which gives every tile its places, so no
-// block waits for another within a step. The blocks then write neighbouring tiles, since memory is
-// far slower where each has places of its own.
+// One pass of a stable radix sort, by one byte of each word. It reads and writes each word once.
 #pragma once
 
 #if defined(__CUDACC__)
@@ -10,16 +6,28 @@
 #include <cub/block/block_scan.cuh>
 #endif
 
-#include <cuhash/atomics.cuh>
 #include <kernels/common/shares.cuh>
+#include <kernels/sort/progress.cuh>
 #include <kernels/sort/words.cuh>
 
 namespace cuhash {
 
-constexpr u32 sort_threads = 512, sort_blocks = 2, sort_share = sizeof(SortWord) == 4 ? 16 : 10;
+#if !defined(SORT_THREADS)
+#define SORT_THREADS 512
+#define SORT_BLOCKS 2
+#define SORT_SHARE (sizeof(SortWord) == 4 ? 16 : 10)
+#define SORT_SHARED 45
+#endif
+#if !defined(AHEAD)
+#define AHEAD 1
+#endif
+#if !defined(MATCH)
+#define MATCH WARP_MATCH_ANY
+#endif
+constexpr u32 sort_threads = SORT_THREADS, sort_blocks = SORT_BLOCKS, sort_share = SORT_SHARE;
 
-// cuhash/_ops/_sort.py has the same numbers, and the shortest tile that those above give.
-constexpr u32 digits = 256, sort_shared_bytes = 45 << 10;
+// cuhash/_ops/_sort.py has the same numbers.
+constexpr u32 sort_shared_bytes = SORT_SHARED << 10, shortest_sort_tile = 2048;
 
 // The words, or with `is_raw` the keys that they are made from, and each one's payload, which is
 // by default its position.
@@ -38,195 +46,170 @@ struct Unsorted {
   }
 };
 
-// Whole blocks call every function.
+// It starts as zeros, and a survey of the words fills in the counts.
+struct PassHeader {
+  u32 counts[digits];
+  u32 taken_tiles;
+};
+
+// As CUB names it.
+struct DigitOfByte {
+  u32 byte;
+
+  CUHASH_FN u32 Digit(SortWord word) const { return u32(word >> 8 * byte) % digits; }
+};
+
+// Whole blocks call run().
 template <bool has_payloads>
-class RadixPass {
- public:
+struct RadixPass {
   static constexpr u32 share =
       has_payloads ? sort_share * sizeof(SortWord) / (sizeof(SortWord) + 4) : sort_share;
   static constexpr u32 longest = share * sort_threads;
+  static_assert(shortest_sort_tile <= longest && longest + 1 < Progress::settled);
   using Tile = Share<sort_threads, longest>;
 
-  // `counts` has a word for each digit: twice for each block, and once for each tile.
-  CUHASH_FN RadixPass(u32* counts, u32 length, u32 byte)
-      : counts_(counts), length_(length), shift_(8 * byte) {}
+  PassHeader* header;
+  // The first has been reset, and the second is reset for the next pass.
+  Progress progress, next_progress;
+  u32 length;
+  DigitOfByte chosen;
 
-  // Else a block's stretch is the one tile that it writes.
-  CUHASH_FN bool is_interleaved() const { return tiles() > blocks_in_grid(); }
+  static CUHASH_FN u32 tiles_of(u32 length) { return (length + longest - 1) / longest; }
 
-  // Calls see(word) for each, too.
-  template <class See>
-  CUHASH_FN void count(Unsorted given, See see) const {
-    u32* const counted = shared_words();
-    const u32 first = block_in_grid() * stretch(), end = smaller(first + stretch(), tiles());
-    sync_block();
-    fill_shared(counted, digits, 0);
-    for (u32 number = first; number < end; ++number) {
-      const Tile tile = tile_at(number);
-      SortWord words[Tile::size] = {};
-      tile.for_each([&](u32 n) { words[n] = Tile::of(given.words + number * longest, n); });
-      sync_block();
-      for_each_digit([&](u32 digit) { within_stretch(number)[digit] = counted[digit]; });
-      sync_block();
-      given.convert(words);
-      tile.for_each([&](u32 n) {
-        atomics::add(counted + Digit(words[n]), 1u);
-        see(words[n]);
-      });
-    }
-    sync_block();
-    for_each_digit([&](u32 digit) { totals(block_in_grid())[digit] = counted[digit]; });
+  static CUHASH_FN Tile tile_at(u32 number, u32 length) {
+    return {smaller(length - number * longest, u32(longest))};
   }
 
-  // Follows count() in all blocks, and finds where the digits of this one's stretch start.
-  CUHASH_FN void place() const;
+  CUHASH_FN u32 take_tile() const { return atomics::fetch_add(&header->taken_tiles, 1u); }
 
-  // Follows place(): in all blocks if it is interleaved, and else in this one.
-  CUHASH_FN void scatter(Unsorted given, SortWord* words, u32* payloads) const;
-
-  // As CUB names it.
-  CUHASH_FN u32 Digit(SortWord word) const { return u32(word >> shift_) % digits; }
-
- private:
-  template <class Visit>
-  static CUHASH_FN void for_each_digit(Visit visit) {
-    for (u32 digit = thread_in_block(); digit < digits; digit += Tile::threads) visit(digit);
-  }
-
-  CUHASH_FN u32 tiles() const { return (length_ + longest - 1) / longest; }
-  CUHASH_FN u32 stretch() const { return (tiles() + blocks_in_grid() - 1) / blocks_in_grid(); }
-  CUHASH_FN Tile tile_at(u32 number) const {
-    return {smaller(length_ - number * longest, u32(longest))};
-  }
-
-  CUHASH_FN u32* totals(u32 block) const { return counts_ + block * digits; }
-  CUHASH_FN u32* starts(u32 block) const { return totals(blocks_in_grid() + block); }
-  CUHASH_FN u32* within_stretch(u32 tile) const { return starts(blocks_in_grid() + tile); }
-
-  CUHASH_FN u32 first_place(u32 tile, u32 digit) const {
-    return starts(tile / stretch())[digit] + within_stretch(tile)[digit];
-  }
-
-  // How many words have the digit: in all, and in the blocks before this one.
-  struct Counted {
-    u32 all, before;
-  };
-
-  CUHASH_FN Counted counted(u32 digit) const {
-    Counted sum{};
-    for (u32 block = 0; block < blocks_in_grid(); ++block) {
-      const u32 count = totals(block)[digit];
-      sum.all += count;
-      sum.before += block < block_in_grid() ? count : 0;
-    }
-    return sum;
-  }
-
-  u32* counts_;
-  u32 length_, shift_;
+  CUHASH_FN void run(Unsorted given, SortWord* words, u32* payloads) const;
 };
 
 #if defined(__CUDACC__)
 
-template <bool has_payloads>
-CUHASH_FN void RadixPass<has_payloads>::place() const {
-  using Scan = cub::BlockScan<u32, sort_threads, cub::BLOCK_SCAN_WARP_SCANS>;
-  const u32 digit = thread_in_block();
-  const Counted own = digit < digits ? counted(digit) : Counted{};
-  u32 lower;
-  sync_block();
-  Scan(*reinterpret_cast<typename Scan::TempStorage*>(shared_words())).ExclusiveSum(own.all, lower);
-  if (digit < digits) starts(block_in_grid())[digit] = lower + own.before;
-}
-
 // A tile is ordered in shared memory, so that it is written in runs.
 template <bool has_payloads>
-CUHASH_FN void RadixPass<has_payloads>::scatter(Unsorted given, SortWord* words,
-                                                u32* payloads) const {
-  using Ranking = cub::BlockRadixRankMatchEarlyCounts<sort_threads, 8, false>;
+CUHASH_FN void RadixPass<has_payloads>::run(Unsorted given, SortWord* words, u32* payloads) const {
+  using Ranking = cub::BlockRadixRankMatchEarlyCounts<sort_threads, 8, false,
+                                                      cub::BLOCK_SCAN_WARP_SCANS, cub::MATCH>;
+  using Scan = cub::BlockScan<u32, sort_threads, cub::BLOCK_SCAN_WARP_SCANS>;
   struct Staged {
     SortWord words[longest];
     u32 payloads[has_payloads ? longest : 1];
   };
   struct Shared {
-    u32 shifts[digits];
+    u32 next_tile, shifts[digits];
     union {
+      typename Scan::TempStorage scan;
       typename Ranking::TempStorage ranking;
       Staged staged;
     };
   };
   static_assert(sizeof(Shared) <= sort_shared_bytes);
   Shared& shared = *reinterpret_cast<Shared*>(shared_words());
-  const u32 digit = thread_in_block();
-  for (u32 number = block_in_grid(); number < tiles(); number += blocks_in_grid()) {
-    const Tile tile = tile_at(number);
-    // The ranking is stable if each warp has consecutive words.
-    const u32 own_first = pinned(thread_in_block() / warp_size * warp_size * share + lane());
-    const auto load = [&](auto* source, auto& target) {
-      source += number * longest + own_first;
-      if (tile.length == longest)
-        return Tile::for_all([&](u32 n) { target[n] = source[n * warp_size]; });
+  const u32 digit = thread_in_block(), tiles = tiles_of(length);
+  const bool takes_tiles = thread_in_block() == sort_threads - 1;
+
+  SortWord held[share];
+  u32 carried[share];
+  // The ranking is stable if each warp has consecutive words.
+  const auto own_first = [] {
+    return pinned(thread_in_block()) / warp_size * warp_size * share + lane();
+  };
+  const auto load = [&](u32 number) {
+    const u32 first = number * longest + own_first();
+    const i32 left = number < tiles ? tile_at(number, length).length - own_first() : 0;
+    const auto load_from = [&](auto* source, auto& target) {
       Tile::for_all([&](u32 n) {
-        target[n] = own_first + n * warp_size < tile.length ? source[n * warp_size] : 0;
+        target[n] = i32(n * warp_size) < left ? (source + first)[n * warp_size] : 0;
       });
     };
-    SortWord held[share];
-    u32 carried[share];
-    int ranks[share], start[1];
-    load(given.words, held);
-    if (has_payloads && given.payloads) load(given.payloads, carried);
-    if (has_payloads && !given.payloads) {
-      Tile::for_all([&](u32 n) { carried[n] = number * longest + own_first + n * warp_size; });
-    }
-    const u32 place = digit < digits ? first_place(number, digit) : 0;
+    load_from(given.words, held);
+    if (has_payloads && given.payloads) load_from(given.payloads, carried);
+    if (has_payloads && !given.payloads)
+      Tile::for_all([&](u32 n) { carried[n] = first + n * warp_size; });
+  };
+
+  if (takes_tiles) shared.next_tile = take_tile();
+  sync_block();
+  u32 number = shared.next_tile;
+  if (number == 0) {
+    u32 start;
+    Scan(shared.scan).ExclusiveSum(digit < digits ? header->counts[digit] : 0, start);
+    if (digit < digits) progress.tell_start(digit, start);
+  }
+  if (AHEAD == 1) load(number);
+  while (number < tiles) {
+    if (AHEAD != 1) load(number);
+    const Tile tile = tile_at(number, length);
     given.convert(held);
     if (tile.length < longest) {
       // These come last, and are not written.
-      Tile::for_all([&](u32 n) { held[n] |= -SortWord(own_first + n * warp_size >= tile.length); });
+      const u32 first = own_first();
+      Tile::for_all([&](u32 n) { held[n] |= -SortWord(first + n * warp_size >= tile.length); });
     }
+    int ranks[share], start[1];
+    u32 count;
     sync_block();
-    Ranking(shared.ranking).RankKeys(held, ranks, *this, start);
-    if (digit < digits) shared.shifts[digit] = place - start[0];
+    Ranking(shared.ranking).RankKeys(held, ranks, chosen, start, [&](int (&counts)[1]) {
+      count = counts[0];
+      if (digit < digits) progress.tell_count(number, digit, count);
+    });
     sync_block();
     Tile::for_all([&](u32 n) {
       shared.staged.words[ranks[n]] = held[n];
       if (has_payloads) shared.staged.payloads[ranks[n]] = carried[n];
     });
+    if (digit < digits) {
+      shared.shifts[digit] = progress.settle(number, digit, count) - start[0];
+      next_progress.reset(number, digit);
+    }
+    if (AHEAD && takes_tiles) shared.next_tile = take_tile();
     sync_block();
+    if (AHEAD) number = shared.next_tile;
+    // Its loads are in flight while this tile is written.
+    if (AHEAD == 1) load(number);
+    if (AHEAD == 2 && number < tiles && thread_in_block() * (128 / sizeof(SortWord)) < longest)
+      prefetch(given.words + number * longest + thread_in_block() * (128 / sizeof(SortWord)));
     const u32 thread = pinned(thread_in_block());
     tile.for_each([&](u32 n) {
       const SortWord word = Tile::of(shared.staged.words, n);
-      const u32 position = shared.shifts[Digit(word)] + thread + n * sort_threads;
+      const u32 position = shared.shifts[chosen.Digit(word)] + thread + n * sort_threads;
       words[position] = word;
       if (has_payloads) payloads[position] = Tile::of(shared.staged.payloads, n);
     });
+    if (!AHEAD) {
+      if (takes_tiles) shared.next_tile = take_tile();
+      sync_block();
+      number = shared.next_tile;
+    }
   }
 }
 
 #else
 
 template <bool has_payloads>
-CUHASH_FN void RadixPass<has_payloads>::place() const {
-  for (u32 digit = 0, lower = 0; digit < digits; ++digit) {
-    const Counted own = counted(digit);
-    starts(block_in_grid())[digit] = lower + own.before;
-    lower += own.all;
-  }
-}
-
-template <bool has_payloads>
-CUHASH_FN void RadixPass<has_payloads>::scatter(Unsorted given, SortWord* words,
-                                                u32* payloads) const {
-  for (u32 number = block_in_grid(); number < tiles(); number += blocks_in_grid()) {
-    u32 places[digits];
-    for_each_digit([&](u32 digit) { places[digit] = first_place(number, digit); });
-    tile_at(number).for_each([&](u32 n) {
-      const u32 old = number * longest + n;
-      SortWord word[] = {given.words[old]};
-      given.convert(word);
-      const u32 position = places[Digit(word[0])]++;
-      words[position] = word[0];
-      if (has_payloads) payloads[position] = given.payloads ? given.payloads[old] : old;
+CUHASH_FN void RadixPass<has_payloads>::run(Unsorted given, SortWord* words, u32* payloads) const {
+  for (u32 number = take_tile(); number < tiles_of(length); number = take_tile()) {
+    const Tile tile = tile_at(number, length);
+    const u32 first = number * longest;
+    SortWord held[longest] = {};
+    u32 counts[digits] = {}, places[digits];
+    tile.for_each([&](u32 n) { held[n] = given.words[first + n]; });
+    given.convert(held);
+    tile.for_each([&](u32 n) { ++counts[chosen.Digit(held[n])]; });
+    for (u32 digit = 0, start = 0; digit < digits; start += header->counts[digit++]) {
+      if (number == 0) progress.tell_start(digit, start);
+      progress.tell_count(number, digit, counts[digit]);
+    }
+    for (u32 digit = 0; digit < digits; ++digit) {
+      places[digit] = progress.settle(number, digit, counts[digit]);
+      next_progress.reset(number, digit);
+    }
+    tile.for_each([&](u32 n) {
+      const u32 position = places[chosen.Digit(held[n])]++;
+      words[position] = held[n];
+      if (has_payloads) payloads[position] = given.payloads ? given.payloads[first + n] : first + n;
     });
   }
 }

@@ -63,7 +63,7 @@ CUHASH_ENTRY(sort_batch, (sort_threads, sort_blocks), u64 first_step, u64 end_st
              i64* inverse) {
   const WordCode code(dtype);
   Sorter<CUHASH_HAS_ROWS> sorter{
-      {u32(first_step), u32(end_step)}, buffers, {keys, nullptr, true, code}, count};
+      {u32(first_step), u32(end_step)}, buffers, {keys, nullptr, true, code}, u32(count)};
   u32* const sample = buffers.header->sample;
   sorter.survey(0, [&](SortWord word) {
     const u64 mixed = (word ^ seed) * 0x9e3779b97f4a7c15;
@@ -81,8 +81,8 @@ CUHASH_ENTRY(sort_batch, (sort_threads, sort_blocks), u64 first_step, u64 end_st
   }
   sorter.sort(0);
 
-  const RunFinder finder{sorter.current, count};
-  Beginnings* const of_warps = reinterpret_cast<Beginnings*>(buffers.counts);
+  const RunFinder finder{sorter.current(), count};
+  Beginnings* const of_warps = reinterpret_cast<Beginnings*>(buffers.progress.told);
   const auto last_of = [](u32 position, u32 lanes) {
     return position - lane() + 31 - leading_zeros(lanes);
   };

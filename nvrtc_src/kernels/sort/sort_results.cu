@@ -31,28 +31,32 @@ CUHASH_ENTRY(sort_results, (sort_threads, sort_blocks), u64 first_step, u64 end_
   Sorter<true> sorter{{u32(first_step), u32(end_step)},
                       buffers,
                       {buffers.other_words, buffers.other_payloads, false, code},
-                      length};
+                      u32(length)};
   const auto step = [&](bool is_needed, u64 count, auto visit) {
-    if (!sorter.steps.enter(is_needed)) return;
+    if (!sorter.steps.enter(is_needed)) return false;
     for_each_index(count, [&](u64 index, bool in_range) {
       if (in_range) visit(index);
     });
+    return true;
   };
   CUHASH_KEEP_LOOP
   for (u32 column = columns; column-- > 0;) {
-    step(true, length, [&](u64 index) {
-      const u32 old = column == columns - 1 ? index : sorter.current.payloads[index];
-      sorter.buffers.other_payloads[index] = old;
-      sorter.buffers.other_words[index] = code.word_of(keys.get(u64(old) * columns + column));
+    const Unsorted current = sorter.current();
+    const bool has_loaded = step(true, length, [&](u64 index) {
+      const u32 old = column == columns - 1 ? index : current.payloads[index];
+      const_cast<u32*>(current.payloads)[index] = old;
+      const_cast<SortWord*>(current.words)[index] =
+          code.word_of(keys.get(u64(old) * columns + column));
     });
+    if (has_loaded) sorter.reset_passes();
     sorter.survey(column, [](SortWord) {});
     sorter.sort(column);
   }
 
-  const u32* const old_positions = sorter.current.payloads;
-  u32* const new_positions = sorter.buffers.payloads;
+  const u32* const old_positions = sorter.current().payloads;
+  u32* const new_positions = sorter.free_payloads();
   step(true, length, [&](u64 index) {
-    keys.set(index * columns, code.bits_of(sorter.current.words[index]));
+    keys.set(index * columns, code.bits_of(sorter.current().words[index]));
     if (results.inverse) new_positions[old_positions[index]] = index;
   });
   // The keys' other columns, and then the two arrays.
@@ -65,7 +69,7 @@ CUHASH_ENTRY(sort_results, (sort_threads, sort_blocks), u64 first_step, u64 end_
                       is_key     ? keys.width
                       : is_first ? results.first.width
                                  : results.second.width};
-    const Cells spare{sorter.buffers.words, array.width};
+    const Cells spare{sorter.free_words(), array.width};
     const auto cell = [=](u64 entry) { return is_key ? entry * columns + column : entry; };
     step(array.array, length,
          [&](u64 index) { spare.set(index, array.get(cell(old_positions[index]))); });
