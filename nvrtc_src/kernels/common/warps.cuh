@@ -55,10 +55,11 @@ CUHASH_FN u32 lowest_bit(u32 nonzero) { return 31 - leading_zeros(nonzero & -non
 CUHASH_FN u32 lowest_lane_with(u32 value) { return lowest_bit(lanes_with(value)); }
 
 // Whether some lanes that are compared have the same print. lanes_with() is slow where all differ,
-// and a value that is common enough to matter nearly always shows here.
+// and a value that is common enough to matter nearly always shows here. So does any period of up to
+// 16, since the second pairs lie at each of those distances.
 CUHASH_FN bool seem_to_repeat(u32 print) {
   return on_gpu && mask_of_lanes((print == from_lane(print, lane() ^ 1)) |
-                                 (print == from_lane(print, lane() + 6)));
+                                 (print == from_lane(print, 2 * lane() + 1 + lane() / 31)));
 }
 
 // The first of the lanes in each mask of `peers` gets all their values combined.
