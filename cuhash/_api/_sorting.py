@@ -12,7 +12,7 @@ from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import COUNT, WRITE, size_class
 
 # The share of distinct keys from which the whole batch is sorted, by its kind and a key's bytes.
-_SHARE_FOR_A_SORT = {("keys", 4): 0.13, ("keys", 8): 0.3, ("rows", 4): 0.45, ("rows", 8): 0.5}
+_SHARE_FOR_A_SORT = {("keys", 4): 0.08, ("keys", 8): 0.26, ("rows", 4): 0.38, ("rows", 8): 0.55}
 
 
 def afterwards(

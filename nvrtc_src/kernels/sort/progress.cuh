@@ -10,10 +10,6 @@ namespace cuhash {
 
 constexpr u32 digits = 256;
 
-#if !defined(LOOKED)
-#define LOOKED 4
-#endif
-
 // A row of words for the start, and one for each tile. Each starts as 0, becomes 1 more than the
 // tile's count of a digit, and ends as `settled` more than the place after those words.
 struct Progress {
@@ -32,7 +28,7 @@ struct Progress {
   // Follows tell_count(), and gives the place of the tile's first word with that digit.
   CUHASH_FN u32 settle(u32 tile, u32 digit, u32 count) const {
     // A look takes as long as it takes several more tiles to start.
-    constexpr u32 looked = on_gpu ? LOOKED : 1;
+    constexpr u32 looked = on_gpu ? 4 : 1;
     u32 place = 0, last = 0;
     for (u32 row = tile, tries = 0; last < settled;) {
       u32 words[looked];

@@ -12,22 +12,10 @@
 
 namespace cuhash {
 
-#if !defined(SORT_THREADS)
-#define SORT_THREADS 512
-#define SORT_BLOCKS 2
-#define SORT_SHARE (sizeof(SortWord) == 4 ? 16 : 10)
-#define SORT_SHARED 45
-#endif
-#if !defined(AHEAD)
-#define AHEAD 1
-#endif
-#if !defined(MATCH)
-#define MATCH WARP_MATCH_ANY
-#endif
-constexpr u32 sort_threads = SORT_THREADS, sort_blocks = SORT_BLOCKS, sort_share = SORT_SHARE;
+constexpr u32 sort_threads = 512, sort_blocks = 2, sort_share = sizeof(SortWord) == 4 ? 16 : 10;
 
 // cuhash/_ops/_sort.py has the same numbers.
-constexpr u32 sort_shared_bytes = SORT_SHARED << 10, shortest_sort_tile = 2048;
+constexpr u32 sort_shared_bytes = 45 << 10, shortest_sort_tile = 2048;
 
 // The words, or with `is_raw` the keys that they are made from, and each one's payload, which is
 // by default its position.
@@ -91,7 +79,7 @@ struct RadixPass {
 template <bool has_payloads>
 CUHASH_FN void RadixPass<has_payloads>::run(Unsorted given, SortWord* words, u32* payloads) const {
   using Ranking = cub::BlockRadixRankMatchEarlyCounts<sort_threads, 8, false,
-                                                      cub::BLOCK_SCAN_WARP_SCANS, cub::MATCH>;
+                                                      cub::BLOCK_SCAN_WARP_SCANS, cub::WARP_MATCH_ANY>;
   using Scan = cub::BlockScan<u32, sort_threads, cub::BLOCK_SCAN_WARP_SCANS>;
   struct Staged {
     SortWord words[longest];
@@ -138,9 +126,8 @@ CUHASH_FN void RadixPass<has_payloads>::run(Unsorted given, SortWord* words, u32
     Scan(shared.scan).ExclusiveSum(digit < digits ? header->counts[digit] : 0, start);
     if (digit < digits) progress.tell_start(digit, start);
   }
-  if (AHEAD == 1) load(number);
+  load(number);
   while (number < tiles) {
-    if (AHEAD != 1) load(number);
     const Tile tile = tile_at(number, length);
     given.convert(held);
     if (tile.length < longest) {
@@ -164,13 +151,11 @@ CUHASH_FN void RadixPass<has_payloads>::run(Unsorted given, SortWord* words, u32
       shared.shifts[digit] = progress.settle(number, digit, count) - start[0];
       next_progress.reset(number, digit);
     }
-    if (AHEAD && takes_tiles) shared.next_tile = take_tile();
+    if (takes_tiles) shared.next_tile = take_tile();
     sync_block();
-    if (AHEAD) number = shared.next_tile;
+    number = shared.next_tile;
     // Its loads are in flight while this tile is written.
-    if (AHEAD == 1) load(number);
-    if (AHEAD == 2 && number < tiles && thread_in_block() * (128 / sizeof(SortWord)) < longest)
-      prefetch(given.words + number * longest + thread_in_block() * (128 / sizeof(SortWord)));
+    load(number);
     const u32 thread = pinned(thread_in_block());
     tile.for_each([&](u32 n) {
       const SortWord word = Tile::of(shared.staged.words, n);
@@ -178,11 +163,6 @@ CUHASH_FN void RadixPass<has_payloads>::run(Unsorted given, SortWord* words, u32
       words[position] = word;
       if (has_payloads) payloads[position] = Tile::of(shared.staged.payloads, n);
     });
-    if (!AHEAD) {
-      if (takes_tiles) shared.next_tile = take_tile();
-      sync_block();
-      number = shared.next_tile;
-    }
   }
 }
 
