@@ -17,11 +17,13 @@ from cuhash._api._partitions import Partitioned
 from cuhash._interop import Buffers, View
 from cuhash._jit._modules import reducing_module
 from cuhash._keys import KeyType
-from cuhash._ops import _sample, _unique
+from cuhash._ops import _group, _sample, _unique
 from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import COUNT, WRITE, size_class
 from cuhash._ops.partition._layout import Job
 from cuhash._ops.partition._reducing import ReducingSteps, Reduction, carried_bytes
+
+TRY = True
 
 
 class Listing(NamedTuple):
@@ -66,6 +68,11 @@ def reduced_results(
     buffers: Buffers, keys: View, batch: Batch, listing: Listing, reduction: Reduction
 ) -> list[Any]:
     """The same for group_reduce, whose second column has the reduced values."""
+    if listing.size is None and TRY:
+        with buffers.scratch_scope():
+            found = _reduced_in_a_table(buffers, keys, batch, listing, reduction)
+        if found is not None:
+            return found
     module = buffers.loader(reducing_module(listing.key))
     carried = buffers.scratch(carried_bytes(batch.rows), is_optional=True)
     steps, job = (
@@ -84,6 +91,16 @@ def _tried_in_a_table(
     plan = _unique.plan(buffers.loader, listing.key, rows, bool(inverse), False, is_trial=True)
     workspace = buffers.scratch(plan.workspace_bytes)
     run = functools.partial(_unique.run, plan, buffers.stream, workspace, batch, None, inverse)
+    return counted_results(buffers, keys, listing.columns, run, listing.then)
+
+
+def _reduced_in_a_table(
+    buffers: Buffers, keys: View, batch: Batch, listing: Listing, reduction: Reduction
+) -> list[Any] | None:
+    rows, (_, _, op, result) = size_class(batch.rows), reduction
+    plan = _group.plan(buffers.loader, listing.key, rows, op, result, rows, is_trial=True)
+    workspace = buffers.scratch(plan.workspace_bytes)
+    run = functools.partial(_group.run, plan, buffers.stream, workspace, batch, *reduction, None)
     return counted_results(buffers, keys, listing.columns, run, listing.then)
 
 

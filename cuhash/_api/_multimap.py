@@ -18,8 +18,7 @@ from cuhash._interop import Buffers, View, as_keys, as_like, as_output, as_value
 from cuhash._io import SavedFile
 from cuhash._keys import named_key
 from cuhash._ops import _cells
-from cuhash._ops._cells import Scan
-from cuhash._ops._groups import NO_GROUP, PLACE_BYTES, Pairs
+from cuhash._ops._groups import NO_GROUP, PLACE_BYTES, Offsets, Pairs
 from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import COUNT, WHOLE
 from cuhash._ops.table import _index
@@ -347,8 +346,8 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
         return self._timeline.run(list_pairs, stream, as_like(like, self._loader.device))
 
     def _finder(self, buffers: Buffers, ids: int, rows: int) -> Callable[[int, Pairs], None]:
-        plan, groups = Scan.plan(buffers.loader, rows), self._store.groups
-        workspace = buffers.scratch(plan.workspace_bytes)
+        plan, groups = Offsets.plan(buffers.loader, rows), self._store.groups
+        workspace = buffers.scratch(plan.scan.workspace_bytes)
         return lambda stages, pairs: groups.find_all(
             plan, buffers.stream, workspace, stages, ids, pairs
         )

@@ -1,7 +1,7 @@
 """When a function partitions its batch, and the memory that this takes.
 
-A table of row numbers is the quickest while it fits in the cache. So a job that needs no atomic for
-a repeat first makes a trial of that, if it may wait to hear whether every key fitted.
+A table of row numbers is the quickest while it fits in the cache. So every job but counting first
+makes a trial of that, if it may wait to hear whether every key fitted.
 """
 
 from collections.abc import Callable

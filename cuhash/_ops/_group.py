@@ -43,15 +43,21 @@ def reduce_groups(
 
 @remembered
 def plan(
-    loader: Loader, key: KeyType, rows: int, op: str, result: DType, capacity: int
+    loader: Loader,
+    key: KeyType,
+    rows: int,
+    op: str,
+    result: DType,
+    capacity: int,
+    is_trial: bool = False,
 ) -> RowTablePlan:
     """`op` is a reduction or "mean", and the results will have room for at most `capacity` keys."""
     module = loader(row_table_module("reduce", key, is_huge(rows)))
     # A float sum has a remainder beside each cell, and a mean a size too.
-    cells = 3 if op == "mean" else 2 if op == "add" and result.is_float else 1
-    spare = _CELL_BYTES * cells * min(rows, capacity)
+    cell_bytes = _CELL_BYTES * (3 if op == "mean" else 2 if op == "add" and result.is_float else 1)
+    shared_bytes, cells = cache_bytes(_CELL_BYTES), min(rows, capacity)
     return plan_row_table(
-        module, reduce_groups, key, rows, rows, True, cache_bytes(_CELL_BYTES), spare
+        module, reduce_groups, key, rows, rows, True, shared_bytes, cell_bytes, cells, is_trial
     )
 
 

@@ -12,6 +12,7 @@ HEADER = ("pairs", "refused", "is_skipping", "broken", "distinct")
 _HEADER_BYTES, _GROUP_BYTES = 64, 24
 LINK_BYTES = 8
 _COUNTING_BYTES = 256 * 12
+_ROUND_ROWS = 128
 # Of an insert, for each row.
 PLACE_BYTES = 8
 # The id that a lookup gives a key that is absent.
@@ -50,14 +51,15 @@ def groups_fill(
     scalar: int,
 ) -> None: ...
 @entry_point
-def groups_measure(
-    *, matches: Matches, count: int, at_least: int, counts: Pointer, found: Pointer
-) -> None: ...
+def groups_measure(*, matches: Matches, count: int, counts: Pointer, found: Pointer) -> None: ...
+@entry_point
+def groups_total(*, matches: Matches, count: int, at_least: int, totals: Pointer) -> None: ...
 @entry_point
 def groups_expand(
     *,
     matches: Matches,
     count: int,
+    at_least: int,
     offsets: Pointer,
     links: Pointer,
     capacity: int,
@@ -71,6 +73,17 @@ def groups_expand(
 
 def heads_bytes(group_count: int) -> int:
     return _HEADER_BYTES + _GROUP_BYTES * group_count
+
+
+class Offsets(NamedTuple):
+    """Finds where the matches of so many rows go."""
+
+    rows: int
+    scan: Scan
+
+    @classmethod
+    def plan(cls, loader: Loader, rows: int) -> "Offsets":
+        return cls(rows, Scan.plan(loader, -(-rows // _ROUND_ROWS)))
 
 
 class Pairs(NamedTuple):
@@ -121,17 +134,15 @@ class Groups(NamedTuple):
         )
         module.launch(stream, count, filling)
 
-    def measure(
-        self, stream: Stream, ids: int, count: int, counts: int, found: int = 0, at_least: int = 0
-    ) -> None:
+    def measure(self, stream: Stream, ids: int, count: int, counts: int, found: int = 0) -> None:
         arguments = groups_measure(
-            matches=self._matches(ids), count=count, at_least=at_least, counts=counts, found=found
+            matches=self._matches(ids), count=count, counts=counts, found=found
         )
         self.loader(GROUPS).launch(stream, count, arguments)
 
     def find_all(
         self,
-        plan: Scan,
+        plan: Offsets,
         stream: Stream,
         workspace: int,
         stages: int,
@@ -139,18 +150,20 @@ class Groups(NamedTuple):
         pairs: Pairs,
         keeps_unmatched: bool = False,
     ) -> None:
-        """`plan` is for as many rows as there are ids. An unmatched row's value has all bits
-        set."""
-        count = plan.length
+        """The workspace is the scan's. An unmatched row's value has all bits set."""
+        (count, scan), module = plan, self.loader(GROUPS)
+        matches, at_least = self._matches(ids), int(keeps_unmatched)
         if stages & COUNT:
-            self.measure(stream, ids, count, workspace, at_least=int(keeps_unmatched))
-            plan.run(stream, workspace)
+            totals = groups_total(matches=matches, count=count, at_least=at_least, totals=workspace)
+            module.launch(stream, count // 4, totals)
+            scan.run(stream, workspace)
         if pairs.length:
-            stream.copy(pairs.length, plan.total_in(workspace), 8)
+            stream.copy(pairs.length, scan.total_in(workspace), 8)
         if stages & WRITE and pairs.capacity:
             arguments = groups_expand(
-                matches=self._matches(ids),
+                matches=matches,
                 count=count,
+                at_least=at_least,
                 offsets=workspace,
                 links=self.links,
                 capacity=self.capacity,
@@ -160,7 +173,7 @@ class Groups(NamedTuple):
                 rows=pairs.rows,
                 values=pairs.values,
             )
-            self.loader(GROUPS).launch(stream, count + pairs.capacity, arguments)
+            module.launch(stream, count + pairs.capacity, arguments)
 
     def _matches(self, ids: int) -> Matches:
         return Matches(self.heads, self.heads + _HEADER_BYTES, self.group_count, ids)

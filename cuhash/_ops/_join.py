@@ -6,8 +6,7 @@ from cuhash._core._dtypes import INT64
 from cuhash._jit._modules import row_table_module
 from cuhash._keys import KeyType
 from cuhash._ops import _unique
-from cuhash._ops._cells import Scan
-from cuhash._ops._groups import LINK_BYTES, PLACE_BYTES, Groups, Pairs, heads_bytes
+from cuhash._ops._groups import LINK_BYTES, PLACE_BYTES, Groups, Offsets, Pairs, heads_bytes
 from cuhash._ops._row_table import (
     WRITING,
     Batch,
@@ -111,7 +110,7 @@ class Numbering(NamedTuple):
 class JoinPlan(NamedTuple):
     loader: Loader
     known_rows: int
-    scan: Scan
+    offsets: Offsets
     # Of the ids, the groups' heads and links, and a part that serves the insert and then the scan.
     parts: tuple[int, ...]
     workspace_bytes: int
@@ -120,18 +119,18 @@ class JoinPlan(NamedTuple):
         ids, heads, links, shared = (workspace + part for part in self.parts)
         stream.zero(heads, heads_bytes(self.known_rows))
         groups = Groups(self.loader, heads, self.known_rows, links, self.known_rows, INT64.width)
-        return Join(ids, groups.field("distinct"), groups, self.scan, shared)
+        return Join(ids, groups.field("distinct"), groups, self.offsets, shared)
 
 
 def plan(loader: Loader, known_rows: int, rows: int) -> JoinPlan:
-    scan = Scan.plan(loader, rows)
+    placing = Offsets.plan(loader, rows)
     *parts, end = offsets(
         INT64.width * max(known_rows, rows),
         heads_bytes(known_rows),
         (LINK_BYTES + INT64.width) * known_rows,
-        max(PLACE_BYTES * known_rows, scan.workspace_bytes),
+        max(PLACE_BYTES * known_rows, placing.scan.workspace_bytes),
     )
-    return JoinPlan(loader, known_rows, scan, tuple(parts), end)
+    return JoinPlan(loader, known_rows, placing, tuple(parts), end)
 
 
 class Join(NamedTuple):
@@ -142,7 +141,7 @@ class Join(NamedTuple):
     ids: int
     keys: int
     groups: Groups
-    scan: Scan
+    offsets: Offsets
     shared: int
 
     def group(self, stream: Stream) -> None:
@@ -151,5 +150,5 @@ class Join(NamedTuple):
     def pair(self, stream: Stream, keeps_unmatched: bool, stages: int, pairs: Pairs) -> None:
         """A pair's row is the asked one, and its value the known one."""
         self.groups.find_all(
-            self.scan, stream, self.shared, stages, self.ids, pairs, keeps_unmatched
+            self.offsets, stream, self.shared, stages, self.ids, pairs, keeps_unmatched
         )

@@ -96,12 +96,13 @@ def plan_row_table(
     work: int,
     has_links: bool,
     shared_bytes: int = 0,
-    spare_bytes: int = 0,
+    cell_bytes: int = 0,
+    cells: int = 0,
     trial: float = 0,
 ) -> RowTablePlan:
     """For up to `rows`, on a grid for `work` items. Later phases need `shared_bytes` of shared
-    memory, and `spare_bytes` of the workspace in place of the slots. A `trial` has only that share
-    of the first try's slots, and gives TOO_MANY for the number of keys if they do not fit."""
+    memory, and up to so many `cells` in place of the slots. A `trial` has only that share of the
+    first try's slots, and gives TOO_MANY for the number of keys if they do not fit."""
     width = 8 if is_huge(rows) else 4
     # A slot that has room for the key itself is twice as wide, and its rows need not be cached.
     slot_bytes = 8 if key.width <= 4 else width
@@ -113,10 +114,10 @@ def plan_row_table(
     first_slots = cached + -cached % 16 if 2 * cached < slots else slots
     if trial:
         first_slots, slots = min(slots, int(trial * cached) // 16 * 16), 0
+        cells = min(cells, first_slots)
     ranks_end = _HEADER_BYTES + _RANK_BYTES * (rows // _RUN_ROWS + 1)
-    _, links, table, end = offsets(
-        ranks_end, width * rows * has_links, max(slot_bytes * (slots or first_slots), spare_bytes)
-    )
+    table_bytes = max(slot_bytes * (slots or first_slots), cell_bytes * cells)
+    _, links, table, end = offsets(ranks_end, width * rows * has_links, table_bytes)
     row_bits = max(rows - 1, 1).bit_length()
     shape = RowTableShape(
         first_slots, slots, row_bits, secrets.randbits(63), links * has_links, table

@@ -75,8 +75,9 @@ def plan(
         return plan_without_slots(bytes_module, unique_rows, rows, _BYTE_TABLE_BYTES)
     module = loader(row_table_module("unique", key, is_huge(rows)))
     has_links, shared_bytes = has_inverse or has_counts, _COUNTING_BYTES * has_counts
+    work = max(work or 0, rows)
     return plan_row_table(
-        module, unique_rows, key, rows, max(work or 0, rows), has_links, shared_bytes, 0, is_trial
+        module, unique_rows, key, rows, work, has_links, shared_bytes, trial=is_trial
     )
 
 

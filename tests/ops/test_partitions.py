@@ -9,7 +9,7 @@ from row_orders import RowOrder
 from support import distinct, drawn, factorized, in_order
 
 import cuhash
-from cuhash._api import _partitions
+from cuhash._api import _long_unique, _partitions
 from cuhash._interop import Buffers
 from cuhash._ops import _sample
 from cuhash._ops.partition import _geometry
@@ -32,15 +32,21 @@ ORDERS = {
 
 
 @pytest.fixture
-def shrink(device, small_cache, force_path, monkeypatch):
+def all_are_long(device, small_cache, force_path, monkeypatch):
+    monkeypatch.setattr(_partitions, "LONG_BATCH", 0)
+    force_path("partitioned")
+
+
+@pytest.fixture
+def shrink(all_are_long, monkeypatch):
     def to(geometry):
         names = ("LONGEST_TILE", "MOST_SLOTS", "_WHOLE_BIN_LOAD")
         for name, setting in zip(names, GEOMETRIES[geometry], strict=True):
             monkeypatch.setattr(_geometry, name, setting)
         forget_plans()
 
-    monkeypatch.setattr(_partitions, "LONG_BATCH", 0)
-    force_path("partitioned")
+    # Or few keys would never be reduced by a partition.
+    monkeypatch.setattr(_long_unique, "_reduced_in_a_table", lambda *_: None)
     return to
 
 
@@ -120,6 +126,19 @@ def test_every_reduction(device, shrink, launched, rows, geometry, order):
         found = cuhash.group_reduce(keys, values, op, order=order, device=device)
         assert in_order(*found) == in_order(keys[firsts], expected)
     assert "reduce_groups" not in {name for name, _ in launched}
+
+
+@pytest.mark.parametrize("last_keys", [300, ROWS])
+def test_a_reduction_is_partitioned_only_if_its_keys_overflow_a_table(
+    device, all_are_long, launched, last_keys
+):
+    keys = np.concatenate([drawn(ROWS, 300), drawn(ROWS, last_keys)])
+    ids, firsts = factorized(keys)
+    values = np.arange(len(keys)) % 9 - 4.0
+    found, means = cuhash.group_reduce(keys, values, "mean", device=device)
+    assert_array_equal(found, keys[firsts])
+    assert_array_equal(means, np.bincount(ids, values) / np.bincount(ids))
+    assert ("reduce_pieces" in {name for name, _ in launched}) == (last_keys == ROWS)
 
 
 @pytest.mark.parametrize("order", ["first", "any"])

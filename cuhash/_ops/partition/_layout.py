@@ -7,7 +7,7 @@ from cuhash._ops._workspace import offsets
 from cuhash._ops.partition._geometry import MOST_BINS, Geometry
 
 # As in kernels/partition/partition.cuh.
-HEADER_BYTES = 20 + 4 * MOST_BINS + SAMPLE_BITS // 8
+HEADER_BYTES = 24 + 4 * MOST_BINS + SAMPLE_BITS // 8
 _BIN_BYTES, _TILE_BYTES, _PIECE_BYTES, _RUN_BYTES, _GROUP_BYTES = 24, 28, 16, 8, 8
 
 

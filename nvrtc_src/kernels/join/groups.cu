@@ -12,6 +12,9 @@ using namespace cuhash;
 
 namespace {
 
+// So many rows of a lookup share an offset. cuhash/_ops/_groups.py has the same number.
+constexpr u32 round_rows = 128;
+
 struct Header {
   u64 pairs;
   u64 refused;      // nonzero once a batch has not fitted
@@ -158,47 +161,66 @@ CUHASH_ENTRY(groups_fill, (256), const Header* header, const Group* groups, cons
 }
 
 // `counts` may be `ids`. With `found`, it writes that instead.
-CUHASH_ENTRY(groups_measure, (256), Matches matches, u64 count, u64 at_least, u64* counts,
-             u8* found) {
+CUHASH_ENTRY(groups_measure, (256), Matches matches, u64 count, u64* counts, u8* found) {
   const bool is_identity = matches.is_identity();
   for_each_index(count, [&](u64 row, bool in_range) {
     if (!in_range) return;
     const u64 total = matches.of(row, is_identity).total;
-    if (counts) counts[row] = larger(total, at_least);
+    if (counts) counts[row] = total;
     if (found) found[row] = total != 0;
   });
 }
 
-// Writes each row's number and values from its offset on, and all ones for a value that it lacks.
-// The first `most` results are kept. Rows and results together are shared out evenly, so neither
-// one long group nor many empty ones hold up a warp.
-CUHASH_ENTRY(groups_expand, (256), Matches matches, u64 count, const u64* offsets, const u64* links,
-             u64 capacity, void* stored, u64 width, u64 most, u64* rows, void* values) {
+// The results of each round of rows, of which every row has `at_least` so many.
+CUHASH_ENTRY(groups_total, (256), Matches matches, u64 count, u64 at_least, u64* totals) {
+  const bool is_identity = matches.is_identity();
+  constexpr u32 share = round_rows / warp_size;
+  for_each_group<share>(count, [&](u64 first) {
+    if (first - lane() >= count) return;
+    u64 total = 0;
+    CUHASH_UNROLL
+    for (u32 n = 0; n < share; ++n) {
+      const u64 row = first + n * warp_size;
+      const u64 own = matches.of(smaller(row, count - 1), is_identity).total;
+      total += row < count ? larger(own, at_least) : 0;
+    }
+    total = warp_reduce<Op::add>(total);
+    if (lane() == 0) totals[first / round_rows] = total;
+  });
+}
+
+// Writes each row's number and values, and all ones for a value that it lacks. `offsets` are the
+// sums of the totals. The first `most` results are kept. Rows and results together are shared out
+// evenly, so neither one long group nor many empty ones hold up a warp.
+CUHASH_ENTRY(groups_expand, (256), Matches matches, u64 count, u64 at_least, const u64* offsets,
+             const u64* links, u64 capacity, void* stored, u64 width, u64 most, u64* rows,
+             void* values) {
   const bool is_identity = matches.is_identity();
   constexpr u32 worth_sharing = 8;
   const Cells source{stored, width}, target{values, width};
-  const auto offset_of = [&](u64 row) { return smaller(offsets[row], most); };
-  const auto start_of = [&](u64 row) { return offset_of(row) + row; };
-  const u64 share = start_of(count) / warps_in_grid() + 1;
+  const u64 rounds = (count + round_rows - 1) / round_rows;
+  const u64 share = (smaller(offsets[rounds], most) + count) / warps_in_grid() + 1;
   const u64 begin = share * warp_in_grid(), end = begin + share;
-  u64 first = 0;
-  for (u64 after = count; after - first > 1;) {
-    const u64 middle = first + (after - first) / 2;
-    (start_of(middle) <= begin ? first : after) = middle;
+  u64 round = 0;
+  for (u64 after = rounds; after - round > 1;) {
+    const u64 middle = round + (after - round) / 2;
+    (smaller(offsets[middle], most) + middle * round_rows <= begin ? round : after) = middle;
   }
-  for (; first < count && start_of(first) < end; first += warp_size) {
-    // This lane writes the results of `row` from number `from` up to `to`.
+  for (u64 first = round * round_rows, earlier = offsets[round];
+       first < count && earlier < most && earlier + first < end; first += warp_size) {
     const u64 row = first + lane();
-    u64 from = 0, to = 0, offset = 0;
-    Group group{};
-    if (row < count && start_of(row) < end) {
-      offset = offset_of(row);
-      from = begin - smaller(begin, start_of(row));
-      to = smaller(end - start_of(row), offset_of(row + 1) - offset);
-    }
-    if (from < to) group = matches.of(row, is_identity);
+    if (matches.ids && row + round_rows < count) prefetch(matches.ids + row + round_rows);
+    const Group group = row < count ? matches.of(row, is_identity) : Group{};
+    const u64 results = row < count ? larger(group.total, at_least) : 0;
+    const u64 through = sum_through_lane(results);
+    const u64 offset = smaller(earlier + through - results, most), start = offset + row;
+    earlier += from_lane(through, warp_size - 1);
+    // This lane writes the results of `row` from number `from` up to `to`.
+    const u64 from = begin - smaller(begin, start);
+    u64 to = smaller(end - smaller(end, start), smaller(results, most - offset));
+    if (from >= to) to = 0;
     const bool needs_no_run = group.total == 0 || is_identity;
-    if (from < to && needs_no_run) {
+    if (to > 0 && needs_no_run) {
       rows[offset] = row;
       target.set(offset, group.total == 0 ? ~0ull : group.newest);
     }
@@ -212,10 +234,10 @@ CUHASH_ENTRY(groups_expand, (256), Matches matches, u64 count, const u64* offset
         to = 0;
       }
       if (passed < to) {
-        const u64 start = larger(from, passed);
-        length = larger(smaller(to, passed + run.length), start) - start;
-        read_at = place + start - passed;
-        write_at = offset + start;
+        const u64 next = larger(from, passed);
+        length = larger(smaller(to, passed + run.length), next) - next;
+        read_at = place + next - passed;
+        write_at = offset + next;
         passed += run.length;
         place = run.previous;
       }

@@ -91,7 +91,7 @@ struct alignas(16) Piece {
 // It starts as zeros.
 struct PartitionHeader {
   u32 keys;
-  u32 has_stretches, splits_bins, tiles, pieces;
+  u32 has_stretches, failed_stretches, splits_bins, tiles, pieces;
   u32 bin_lengths[most_bins];
   // A bit for each key whose hash is in a small range, wherever in the batch it is.
   u32 sample[sample_bits / 32];

@@ -12,6 +12,8 @@ constexpr u32 stretch_threads = 1024;
 
 // Each bin has slots of its own, which become its run. Whole blocks call every function.
 class StretchTable {
+  using Rows = Share<stretch_threads, longest_tile>;
+
  public:
   CUHASH_FN StretchTable(const Partition& partition, u32 slot_bits)
       : partition_(partition),
@@ -22,23 +24,31 @@ class StretchTable {
     sync_block();
   }
 
-  // Whether their keys fit.
+  // Whether it has counted them all.
   CUHASH_FN bool count(KeyHashes hashes, const u8* where, u32 begin, u32 end) const {
-    using Rows = Share<stretch_threads, longest_tile>;
     bool has_room = true;
     for (u32 first = begin; first < end && has_room; first += longest_tile) {
       const Rows given{smaller(end - first, longest_tile)};
+      const u32 failed =
+          thread_in_block() == 0 ? atomics::load(&partition_.header->failed_stretches) : 0;
       Record own[Rows::size];
       hashes.load(first, given, own);
       if (first + longest_tile < end) {
         hashes.prefetch(first + longest_tile, smaller(end - first - longest_tile, longest_tile));
       }
       const bool has_all = !where && given.length == longest_tile;
-      Rows::for_all([&](u32 n) {
-        const u32 row = first + Rows::offset(n);
-        has_room = has_room && add(own[n], has_all || (row < end && (!where || where[row])));
-      });
-      if (!has_room) atomics::store(&header()->has_overflowed, 1u);
+      for (u32 from = 0; from < Rows::size; from += together) {
+        u32 pending = 0;
+        CUHASH_UNROLL
+        for (u32 n = 0; n < together; ++n) {
+          const u32 row = first + Rows::offset(from + n);
+          const bool is_row = has_all || (row < end && (!where || where[row]));
+          if (is_row && !add(own[from + n], 0)) pending |= 1 << n;
+        }
+        probe_on(own + from, pending);
+      }
+      // One stretch takes as long as all of them, which fewer than half would not repay.
+      if (2 * failed > blocks_in_grid()) atomics::store(&header()->has_overflowed, 1u);
       has_room = !mask_of_lanes(atomics::load(&header()->has_overflowed));
     }
     sync_block();
@@ -67,7 +77,7 @@ class StretchTable {
   }
 
  private:
-  static constexpr u32 longest_probe = 24;
+  static constexpr u32 longest_probe = 24, together = 8;
 
   struct alignas(16) Header {
     u32 has_overflowed, records;
@@ -77,23 +87,36 @@ class StretchTable {
   CUHASH_FN Record* keys() const { return reinterpret_cast<Record*>(header() + 1); }
   CUHASH_FN u32* counts() const { return reinterpret_cast<u32*>(keys() + (1u << slot_bits_)); }
 
-  // False, for the whole warp, if some lane finds no slot.
-  CUHASH_FN bool add(Record hash, bool is_row) const {
+  // Counts a row in the slot that its probe reaches in so many steps, unless another key has that.
+  CUHASH_FN bool add(Record hash, u32 steps) const {
     const Record identity = identity_of(hash << u32(partition_.bin_bits));
-    u32 slot = top_word(hash) >> (32 - slot_bits_);
+    const u32 home = top_word(hash) >> (32 - slot_bits_);
+    const u32 slot = home ^ (steps * (steps + 1) / 2 & (depth_ - 1));
     // It races with the CAS on purpose: a key is set once, and the CAS decides a vacant slot.
-    Record held = is_row ? atomics::load(keys() + slot) : identity;
-    CUHASH_KEEP_LOOP
-    for (u32 step = 1; mask_of_lanes(held != identity); ++step) {
-      if (step > longest_probe) return false;
-      if (!held) held = atomics::compare_exchange(keys() + slot, 0, identity);
-      if (!held) held = identity;
-      if (held == identity) continue;
-      slot ^= (slot ^ (slot + step)) & (depth_ - 1);
-      held = atomics::load(keys() + slot);
-    }
-    if (is_row) atomics::add(counts() + slot, 1u);
+    Record held = atomics::load(keys() + slot);
+    if (!held) held = atomics::compare_exchange(keys() + slot, 0, identity);
+    if (held && held != identity) return false;
+    atomics::add(counts() + slot, 1u);
     return true;
+  }
+
+  // For the `pending` ones, whose homes are taken. Each lane goes through its own at its own pace,
+  // or the warp would wait for the longest probe of every row.
+  CUHASH_FN void probe_on(const Record* hashes, u32 pending) const {
+    CUHASH_KEEP_LOOP
+    for (u32 steps = 1; mask_of_lanes(pending);) {
+      Record hash = 0;
+      CUHASH_UNROLL
+      for (u32 n = 0; n < together; ++n) hash = pending >> n & 1 ? hashes[n] : hash;
+      if (pending && add(hash, steps++)) {
+        pending ^= 1u << (31 - leading_zeros(pending));
+        steps = 1;
+      }
+      if (mask_of_lanes(steps > longest_probe)) {
+        atomics::store(&header()->has_overflowed, 1u);
+        return;
+      }
+    }
   }
 
   template <class Visit>
@@ -121,6 +144,7 @@ CUHASH_FN void merge_stretches_of_rows(const Partition& partition, KeyHashes has
   for (u32 tile = first + thread_in_block(); tile < end; tile += threads_per_block()) {
     partition.in_stretches[tile] = fits;
   }
+  if (thread_in_block() == 0 && !fits) atomics::add(&partition.header->failed_stretches, 1u);
   if (!fits) return;
   if (thread_in_block() == 0) atomics::store(&partition.header->has_stretches, 1u);
   table.write(first);

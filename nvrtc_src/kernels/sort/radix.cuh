@@ -78,8 +78,9 @@ struct RadixPass {
 // A tile is ordered in shared memory, so that it is written in runs.
 template <bool has_payloads>
 CUHASH_FN void RadixPass<has_payloads>::run(Unsorted given, SortWord* words, u32* payloads) const {
-  using Ranking = cub::BlockRadixRankMatchEarlyCounts<sort_threads, 8, false,
-                                                      cub::BLOCK_SCAN_WARP_SCANS, cub::WARP_MATCH_ANY>;
+  using Ranking =
+      cub::BlockRadixRankMatchEarlyCounts<sort_threads, 8, false, cub::BLOCK_SCAN_WARP_SCANS,
+                                          cub::WARP_MATCH_ANY>;
   using Scan = cub::BlockScan<u32, sort_threads, cub::BLOCK_SCAN_WARP_SCANS>;
   struct Staged {
     SortWord words[longest];
