@@ -48,9 +48,14 @@ def key_of(spelling):
 
 
 def builds(always, exhaustively):
-    marked = targets_and_strategies(exhaustively)
-    builds = [pytest.param(*build, marks=pytest.mark.exhaustive) for build in marked]
-    return pytest.mark.parametrize(("target", "atomics"), builds + targets_and_strategies(always))
+    """A build with atomic_ref is slow, so each tier has that for one of its targets."""
+    cases = [
+        pytest.param(*build, marks=marks)
+        for arch, marks in ((exhaustively, pytest.mark.exhaustive), (always, ()))
+        for build in targets_and_strategies(arch)
+        if build not in (("sm_70", "atomic_ref"), ("sm_120", "atomic_ref"))
+    ]
+    return pytest.mark.parametrize(("target", "atomics"), cases)
 
 
 def assert_builds(spec, atomics, target):
@@ -132,6 +137,8 @@ def test_every_dtype(key, value):
         for target, atomics in targets_and_strategies("5.2 6.1 9.0")
         # With atomic_ref a build is slow, and a sign changes only the name of an instruction.
         if atomics == "cas" or not value.startswith("uint")
+        # What Pascal adds to Maxwell's instructions is for floats.
+        if (target, atomics) != ("sm_61", "cas") or "float" in value
     ],
 )
 @pytest.mark.exhaustive
