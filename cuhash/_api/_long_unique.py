@@ -23,8 +23,6 @@ from cuhash._ops._workspace import COUNT, WRITE, size_class
 from cuhash._ops.partition._layout import Job
 from cuhash._ops.partition._reducing import ReducingSteps, Reduction, carried_bytes
 
-TRY = True
-
 
 class Listing(NamedTuple):
     """Its columns are the values, and then any counts and first rows. `inverse` is an address."""
@@ -68,7 +66,7 @@ def reduced_results(
     buffers: Buffers, keys: View, batch: Batch, listing: Listing, reduction: Reduction
 ) -> list[Any]:
     """The same for group_reduce, whose second column has the reduced values."""
-    if listing.size is None and TRY:
+    if listing.size is None:
         with buffers.scratch_scope():
             found = _reduced_in_a_table(buffers, keys, batch, listing, reduction)
         if found is not None:
