@@ -17,7 +17,7 @@ from launches import note_launches
 import cuhash
 from cuhash._api import _partitions
 from cuhash._interop import as_keys
-from cuhash._ops import _cells, _routing, _row_table, _scatter, _sketch
+from cuhash._ops import _cells, _convert, _routing, _row_table, _scatter, _sketch
 from cuhash._ops.partition import _geometry, _steps
 from cuhash._ops.table import _paths
 from cuhash._runtime import Memory, _cpu, get_device
@@ -108,6 +108,7 @@ def functions_and_multimaps():
         pairs = cuhash.MultiMap((keys.dtype, 3) if keys.ndim > 1 else "int64", "int8", **WHERE)
         for half in np.array_split(keys, 2):
             pairs.insert(half, 1)
+        assert pairs.count_each(keys[:1])[0] == counts.max()
         assert pairs.copy().items(like=np)[1].sum() == ROWS
     assert cuhash.unique_inverse(SKEWED.astype("int32") % 9, **WHERE).inverse_indices.max() == 8
     assert cuhash.unique_all(SKEWED.astype("int8"), **WHERE).counts.sum() == ROWS
@@ -124,8 +125,11 @@ def long_batches():
     """By a partition, with whole bins and with pieces, or by a sort."""
     os.environ["CUHASH_PATH"] = "partitioned"
     _geometry._STRETCH_ROWS_PER_SLOT = 0
-    for slots, keys in ((8192, SKEWED), (32, SKEWED), (32, DISTINCT % 999)):
-        _geometry.MOST_SLOTS = slots
+    # In the last, the bins stay whole though their keys do not fit.
+    cases = [(8192, 0.5, SKEWED), (32, 0.5, SKEWED), (32, 0.5, DISTINCT % 999), (32, 999, DISTINCT)]
+    for slots, load, keys in cases:
+        _geometry.MOST_SLOTS, _geometry._WHOLE_BIN_LOAD = slots, load
+        _geometry._STRETCH_BYTES = max(24 * slots, 4096)
         _steps.plan.cache_clear()
         values, indices, inverse, counts = np.unique(keys, True, True, True)
         found = cuhash.unique_all(keys, order="sorted", **WHERE)
@@ -204,6 +208,16 @@ def routing():
         assert np.array_equal(*(buffers.download(array, ROWS, "int64") for array in ordered))
 
 
+def strides():
+    """A GPU does this only to arrays that are on it already."""
+    m = cuhash.HashMap("int64", "int64", **WHERE)
+    keys, half = as_keys(DISTINCT, m._key), ROWS // 2
+    with m._timeline.turn(None, keys) as buffers:
+        source, packed = buffers.read(keys, m._value), buffers.scratch(8 * half)
+        _convert.run(m._loader, buffers.stream, source, m._value, [(half, 16)], packed, m._value)
+        assert np.array_equal(buffers.download(packed, half, "int64"), DISTINCT[: 2 * half : 2])
+
+
 def refs():
     source, rows = Path(__file__).parent / "kernels" / "refs.cu", 3000
     fixed = {"capacity": rows, "grow": False, **WHERE}
@@ -240,6 +254,7 @@ def main():
         sketches,
         scatters,
         routing,
+        strides,
         refs,
     ):
         part()

@@ -37,7 +37,8 @@ def translated(error: Exception) -> Exception:
 
 
 def _failure(name: str) -> Error:
-    if name == Result.CUDA_ERROR_OUT_OF_MEMORY.name:
+    # A kernel's code is loaded when it is first asked about, and the second is how that fails.
+    if name in ("CUDA_ERROR_OUT_OF_MEMORY", "CUDA_ERROR_FUNCTION_NOT_LOADED"):
         return OutOfMemoryError(
             "The GPU has no room for a kernel's code or the driver's own needs. Free other arrays "
             "and their library's cache."

@@ -46,6 +46,7 @@ def events(monkeypatch):
         noting(name, "wait")
     # Or a short wait would not reach the driver.
     monkeypatch.setattr("cuhash._interop._buffers._POLLS", ())
+    monkeypatch.setattr("cuhash._runtime._cuda._QUERIES", 0)
     return noted
 
 

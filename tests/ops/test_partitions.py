@@ -77,12 +77,12 @@ def test_every_geometry(device, shrink, launched, geometry, order, word):
 
 
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("slots", [512, 8192])
+@pytest.mark.parametrize("kilobytes", [12, 195])
 def test_stretches_whose_keys_fit_and_those_whose_keys_do_not(
-    device, shrink, launched, monkeypatch, slots, order, word
+    device, shrink, launched, monkeypatch, kilobytes, order, word
 ):
     monkeypatch.setattr(_geometry, "_STRETCH_ROWS_PER_SLOT", 0)
-    monkeypatch.setattr(_geometry, "MOST_SLOTS", slots)
+    monkeypatch.setattr(_geometry, "_STRETCH_BYTES", kilobytes << 10)
     forget_plans()
     # On a GPU, too, a stretch then has several tiles.
     keys = np.repeat(ORDERS[order].astype(word), 1 if device == "cpu" else 30)

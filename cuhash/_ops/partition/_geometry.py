@@ -24,6 +24,8 @@ _SPARE_PIECES = 1.25
 _WHOLE_BIN_LOAD, _WHOLE_BIN_EXCESS = 0.55, 1.5
 # A shorter stretch would feel the cost of filling its table in vain.
 _STRETCH_ROWS_PER_SLOT = 8
+# The rest of a multiprocessor's memory is the cache that the rows arrive in.
+_STRETCH_BYTES = 195 << 10
 # Each block takes some of a multiprocessor's shared memory for itself.
 _RESERVED_BYTES = 1024
 
@@ -42,8 +44,8 @@ class Geometry(NamedTuple):
     seed: int
     tile_bytes: int
     table_bytes: int
-    # Of the table that merges a stretch of tiles, or 0 if the batch is too short for that.
-    stretch_slots: int
+    # A bin's slots in the table that merges a stretch of tiles, or 0 if the batch is too short.
+    stretch_depth: int
 
     @classmethod
     def of(
@@ -67,10 +69,9 @@ class Geometry(NamedTuple):
             or cell_bytes * tile > device.shared_memory
         ):
             tile //= 2
-        stretch_slots = 2 * MOST_SLOTS
-        while _stretch_bytes(record, stretch_slots) > device.shared_memory:
-            stretch_slots //= 2
-        is_long = rows >= _STRETCH_ROWS_PER_SLOT * stretch_slots * device.processors
+        stretch_room = min(_STRETCH_BYTES, device.shared_memory - _PREFIX_BYTES)
+        depth = (stretch_room // ((record + 4) * bins) - 1) | 1
+        is_long = rows >= _STRETCH_ROWS_PER_SLOT * depth * bins * device.processors
         return cls(
             record,
             tile,
@@ -82,7 +83,7 @@ class Geometry(NamedTuple):
             secrets.randbits(63),
             _sorting_bytes(record, tile, bins, most_pieces),
             _PREFIX_BYTES + slots * (record + column_bytes),
-            max(stretch_slots, bins) * is_long,
+            depth * is_long,
         )
 
     @property
@@ -91,7 +92,7 @@ class Geometry(NamedTuple):
 
     @property
     def stretch_bytes(self) -> int:
-        return _stretch_bytes(self.record_bytes, self.stretch_slots)
+        return _PREFIX_BYTES + (self.record_bytes + 4) * self.stretch_depth * self.bins
 
     @property
     def piece_length(self) -> int:
@@ -107,10 +108,6 @@ def _room(device: Device, blocks: int) -> int:
     """The shared memory with which so many run at once. Where one block can have only 48 KB, the
     multiprocessor has more."""
     return max((device.shared_memory + _RESERVED_BYTES) // blocks - _RESERVED_BYTES, 48 << 10)
-
-
-def _stretch_bytes(record: int, slots: int) -> int:
-    return _PREFIX_BYTES + (record + 4) * slots
 
 
 def _merging_slots(tile: int) -> int:

@@ -8,16 +8,14 @@ from cuhash._ops._row_table import Batch, remembered
 from cuhash._ops._unique import Distinct
 from cuhash._ops.partition._first_rows import MOST_RANKING_BLOCKS, FirstRows
 from cuhash._ops.partition._geometry import Geometry
-from cuhash._ops.partition._layout import HEADER_BYTES, Job, Layout, Partition, bits_of
+from cuhash._ops.partition._layout import HEADER_BYTES, Job, Layout, Partition
 from cuhash._runtime import Loader, Module, Pointer, Stream, entry_point
 
 _SUM_BYTES = 128
 
 
 @entry_point
-def merge_stretches(
-    *, partition: Partition, keys: Pointer, where: Pointer, slot_bits: int
-) -> None: ...
+def merge_stretches(*, partition: Partition, keys: Pointer, where: Pointer, depth: int) -> None: ...
 @entry_point
 def split_rows(*, partition: Partition, keys: Pointer, where: Pointer) -> None: ...
 @entry_point
@@ -92,11 +90,9 @@ class Steps:
     def split_rows(self) -> None:
         keys, rows, where = self._batch
         self.clear()
-        slots, partition = self.geometry.stretch_slots, self.partition
-        if slots and not (partition.has_rows or partition.row_places):
-            merging = merge_stretches(
-                partition=partition, keys=keys, where=where, slot_bits=bits_of(slots)
-            )
+        depth, partition = self.geometry.stretch_depth, self.partition
+        if depth and not (partition.has_rows or partition.row_places):
+            merging = merge_stretches(partition=partition, keys=keys, where=where, depth=depth)
             self._keyed.launch(self._stream, rows, merging, self.geometry.stretch_bytes)
         arguments = split_rows(partition=partition, keys=keys, where=where)
         self._keyed.launch(self._stream, rows, arguments, self.geometry.tile_bytes)

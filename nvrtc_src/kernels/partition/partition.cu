@@ -11,8 +11,8 @@ using Round = PieceReader::Round;
 
 // It may come before split_rows.
 CUHASH_ENTRY(merge_stretches, (stretch_threads), Partition partition, const Key* keys,
-             const u8* where, u64 slot_bits) {
-  merge_stretches_of_rows(partition, {keys, partition.seed}, where, slot_bits);
+             const u8* where, u64 depth) {
+  merge_stretches_of_rows(partition, {keys, partition.seed}, where, depth);
 }
 
 CUHASH_ENTRY(split_rows, (tile_threads, tile_blocks), Partition partition, const Key* keys,

@@ -80,7 +80,7 @@ class PieceTable {
     RoundShare::for_all([&](u32 n) {
       u32 slot = home(records[n]);
       if (!probe_on(identity_of(records[n]), slot, held[n], take)) {
-        atomics::store(&header()->has_overflowed, 1u);
+        atomics::or_(&header()->has_overflowed, 1u);
       }
       if (u32(records[n])) use(n, slot, !held[n]);
     });

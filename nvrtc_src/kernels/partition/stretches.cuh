@@ -10,22 +10,20 @@ namespace cuhash {
 
 constexpr u32 stretch_threads = 1024;
 
-// Each bin has slots of its own, which become its run. Whole blocks call every function.
+// Each bin has `depth` slots of its own, which become its run. That is odd, so that lanes which
+// walk their bins are in different banks. Whole blocks call every function.
 class StretchTable {
-  using Rows = Share<stretch_threads, longest_tile>;
-
  public:
-  CUHASH_FN StretchTable(const Partition& partition, u32 slot_bits)
-      : partition_(partition),
-        slot_bits_(slot_bits),
-        depth_(1u << (slot_bits - u32(partition.bin_bits))) {
+  CUHASH_FN StretchTable(const Partition& partition, u32 depth)
+      : partition_(partition), depth_(depth) {
     sync_block();
-    fill_shared(header(), sizeof(Header) / 4 + (sizeof(Record) / 4 + 1 << slot_bits), 0);
+    fill_shared(header(), sizeof(Header) / 4 + (sizeof(Record) / 4 + 1) * slots(), 0);
     sync_block();
   }
 
   // Whether it has counted them all.
   CUHASH_FN bool count(KeyHashes hashes, const u8* where, u32 begin, u32 end) const {
+    using Rows = Share<stretch_threads, longest_tile>;
     bool has_room = true;
     for (u32 first = begin; first < end && has_room; first += longest_tile) {
       const Rows given{smaller(end - first, longest_tile)};
@@ -37,18 +35,13 @@ class StretchTable {
         hashes.prefetch(first + longest_tile, smaller(end - first - longest_tile, longest_tile));
       }
       const bool has_all = !where && given.length == longest_tile;
-      for (u32 from = 0; from < Rows::size; from += together) {
-        u32 pending = 0;
-        CUHASH_UNROLL
-        for (u32 n = 0; n < together; ++n) {
-          const u32 row = first + Rows::offset(from + n);
-          const bool is_row = has_all || (row < end && (!where || where[row]));
-          if (is_row && !add(own[from + n], 0)) pending |= 1 << n;
-        }
-        probe_on(own + from, pending);
-      }
+      Rows::for_all([&](u32 n) {
+        const u32 row = first + Rows::offset(n);
+        has_room = has_room && add(own[n], has_all || (row < end && (!where || where[row])));
+      });
       // One stretch takes as long as all of them, which fewer than half would not repay.
-      if (2 * failed > blocks_in_grid()) atomics::store(&header()->has_overflowed, 1u);
+      if (lane() == 0 && (!has_room || 2 * failed > blocks_in_grid()))
+        atomics::or_(&header()->has_overflowed, 1u);
       has_room = !mask_of_lanes(atomics::load(&header()->has_overflowed));
     }
     sync_block();
@@ -77,68 +70,58 @@ class StretchTable {
   }
 
  private:
-  static constexpr u32 longest_probe = 24, together = 8;
+  static constexpr u32 longest_probe = 24;
 
   struct alignas(16) Header {
     u32 has_overflowed, records;
   };
 
+  static CUHASH_FN u32 scaled(u32 bits, u32 end) { return u64(bits) * end >> 32; }
+
+  CUHASH_FN u32 slots() const { return depth_ << u32(partition_.bin_bits); }
   CUHASH_FN Header* header() const { return reinterpret_cast<Header*>(shared_words()); }
   CUHASH_FN Record* keys() const { return reinterpret_cast<Record*>(header() + 1); }
-  CUHASH_FN u32* counts() const { return reinterpret_cast<u32*>(keys() + (1u << slot_bits_)); }
+  CUHASH_FN u32* counts() const { return reinterpret_cast<u32*>(keys() + slots()); }
 
-  // Counts a row in the slot that its probe reaches in so many steps, unless another key has that.
-  CUHASH_FN bool add(Record hash, u32 steps) const {
+  // False, for the whole warp, if some lane finds no slot.
+  CUHASH_FN bool add(Record hash, bool is_row) const {
     const Record identity = identity_of(hash << u32(partition_.bin_bits));
-    const u32 home = top_word(hash) >> (32 - slot_bits_);
-    const u32 slot = home ^ (steps * (steps + 1) / 2 & (depth_ - 1));
+    u32 slot = scaled(top_word(hash), slots());
     // It races with the CAS on purpose: a key is set once, and the CAS decides a vacant slot.
-    Record held = atomics::load(keys() + slot);
-    if (!held) held = atomics::compare_exchange(keys() + slot, 0, identity);
-    if (held && held != identity) return false;
-    atomics::add(counts() + slot, 1u);
-    return true;
-  }
-
-  // For the `pending` ones, whose homes are taken. Each lane goes through its own at its own pace,
-  // or the warp would wait for the longest probe of every row.
-  CUHASH_FN void probe_on(const Record* hashes, u32 pending) const {
+    Record held = is_row ? atomics::load(keys() + slot) : identity;
     CUHASH_KEEP_LOOP
-    for (u32 steps = 1; mask_of_lanes(pending);) {
-      Record hash = 0;
-      CUHASH_UNROLL
-      for (u32 n = 0; n < together; ++n) hash = pending >> n & 1 ? hashes[n] : hash;
-      if (pending && add(hash, steps++)) {
-        pending ^= 1u << (31 - leading_zeros(pending));
-        steps = 1;
-      }
-      if (mask_of_lanes(steps > longest_probe)) {
-        atomics::store(&header()->has_overflowed, 1u);
-        return;
-      }
+    for (u32 step = 1; mask_of_lanes(held != identity); ++step) {
+      if (step > longest_probe) return false;
+      if (!held) held = atomics::compare_exchange(keys() + slot, 0, identity);
+      if (!held) held = identity;
+      if (held == identity) continue;
+      slot += scaled(top_word(identity) * 0x9e3779b1, depth_ - 1) + 1;
+      if (slot >= (scaled(top_word(hash), partition_.bin_count()) + 1) * depth_) slot -= depth_;
+      held = atomics::load(keys() + slot);
     }
+    if (is_row) atomics::add(counts() + slot, 1u);
+    return true;
   }
 
   template <class Visit>
   CUHASH_FN void for_each_record(u32 bin, Visit visit) const {
     CUHASH_KEEP_LOOP
     for (u32 n = 0; n < depth_; ++n) {
-      // Each lane starts in another bank.
-      const u32 slot = bin * depth_ + ((n + bin) & (depth_ - 1)), rows = counts()[slot];
+      const u32 slot = bin * depth_ + n, rows = counts()[slot];
       for_each_part_of(partition_.has_counts ? rows : rows > 0, keys()[slot], visit);
     }
   }
 
   const Partition& partition_;
-  const u32 slot_bits_, depth_;
+  const u32 depth_;
 };
 
 CUHASH_FN void merge_stretches_of_rows(const Partition& partition, KeyHashes hashes,
-                                       const u8* where, u32 slot_bits) {
+                                       const u8* where, u32 depth) {
   const u32 tiles = partition.row_tiles(), share = tiles / blocks_in_grid() + 1;
   const u32 first = block_in_grid() * share, end = smaller(first + share, tiles);
   if (first >= end) return;
-  const StretchTable table(partition, slot_bits);
+  const StretchTable table(partition, depth);
   const bool fits = table.count(hashes, where, first << partition.tile_bits,
                                 smaller<u64>(end << partition.tile_bits, partition.count));
   for (u32 tile = first + thread_in_block(); tile < end; tile += threads_per_block()) {

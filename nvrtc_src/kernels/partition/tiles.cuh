@@ -81,7 +81,7 @@ class TileSorter {
   }
 
  private:
-  static constexpr u32 repeats_worth_merging = 6;
+  static constexpr u32 repeats_worth_merging = 3;
 
   // They only grow, and wrap around, so that no barrier is needed to reset them.
   struct alignas(16) Sums {
