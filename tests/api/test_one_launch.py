@@ -71,9 +71,10 @@ def test_a_small_call_is_one_launch(torch, events, rows):
 
 
 @every_function
-def test_a_long_call_waits_once(torch, events, function):
-    function(torch.arange(3_000_000, device="cuda"))
-    assert events.count("wait") == 1
+@pytest.mark.parametrize(("rows", "most"), [(2**21, 1), (3_000_000, 4)])
+def test_a_long_call_waits_no_more_than_the_manual_says(torch, events, function, rows, most):
+    function(torch.arange(rows, device="cuda"))
+    assert 1 <= events.count("wait") <= most
 
 
 def test_a_short_result_does_not_pin_a_long_buffer(torch):

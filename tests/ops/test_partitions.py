@@ -77,7 +77,7 @@ def test_every_geometry(device, shrink, launched, geometry, order, word):
 
 
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("kilobytes", [12, 195])
+@pytest.mark.parametrize("kilobytes", [12, 201])
 def test_stretches_whose_keys_fit_and_those_whose_keys_do_not(
     device, shrink, launched, monkeypatch, kilobytes, order, word
 ):

@@ -25,7 +25,7 @@ _WHOLE_BIN_LOAD, _WHOLE_BIN_EXCESS = 0.55, 1.5
 # A shorter stretch would feel the cost of filling its table in vain.
 _STRETCH_ROWS_PER_SLOT = 8
 # The rest of a multiprocessor's memory is the cache that the rows arrive in.
-_STRETCH_BYTES = 195 << 10
+_STRETCH_BYTES = 201 << 10
 # Each block takes some of a multiprocessor's shared memory for itself.
 _RESERVED_BYTES = 1024
 
@@ -70,7 +70,7 @@ class Geometry(NamedTuple):
         ):
             tile //= 2
         stretch_room = min(_STRETCH_BYTES, device.shared_memory - _PREFIX_BYTES)
-        depth = (stretch_room // ((record + 4) * bins) - 1) | 1
+        depth = _prime_up_to(stretch_room // ((record + 4) * bins))
         is_long = rows >= _STRETCH_ROWS_PER_SLOT * depth * bins * device.processors
         return cls(
             record,
@@ -108,6 +108,10 @@ def _room(device: Device, blocks: int) -> int:
     """The shared memory with which so many run at once. Where one block can have only 48 KB, the
     multiprocessor has more."""
     return max((device.shared_memory + _RESERVED_BYTES) // blocks - _RESERVED_BYTES, 48 << 10)
+
+
+def _prime_up_to(most: int) -> int:
+    return next(n for n in range(most, 0, -1) if all(n % factor for factor in range(2, n)))
 
 
 def _merging_slots(tile: int) -> int:

@@ -10,8 +10,8 @@ namespace cuhash {
 
 constexpr u32 stretch_threads = 1024;
 
-// Each bin has `depth` slots of its own, which become its run. That is odd, so that lanes which
-// walk their bins are in different banks. Whole blocks call every function.
+// Each bin has `depth` slots of its own, which become its run. That is a prime, so that a probe of
+// any stride reaches them all. Whole blocks call every function.
 class StretchTable {
  public:
   CUHASH_FN StretchTable(const Partition& partition, u32 depth)
