@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from cuhash._api import _partitions, _sorting
 from cuhash._api._lengths import (
     Column,
+    Run,
     Then,
     can_shorten,
     counted_results,
@@ -18,7 +19,7 @@ from cuhash._interop import Buffers, View
 from cuhash._jit._modules import reducing_module
 from cuhash._keys import KeyType
 from cuhash._ops import _group, _sample, _unique
-from cuhash._ops._row_table import Batch
+from cuhash._ops._row_table import Batch, RowTablePlan
 from cuhash._ops._workspace import COUNT, WRITE, size_class
 from cuhash._ops.partition._layout import Job
 from cuhash._ops.partition._reducing import ReducingSteps, Reduction, carried_bytes
@@ -51,8 +52,7 @@ def results(buffers: Buffers, keys: View, batch: Batch, listing: Listing) -> lis
         if not _partitions.outgrows_a_table(batch.rows):
             return None
         if size is None:
-            with buffers.scratch_scope():
-                found = _tried_in_a_table(buffers, keys, batch, listing)
+            found = _listed_in_a_table(buffers, keys, batch, listing)
             if found is not None:
                 return found
     partitioned = _partitions.one_batch(
@@ -67,8 +67,7 @@ def reduced_results(
 ) -> list[Any]:
     """The same for group_reduce, whose second column has the reduced values."""
     if listing.size is None:
-        with buffers.scratch_scope():
-            found = _reduced_in_a_table(buffers, keys, batch, listing, reduction)
+        found = _reduced_in_a_table(buffers, keys, batch, listing, reduction)
         if found is not None:
             return found
     module = buffers.loader(reducing_module(listing.key))
@@ -82,14 +81,12 @@ def reduced_results(
     return (_in_first_order if job.has_rows else _in_any_order)(buffers, keys, partitioned, listing)
 
 
-def _tried_in_a_table(
+def _listed_in_a_table(
     buffers: Buffers, keys: View, batch: Batch, listing: Listing
 ) -> list[Any] | None:
     rows, inverse = size_class(batch.rows), listing.inverse
     plan = _unique.plan(buffers.loader, listing.key, rows, bool(inverse), False, is_trial=True)
-    workspace = buffers.scratch(plan.workspace_bytes)
-    run = functools.partial(_unique.run, plan, buffers.stream, workspace, batch, None, inverse)
-    return counted_results(buffers, keys, listing.columns, run, listing.then)
+    return _tried(buffers, keys, listing, _unique.run, plan, batch, None, inverse)
 
 
 def _reduced_in_a_table(
@@ -97,9 +94,17 @@ def _reduced_in_a_table(
 ) -> list[Any] | None:
     rows, (_, _, op, result) = size_class(batch.rows), reduction
     plan = _group.plan(buffers.loader, listing.key, rows, op, result, rows, is_trial=True)
-    workspace = buffers.scratch(plan.workspace_bytes)
-    run = functools.partial(_group.run, plan, buffers.stream, workspace, batch, *reduction, None)
-    return counted_results(buffers, keys, listing.columns, run, listing.then)
+    return _tried(buffers, keys, listing, _group.run, plan, batch, *reduction, None)
+
+
+def _tried(
+    buffers: Buffers, keys: View, listing: Listing, op: Run, plan: RowTablePlan, *operands: Any
+) -> list[Any] | None:
+    """None if the keys overflow the plan's table, whose memory is then free for a partition."""
+    with buffers.scratch_scope():
+        workspace = buffers.scratch(plan.workspace_bytes)
+        run = functools.partial(op, plan, buffers.stream, workspace, *operands)
+        return counted_results(buffers, keys, listing.columns, run, listing.then)
 
 
 def _in_first_order(

@@ -98,7 +98,7 @@ class Layout(NamedTuple):
             job.has_counts,
             job.has_rows,
             geometry.seed,
-            *map(bits_of, (tile, bins, geometry.merging_slots, geometry.slots)),
+            *map(_bits, (tile, bins, geometry.merging_slots, geometry.slots)),
             (bins << 32) // geometry.sample_step - 1,
             geometry.few_sampled if holds_keys else SAMPLE_BITS,
             geometry.longest_whole_bin,
@@ -114,5 +114,5 @@ class Layout(NamedTuple):
         return Partition(header, bin_records, *parts, rows, *self.settings)  # type: ignore[call-arg]
 
 
-def bits_of(power_of_two: int) -> int:
+def _bits(power_of_two: int) -> int:
     return power_of_two.bit_length() - 1
