@@ -70,11 +70,13 @@ def test_a_small_call_is_one_launch(torch, events, rows):
     assert events == ["launch"] * 2
 
 
-@every_function
-@pytest.mark.parametrize(("rows", "most"), [(2**21, 1), (3_000_000, 4)])
-def test_a_long_call_waits_no_more_than_the_manual_says(torch, events, function, rows, most):
-    function(torch.arange(rows, device="cuda"))
-    assert 1 <= events.count("wait") <= most
+@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("rows", [2**21, 3_000_000])
+def test_the_waits_of_a_long_call(torch, events, name, rows):
+    FUNCTIONS[name](torch.arange(rows, device="cuda"))
+    # These first hear that a table has overflowed, and how many rows have a match.
+    asks_first = rows > 2**21 and name in ("group_reduce", "join")
+    assert events.count("wait") == 1 + asks_first
 
 
 def test_a_short_result_does_not_pin_a_long_buffer(torch):
