@@ -51,7 +51,7 @@ def results(buffers: Buffers, keys: View, batch: Batch, listing: Listing) -> lis
     if has_rows and not has_counts:
         if not _partitions.outgrows_a_table(batch.rows):
             return None
-        if size is None:
+        if size is None and _partitions.suits_a_trial(batch.rows):
             found = _listed_in_a_table(buffers, keys, batch, listing)
             if found is not None:
                 return found

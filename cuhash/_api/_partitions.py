@@ -19,6 +19,8 @@ from cuhash._runtime import HOST
 
 # No shorter batch repays a partition's launches.
 LONG_BATCH, _LATER_WITHOUT_COUNTS = 1 << 21, 4
+# A trial that fails takes as long as partitioning two such batches, which few would not make up.
+_LATER_WITH_A_TRIAL = 16
 # A batch that is so many times longer than another is streamed past that one's table.
 _LOPSIDED = 32
 
@@ -34,6 +36,11 @@ def is_worthwhile(buffers: Buffers, key: KeyType, rows: int) -> bool:
 def outgrows_a_table(rows: int) -> bool:
     """For a job that needs no atomic for a repeat."""
     return rows > _LATER_WITHOUT_COUNTS * LONG_BATCH
+
+
+def suits_a_trial(rows: int) -> bool:
+    """For the same jobs."""
+    return rows > _LATER_WITH_A_TRIAL * LONG_BATCH
 
 
 def suits_matching(buffers: Buffers, key: KeyType, known_rows: int, asked_rows: int) -> bool:

@@ -33,6 +33,9 @@ constexpr u32 no_row = ~0u;
 // A place is an offset in a tile, which merged records share, or else this.
 constexpr u32 no_place = 0xffff;
 
+// Evenly spread bits, as a number below `end`.
+CUHASH_FN u32 scaled(u32 bits, u32 end) { return u64(bits) * end >> 32; }
+
 struct alignas(8) Run {
   u32 start, length;
 };
@@ -130,6 +133,7 @@ struct Partition {
   }
   CUHASH_FN u32 bin_count() const { return 1u << bin_bits; }
   CUHASH_FN u32 row_tiles() const { return u32(count + (1u << tile_bits) - 1) >> tile_bits; }
+  CUHASH_FN Run& run_of(u32 tile, u32 bin) const { return runs[bin * row_tiles() + tile]; }
   CUHASH_FN u32 rows_in(u32 tile) const {
     return smaller(u32(count) - (tile << tile_bits), 1u << tile_bits);
   }

@@ -61,7 +61,7 @@ CUHASH_FN void split_tiles_of_rows(const Partition& partition, Hashes hashes, co
     kept.for_each([&](u32 n) { TileShare::of(records, n) = TileShare::of(sorter.sorted(), n); });
     bins.for_each([&](u32 n) {
       const Run run = sorter.run_of(BinShare::offset(n));
-      partition.runs[BinShare::offset(n) * tiles + tile] = {first + run.start, run.length};
+      partition.run_of(tile, BinShare::offset(n)) = {first + run.start, run.length};
       bin_lengths[n] += run.length;
     });
     sample_keys(partition, sorter.sorted() + sorter.run_of(0).start, sorter.run_of(0).length);
@@ -103,7 +103,7 @@ CUHASH_FN void split_tiles_of_bins(const Partition& partition) {
     }
     TileShare::for_all([&](u32 n) { places[n] = sorter.no_bin(); });
     given.for_each([&](u32 n) {
-      places[n] = pinned(u32(u64(top_word(identity_of(words[n]))) * tile.pieces >> 32));
+      places[n] = pinned(scaled(top_word(identity_of(words[n])), tile.pieces));
     });
     const TileShare kept{sorter.sort(words, places, tile.pieces, number)};
 

@@ -58,15 +58,12 @@ class StretchTable {
       const u32 start = (tile << partition_.tile_bits) + take_places(&header()->records, length);
       Record* next = records + start;
       for_each_record(bin, [&](Record record) { *next++ = record; });
-      run_of(tile, bin) = {start, length};
+      partition_.run_of(tile, bin) = {start, length};
       atomics::add(partition_.header->bin_lengths + bin, length);
     }
     sync_block();
-    sample_keys(partition_, records + run_of(tile, 0).start, run_of(tile, 0).length);
-  }
-
-  CUHASH_FN Run& run_of(u32 tile, u32 bin) const {
-    return partition_.runs[bin * partition_.row_tiles() + tile];
+    const Run sampled = partition_.run_of(tile, 0);
+    sample_keys(partition_, records + sampled.start, sampled.length);
   }
 
  private:
@@ -75,8 +72,6 @@ class StretchTable {
   struct alignas(16) Header {
     u32 has_overflowed, records;
   };
-
-  static CUHASH_FN u32 scaled(u32 bits, u32 end) { return u64(bits) * end >> 32; }
 
   CUHASH_FN u32 slots() const { return depth_ << u32(partition_.bin_bits); }
   CUHASH_FN Header* header() const { return reinterpret_cast<Header*>(shared_words()); }
@@ -133,7 +128,9 @@ CUHASH_FN void merge_stretches_of_rows(const Partition& partition, KeyHashes has
   table.write(first);
   for (u32 bin = thread_in_block() / warp_size; bin < partition.bin_count();
        bin += threads_per_block() / warp_size) {
-    for (u32 tile = first + 1 + lane(); tile < end; tile += warp_size) table.run_of(tile, bin) = {};
+    for (u32 tile = first + 1 + lane(); tile < end; tile += warp_size) {
+partition.run_of(tile, bin) = {};
+}
   }
 }
 
