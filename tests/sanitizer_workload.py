@@ -34,7 +34,7 @@ def scale_down():
     _paths._FEWEST_LOOKUPS = {8: 2000, 16: 2000}
     _paths._FEWEST_SLOTS_PER_PROCESSOR = 0
     _paths._MOST_BINS = 16
-    _partitions.LONG_BATCH = 2000
+    _partitions.LONG_BATCH, _partitions._LATER_WITH_A_TRIAL = 2000, 8
     _sketch._KEYS_PER_REGISTER_FOR_BLOCKS = 1
     _cpu._WORK_PER_THREAD = 256
     _scatter._has_pair_instruction = lambda *_: True

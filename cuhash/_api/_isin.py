@@ -14,9 +14,6 @@ from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import size_class
 from cuhash._ops.partition._layout import Job
 
-# Unlike the other functions it need not wait, so only a longer batch makes a trial.
-_WORTH_A_WAIT = 8
-
 
 def isin(
     x: Any,
@@ -104,7 +101,7 @@ def _mark(
 def _try_a_table(
     buffers: Buffers, key: KeyType, known: Batch, asked: Batch, invert: bool, found: int
 ) -> bool:
-    if buffers.is_capturing or known.rows <= _WORTH_A_WAIT * _partitions.LONG_BATCH:
+    if buffers.is_capturing or not _partitions.suits_a_trial(known.rows):
         return False
     rows = size_class(known.rows), size_class(asked.rows)
     plan = _join.plan_isin(buffers.loader, key, *rows, is_trial=True)

@@ -1,7 +1,7 @@
 """When a function partitions its batch, and the memory that this takes.
 
-A table of row numbers is the quickest while it fits in the cache. So every job but counting first
-makes a trial of that, if it may wait to hear whether every key fitted.
+A table of row numbers is the quickest while it fits in the cache. So a job other than counting may
+first make a trial of that, if it can wait to hear whether every key fitted.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from cuhash._runtime import HOST
 
 # No shorter batch repays a partition's launches.
 LONG_BATCH, _LATER_WITHOUT_COUNTS = 1 << 21, 4
-# A trial that fails takes as long as partitioning two such batches, which few would not make up.
+# A trial that fails takes as long as partitioning two long batches, so it has to be a small part.
 _LATER_WITH_A_TRIAL = 16
 # A batch that is so many times longer than another is streamed past that one's table.
 _LOPSIDED = 32

@@ -98,7 +98,7 @@ def plan(
     work = max(length, rows // 4)
     blocks = min(kernel.blocks(work), work // _SHORTEST_TILE + 1)
     words, payloads = max(word, widest) * length, 4 * length * (kind != "keys")
-    # Once the passes are over, each block keeps what it has found in a row of these.
+    # Once the passes are over, these have 8 bytes for each warp, and for each 256 words.
     progress = 4 * _DIGITS * max(length // _SHORTEST_TILE + 2, blocks)
     *parts, end = offsets(_HEADER_BYTES, progress, progress, words, words, payloads, payloads)
     return SortPlan(kernel, blocks, word, tuple(parts), end, secrets.randbits(63))

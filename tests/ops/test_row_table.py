@@ -18,6 +18,7 @@ ORDERS = {
     "few keys": drawn(ROWS, 50),
     "periodic": np.arange(ROWS) % 1531,
     "runs": np.arange(ROWS) // 100,
+    "runs longer than a block": np.arange(ROWS) // 3000 % 7,
     "distinct": distinct(ROWS),
     "distinct, then padding": np.where(np.arange(ROWS) < ROWS // 2, distinct(ROWS), -1),
     "new keys only at the end": np.where(np.arange(ROWS) < ROWS - 9000, 3, distinct(ROWS)),
@@ -44,6 +45,15 @@ def test_whether_or_not_the_first_try_fails(device, small_cache, order):
     assert_array_equal(
         cuhash.KeyIndex("int64", device=device).add(ORDERS[order]), factorized(ORDERS[order])[0]
     )
+
+
+def test_a_run_whose_first_rows_are_skipped(device):
+    keys, where = ORDERS["runs longer than a block"], np.arange(ROWS) % 1024 > 2
+    found = cuhash.unique_all(keys, where=where, device=device)
+    ids, firsts = factorized(keys[where])
+    assert_array_equal(found.indices, np.flatnonzero(where)[firsts])
+    assert_array_equal(found.inverse_indices[where], ids)
+    assert_array_equal(found.counts, np.bincount(ids))
 
 
 def test_row_numbers_of_64_bits(device, small_cache, monkeypatch):

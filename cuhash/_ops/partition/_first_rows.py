@@ -5,12 +5,13 @@ from typing import NamedTuple
 from cuhash._ops._workspace import offsets
 
 MOST_RANKING_BLOCKS = 1024
-_FREQUENT_ROWS = 256
+_FREQUENT_ROWS = 255
 
 
 class FirstRows(NamedTuple):
     header: int = 0
     marks: int = 0
+    dibits: int = 0
     nibbles: int = 0
     bytes: int = 0
     frequent: int = 0
@@ -23,6 +24,7 @@ class FirstRows(NamedTuple):
         return offsets(
             12 + 4 * MOST_RANKING_BLOCKS,
             4 * words,
+            8 * words * has_counts,
             16 * words * has_counts,
             counted,
             8 * (counted // _FREQUENT_ROWS),

@@ -129,7 +129,7 @@ CUHASH_ENTRY(reduce_pieces, (piece_threads, piece_blocks), Partition partition, 
       const Cells by_row{carried.by_row(reader.is_split()), reducer.result.width()};
       for (u32 slot = thread_in_block(); slot < table.slots(); slot += threads_per_block()) {
         const u32 row = ~table.column(last)[slot];
-        if (row != no_row) firsts.note(row, tallies[slot] > 1);
+        if (row != no_row) firsts.note(row, smaller(tallies[slot], 2u));
         if (row != no_row && tallies[slot] > 1) by_row.set(row, result_in(slot));
         sync_warp();
       }
@@ -150,7 +150,7 @@ CUHASH_ENTRY(write_first_results, (256), FirstRows firsts, Reducer reducer, Carr
     for (u32 n = 0; n < share; ++n) {
       const u32 row = u32(first) + n * warp_size;
       ids[n] = firsts.id_within(row, count, capacity);
-      repeats[n] = ids[n] != no_row && firsts.nibble_of(row);
+      repeats[n] = ids[n] != no_row && firsts.nibble_of(row) > 1;
     }
     CUHASH_UNROLL
     for (u32 n = 0; n < share; ++n) {

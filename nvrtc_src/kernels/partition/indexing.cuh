@@ -87,8 +87,7 @@ CUHASH_FN Bin lay_out_bin(const Partition& partition, const Partition& partner, 
     const u32 longer = larger(length, partner.header->bin_lengths[bin]);
     const u32 pieces =
         smaller(longer / u32(partition.piece_length) + 1, u32(partition.most_pieces));
-    return Bin{0, length, pieces,
-               (length + (1u << partition.tile_bits) - 1) >> partition.tile_bits};
+    return Bin{0, length, pieces, partition.tiles_of(length)};
   };
   u32 numbers = 0, tiles = 0, runs = 0, pieces = 0;
   for (u32 earlier = thread_in_block(); earlier < number; earlier += threads_per_block()) {
@@ -106,12 +105,23 @@ CUHASH_FN Bin lay_out_bin(const Partition& partition, const Partition& partner, 
   return bin;
 }
 
-CUHASH_FN void cut_into_tiles(const Partition& partition, const Bin& bin, u32 first_tile) {
+// Neighbouring bins' runs share sectors of memory. So where answers will be written to them, the
+// bins' nth tiles are numbered in a row, as far as every bin has one, and the cache joins the
+// writes. `first_tile` is the number of tiles in the bins before this.
+CUHASH_FN void cut_into_tiles(const Partition& partition, const Bin& bin, u32 number,
+                              u32 first_tile) {
+  const u32 bins = partition.bin_count();
+  u32 shortest = ~0u;
+  for (u32 n = lane(); n < bins; n += warp_size) {
+    shortest = smaller(shortest, partition.header->bin_lengths[n]);
+  }
+  shortest = warp_reduce<Op::min>(shortest);
+  const u32 common = partition.bin_places ? partition.tiles_of(shortest) : 0;
   for (u32 n = thread_in_block(); n < bin.tiles; n += threads_per_block()) {
+    const u32 tile = n < common ? n * bins + number : first_tile + n + common * (bins - 1 - number);
     const u32 start = n << partition.tile_bits;
     const u32 length = smaller(bin.length - start, 1u << partition.tile_bits);
-    partition.tiles[first_tile + n] = {bin.begin + start, length, bin.pieces, bin.first_run + n,
-                                       bin.tiles};
+    partition.tiles[tile] = {bin.begin + start, length, bin.pieces, bin.first_run + n, bin.tiles};
   }
 }
 

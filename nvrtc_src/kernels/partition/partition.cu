@@ -82,8 +82,12 @@ CUHASH_ENTRY(elect_rows, (piece_threads, piece_blocks), Partition partition, Fir
     };
     table.for_each_part(1 + partition.has_counts, fill, [&](Part part) {
       for (u32 slot = thread_in_block(); slot < table.slots(); slot += threads_per_block()) {
-        if (earliest[slot])
-          firsts.note(~earliest[slot], partition.has_counts ? table.column(1)[slot] - 1 : 0);
+        if (!earliest[slot]) continue;
+        if (partition.has_counts) {
+          firsts.note(~earliest[slot], table.column(1)[slot]);
+        } else {
+          firsts.mark(~earliest[slot]);
+        }
       }
       if (!partition.row_places) return;
       reader.read(piece, part, next, [&](const Round& round) {
@@ -131,7 +135,7 @@ CUHASH_ENTRY(write_first_rows, (256), FirstRows firsts, const Key* keys, u64 cou
              Distinct distinct, i64* indices, i64* counts) {
   constexpr u32 share = 4;
   for_each_group<share>(count, [&](u64 first) {
-    u32 ids[share], repeats[share];
+    u32 ids[share], rows[share];
     Key own[share];
     CUHASH_UNROLL
     for (u32 n = 0; n < share; ++n)
@@ -139,22 +143,22 @@ CUHASH_ENTRY(write_first_rows, (256), FirstRows firsts, const Key* keys, u64 cou
     CUHASH_UNROLL
     for (u32 n = 0; n < share; ++n) {
       own[n] = ids[n] != no_row ? (keys + first)[n * warp_size] : Key{};
-      repeats[n] = ids[n] != no_row && counts ? firsts.nibble_of(u32(first) + n * warp_size) : 0;
+      rows[n] = ids[n] != no_row && counts ? firsts.nibble_of(u32(first) + n * warp_size) : 0;
     }
     CUHASH_UNROLL
     for (u32 n = 0; n < share; ++n) {
       if (ids[n] == no_row) continue;
       distinct.store(ids[n], own[n]);
       if (indices) indices[ids[n]] = first + n * warp_size;
-      if (repeats[n] == FirstRows::full_nibble) repeats[n] = (firsts.bytes + first)[n * warp_size];
-      if (counts && repeats[n] != FirstRows::full_byte) counts[ids[n]] = repeats[n] + 1;
+      if (rows[n] == FirstRows::full_nibble) rows[n] = (firsts.bytes + first)[n * warp_size];
+      if (counts && rows[n] != FirstRows::full_byte) counts[ids[n]] = rows[n];
     }
   });
   for_each_index(counts ? firsts.header->frequent : 0, [&](u64 index, bool in_range) {
     if (!in_range) return;
     const FirstRows::Frequent key = firsts.frequent[index];
     const u32 id = firsts.ranks[key.row / 32].id_of(key.row);
-    if (id < distinct.capacity) counts[id] = key.repeats + 1;
+    if (id < distinct.capacity) counts[id] = key.rows;
   });
   distinct.pad_from(firsts.header->length, [&](u64 id) {
     if (indices) indices[id] = -1;

@@ -132,7 +132,10 @@ struct Partition {
     return (position >> tile_bits << tile_bits) + bin_rows[position];
   }
   CUHASH_FN u32 bin_count() const { return 1u << bin_bits; }
-  CUHASH_FN u32 row_tiles() const { return u32(count + (1u << tile_bits) - 1) >> tile_bits; }
+  CUHASH_FN u32 tiles_of(u32 length) const {
+    return u32(length + (1u << tile_bits) - 1) >> tile_bits;
+  }
+  CUHASH_FN u32 row_tiles() const { return tiles_of(count); }
   CUHASH_FN Run& run_of(u32 tile, u32 bin) const { return runs[bin * row_tiles() + tile]; }
   CUHASH_FN u32 rows_in(u32 tile) const {
     return smaller(u32(count) - (tile << tile_bits), 1u << tile_bits);

@@ -29,7 +29,7 @@ CUHASH_ENTRY(index_bins, (index_threads, resident_threads / index_threads), Part
       partition.header->tiles = first_tile + bin.tiles;
       partition.header->pieces = bin.first_piece + bin.pieces;
     }
-    cut_into_tiles(partition, bin, first_tile);
+    cut_into_tiles(partition, bin, number, first_tile);
     const u32 tiles = partition.row_tiles();
     index_runs(partition.by_bin, partition.runs, number * tiles, tiles, bin.begin,
                [](u32, u32, u32, u32) {});
@@ -117,7 +117,7 @@ CUHASH_ENTRY(rank_rows, (index_threads, resident_threads / index_threads), First
   const u32 first = smaller(warp_in_grid() * share, words), end = smaller(first + share, words);
   u32 own = 0, earlier = 0;
   for (u32 n = first + lane(); n < end; n += warp_size) {
-    if (has_counts && !is_second) firsts.mark_repeated(n);
+    if (has_counts && !is_second) firsts.settle(n);
     own += count_bits(firsts.marks[n]);
   }
   const BlockSum of_block(own);

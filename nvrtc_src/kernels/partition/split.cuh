@@ -102,9 +102,8 @@ CUHASH_FN void split_tiles_of_bins(const Partition& partition) {
         prefetch(partition.by_bin.shifts + partition.by_bin.groups[next / 32].run + lane() * 32);
     }
     TileShare::for_all([&](u32 n) { places[n] = sorter.no_bin(); });
-    given.for_each([&](u32 n) {
-      places[n] = pinned(scaled(top_word(identity_of(words[n])), tile.pieces));
-    });
+    given.for_each(
+        [&](u32 n) { places[n] = pinned(scaled(top_word(identity_of(words[n])), tile.pieces)); });
     const TileShare kept{sorter.sort(words, places, tile.pieces, number)};
 
     Record* const records = static_cast<Record*>(partition.piece_records) + tile.begin;

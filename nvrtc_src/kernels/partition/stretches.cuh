@@ -67,7 +67,7 @@ class StretchTable {
   }
 
  private:
-  static constexpr u32 longest_probe = 24;
+  static constexpr u32 longest_probe = 40;
 
   struct alignas(16) Header {
     u32 has_overflowed, records;
@@ -129,8 +129,8 @@ CUHASH_FN void merge_stretches_of_rows(const Partition& partition, KeyHashes has
   for (u32 bin = thread_in_block() / warp_size; bin < partition.bin_count();
        bin += threads_per_block() / warp_size) {
     for (u32 tile = first + 1 + lane(); tile < end; tile += warp_size) {
-partition.run_of(tile, bin) = {};
-}
+      partition.run_of(tile, bin) = {};
+    }
   }
 }
 

@@ -75,6 +75,10 @@ struct RadixPass {
 
 #if defined(__CUDACC__)
 
+// Consecutive keys get ranks a power of two apart, which would all lie in one bank of shared
+// memory.
+constexpr CUHASH_FN u32 spread(u32 rank) { return rank + rank / warp_size; }
+
 // A tile is ordered in shared memory, so that it is written in runs.
 template <bool has_payloads>
 CUHASH_FN void RadixPass<has_payloads>::run(Unsorted given, SortWord* words, u32* payloads) const {
@@ -83,8 +87,8 @@ CUHASH_FN void RadixPass<has_payloads>::run(Unsorted given, SortWord* words, u32
                                           cub::WARP_MATCH_ANY>;
   using Scan = cub::BlockScan<u32, sort_threads, cub::BLOCK_SCAN_WARP_SCANS>;
   struct Staged {
-    SortWord words[longest];
-    u32 payloads[has_payloads ? longest : 1];
+    SortWord words[spread(longest)];
+    u32 payloads[has_payloads ? spread(longest) : 1];
   };
   struct Shared {
     u32 next_tile, shifts[digits];
@@ -145,8 +149,8 @@ CUHASH_FN void RadixPass<has_payloads>::run(Unsorted given, SortWord* words, u32
     });
     sync_block();
     Tile::for_all([&](u32 n) {
-      shared.staged.words[ranks[n]] = held[n];
-      if (has_payloads) shared.staged.payloads[ranks[n]] = carried[n];
+      shared.staged.words[spread(ranks[n])] = held[n];
+      if (has_payloads) shared.staged.payloads[spread(ranks[n])] = carried[n];
     });
     if (digit < digits) {
       shared.shifts[digit] = progress.settle(number, digit, count) - start[0];
@@ -159,10 +163,11 @@ CUHASH_FN void RadixPass<has_payloads>::run(Unsorted given, SortWord* words, u32
     load(number);
     const u32 thread = pinned(thread_in_block());
     tile.for_each([&](u32 n) {
-      const SortWord word = Tile::of(shared.staged.words, n);
+      const u32 staged = spread(thread) + n * spread(sort_threads);
+      const SortWord word = shared.staged.words[staged];
       const u32 position = shared.shifts[chosen.Digit(word)] + thread + n * sort_threads;
       words[position] = word;
-      if (has_payloads) payloads[position] = Tile::of(shared.staged.payloads, n);
+      if (has_payloads) payloads[position] = shared.staged.payloads[staged];
     });
   }
 }

@@ -8,52 +8,59 @@ using namespace cuhash;
 
 namespace {
 
-// Each warp has a stretch of the sorted words, and finds where their runs begin. The end counts as
-// one more beginning.
-struct RunFinder {
-  Unsorted sorted;
-  u64 length;
+// Of the runs that begin in some of the sorted words.
+struct alignas(8) Beginnings {
+  u32 count, last;
 
-  // Calls visit(position, word, row, beginnings) with a mask of the lanes at which a run begins.
+  CUHASH_FN Beginnings plus(Beginnings other) const {
+    return {count + other.count, larger(last, other.last)};
+  }
+
+  // With those of the `lanes` of the warp whose own lane is at `position`.
+  CUHASH_FN Beginnings plus(u32 position, u32 lanes) const {
+    if (!lanes) return *this;
+    return {count + count_bits(lanes), position - lane() + 31 - leading_zeros(lanes)};
+  }
+};
+
+// Finds where the runs of the sorted words begin, a round at a time. The end counts as one more
+// beginning.
+struct RunFinder {
+  static constexpr u32 round_length = 256, group = round_length / warp_size;
+
+  Unsorted sorted;
+  u32 length;
+
+  CUHASH_FN u32 rounds() const { return length / round_length + 1; }
+
+  // Calls visit(position, word, row, lanes at which a run begins). Whole warps call it.
   template <class Visit>
-  CUHASH_FN void walk(Visit visit) const {
-    constexpr u32 group = 8, round = group * warp_size;
-    const u64 share = (length / warps_in_grid() + round) / round * round;
-    const u64 begin = share * warp_in_grid(), end = smaller(begin + share, length + 1);
-    SortWord before[] = {begin > 0 && begin < end ? sorted.words[begin - 1] : 0};
+  CUHASH_FN void walk(u32 round, Visit visit) const {
+    const u32 first = round * round_length, left = length - first;
+    SortWord before[] = {first > 0 ? sorted.words[first - 1] : 0}, words[group];
+    u32 rows[group];
+    CUHASH_UNROLL
+    for (u32 n = 0; n < group; ++n) {
+      const bool is_word = n * warp_size + lane() < left;
+      words[n] = is_word ? (sorted.words + first + lane())[n * warp_size] : 0;
+      rows[n] = first + n * warp_size + lane();
+      if (CUHASH_HAS_ROWS && sorted.payloads && is_word) rows[n] = sorted.payloads[rows[n]];
+    }
     sorted.convert(before);
-    for (u64 first = begin; first < end; first += round) {
-      const u32 left = smaller<u64>(length - first, round + 1);
-      SortWord words[group];
-      u32 rows[group];
-      CUHASH_UNROLL
-      for (u32 n = 0; n < group; ++n) {
-        words[n] =
-            n * warp_size + lane() < left ? (sorted.words + first + lane())[n * warp_size] : 0;
-        rows[n] = u32(first) + n * warp_size + lane();
-        if (CUHASH_HAS_ROWS && sorted.payloads && n * warp_size + lane() < left)
-          rows[n] = sorted.payloads[rows[n]];
-      }
-      sorted.convert(words);
-      CUHASH_UNROLL
-      for (u32 n = 0; n < group; ++n) {
-        const u32 offset = n * warp_size + lane(), position = u32(first) + offset;
-        const SortWord previous =
-            from_lane(lane() == warp_size - 1 ? before[0] : words[n], (lane() - 1) % warp_size);
-        before[0] = words[n];
-        const bool begins = offset < left ? words[n] != previous || position == 0 : offset == left;
-        visit(position, words[n], rows[n], mask_of_lanes(begins));
-      }
+    sorted.convert(words);
+    CUHASH_UNROLL
+    for (u32 n = 0; n < group; ++n) {
+      const u32 offset = n * warp_size + lane(), position = first + offset;
+      const SortWord previous =
+          from_lane(lane() == warp_size - 1 ? before[0] : words[n], (lane() - 1) % warp_size);
+      before[0] = words[n];
+      const bool begins = offset < left ? words[n] != previous || position == 0 : offset == left;
+      visit(position, words[n], rows[n], mask_of_lanes(begins));
     }
   }
 };
 
 }  // namespace
-
-// What a warp of a RunFinder has found.
-struct Beginnings {
-  u32 count, last;
-};
 
 // Sorts a whole batch, and lists its runs. After two steps `findings` has the bits that a sample of
 // the keys has set: those whose hash is below `sample_limit`. Before the last it has the runs.
@@ -81,42 +88,48 @@ CUHASH_ENTRY(sort_batch, (sort_threads, sort_blocks), u64 first_step, u64 end_st
   }
   sorter.sort(0);
 
-  const RunFinder finder{sorter.current(), count};
+  const RunFinder finder{sorter.current(), u32(count)};
   Beginnings* const of_warps = reinterpret_cast<Beginnings*>(buffers.progress.told);
-  const auto last_of = [](u32 position, u32 lanes) {
-    return position - lane() + 31 - leading_zeros(lanes);
-  };
-  const auto before_warp = [&](u32 end) {
-    Beginnings sum{};
-    for (u32 warp = lane(); warp < end; warp += warp_size) {
-      sum = {sum.count + of_warps[warp].count, larger(sum.last, of_warps[warp].last)};
-    }
-    return Beginnings{warp_reduce<Op::add>(sum.count), warp_reduce<Op::max>(sum.last)};
-  };
+  Beginnings* const before_rounds = reinterpret_cast<Beginnings*>(buffers.other_progress.told);
+  const u32 share = finder.rounds() / warps_in_grid() + 1, first = share * warp_in_grid();
+  const u32 end = smaller(first + share, finder.rounds());
   if (sorter.steps.enter()) {
     Beginnings own{};
-    finder.walk([&](u32 position, SortWord, u32, u32 lanes) {
-      if (lanes) own = {own.count + count_bits(lanes), last_of(position, lanes)};
-    });
+    for (u32 round = first; round < end; ++round) {
+      if (lane() == 0) before_rounds[round] = own;
+      finder.walk(round,
+                  [&](u32 position, SortWord, u32, u32 lanes) { own = own.plus(position, lanes); });
+    }
     if (lane() == 0) of_warps[warp_in_grid()] = own;
   }
-  if (sorter.steps.enter() && warp_in_grid() == 0) {
-    const u32 runs = before_warp(warps_in_grid()).count - 1;
-    if (lane() == 0) tell_host(findings, runs);
+  if (sorter.steps.enter()) {
+    Beginnings earlier{};
+    for (u32 warp = lane(); warp < warp_in_grid(); warp += warp_size) {
+      earlier = earlier.plus(of_warps[warp]);
+    }
+    earlier = {warp_reduce<Op::add>(earlier.count), warp_reduce<Op::max>(earlier.last)};
+    if (warp_in_grid() == warps_in_grid() - 1 && lane() == 0)
+      tell_host(findings, earlier.count + of_warps[warp_in_grid()].count - 1);
+    for (u32 round = first + lane(); round < end; round += warp_size) {
+      before_rounds[round] = earlier.plus(before_rounds[round]);
+    }
   }
   if (!sorter.steps.enter()) return;
-  Beginnings earlier = before_warp(warp_in_grid());
-  finder.walk([&](u32 position, SortWord word, u32 row, u32 lanes) {
-    const u32 lower = lanes & ~(~0u << lane()), id = earlier.count + count_bits(lower);
-    const bool begins = lanes >> lane() & 1;
-    if (begins && position < count) values[id] = code.bits_of(word);
-    if (begins && counts && id > 0)
-      counts[id - 1] = position - (lower ? last_of(position, lower) : earlier.last);
-    if (CUHASH_HAS_ROWS && position < count) {
-      // The sort is stable, so a run begins with its first row.
-      if (begins && indices) indices[id] = row;
-      inverse[row] = id - !begins;
-    }
-    if (lanes) earlier = {earlier.count + count_bits(lanes), last_of(position, lanes)};
-  });
+  // All warps are at nearly the same place, so if near keys have near rows, the cache gathers the
+  // inverse's writes.
+  for (u32 round = warp_in_grid(); round < finder.rounds(); round += warps_in_grid()) {
+    Beginnings earlier = before_rounds[round];
+    finder.walk(round, [&](u32 position, SortWord word, u32 row, u32 lanes) {
+      const auto [id, last] = earlier.plus(position, lanes & ~(~0u << lane()));
+      const bool begins = lanes >> lane() & 1;
+      if (begins && position < count) values[id] = code.bits_of(word);
+      if (begins && counts && id > 0) counts[id - 1] = position - last;
+      if (CUHASH_HAS_ROWS && position < count) {
+        // The sort is stable, so a run begins with its first row.
+        if (begins && indices) indices[id] = row;
+        inverse[row] = id - !begins;
+      }
+      earlier = earlier.plus(position, lanes);
+    });
+  }
 }

@@ -233,14 +233,13 @@ struct RowTable {
       RowNumber earlier =
           is_pending && looks_first ? earlier_at_home(row, key, hash, keys, used) : none;
       is_pending &= earlier == none;
-#if !defined(NO_ANCHOR)
-      // In a long run of one key, every warp in flight would otherwise queue up at its slot.
+      // In a long run of one key, the warps in flight would otherwise displace each other, and
+      // leave a long chain of links.
       if (const RowNumber head = row - thread_in_block();
           is_pending && head != row && are_equal(key, keys(head)) && is_chosen(head)) {
         earlier = head;
         is_pending = false;
       }
-#endif
       if (mask_of_lanes(is_pending)) {
         looks_first = false;
         // One lane asks for all that share its key, since atomics on one address queue up.
