@@ -71,8 +71,8 @@ __all__ = [
 
 
 # Each is imported when it is first named, which keeps it out of every other first call.
-# cuhash.distributed imports torch.
-_SUBMODULES = ("atomics", "distributed")
+# The last three import torch or JAX.
+_SUBMODULES = ("atomics", "distributed", "torch", "jax")
 _MODULE_OF = {
     **dict.fromkeys(("unique_values", "unique_counts", "unique_inverse", "unique_all"), "unique"),
     **{name: name for name in ("isin", "group_reduce", "join", "approx_distinct")},

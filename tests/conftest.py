@@ -10,6 +10,7 @@ from launches import note_launches
 from support import needs_gpu, skip_if_the_target_lacks
 
 import cuhash
+from cuhash._api import _tracing
 from cuhash._jit._toolchains import Nvrtc
 from cuhash._ops import _group, _join, _row_table, _unique
 from cuhash._ops.partition import _steps
@@ -139,6 +140,30 @@ def pretend_nvrtcs(monkeypatch):
 @pytest.fixture
 def torch():
     return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def traced(monkeypatch):
+    """torch, with cuhash.torch imported for this test alone."""
+    torch = pytest.importorskip("torch")
+    for hook in ("is_on", "renew"):
+        monkeypatch.setattr(_tracing, hook, getattr(_tracing, hook))
+    cuhash.torch._take_over_tracing()
+    torch.compiler.reset()
+    yield torch
+    torch.compiler.reset()
+
+
+@pytest.fixture
+def jax(device):
+    """With new arrays on the device."""
+    jax = pytest.importorskip("jax")
+    try:
+        (first, *_) = jax.devices(device)
+    except RuntimeError:
+        pytest.skip("this JAX has no CUDA")
+    with jax.default_device(first):
+        yield jax
 
 
 @pytest.fixture

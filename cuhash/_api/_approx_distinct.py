@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from cuhash._api import _partitions
+from cuhash._api import _partitions, _tracing
 from cuhash._api._functions import FunctionOptions, loader_of, one_side, run_function
 from cuhash._api._hyperloglog import PRECISIONS, HyperLogLog
 from cuhash._core import _arguments
@@ -64,6 +64,11 @@ def approx_distinct(
     >>> cuhash.approx_distinct([7, 3, 7], by=[0, 0, 1]).tolist()
     [2, 1]
     """
+    if _tracing.is_on():
+        name = "approx_distinct" if by is None else "approx_distinct_by"
+        return _tracing.call(
+            name, None, x=x, precision=precision, by=by, axis=axis, where=where, **options
+        )
     precision = _arguments.integer("precision", precision, *PRECISIONS)
     key, keys = one_side(x, axis, "x", where)
     key = container_key(key)

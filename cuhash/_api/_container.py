@@ -1,19 +1,25 @@
 """What every container has: a device, a loaded module, an order for its calls, and an end."""
 
 import io
+import weakref
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
 from cuhash import _io
+from cuhash._api import _tracing
 from cuhash._api._refs import Descriptor, Ref
 from cuhash._api._timeline import Timeline
+from cuhash._core._dtypes import BOOL, DType
 from cuhash._core._errors import FormatError
+from cuhash._core._signals import HeldSignals
 from cuhash._interop import Buffers
 from cuhash._io import Contents, Location, SavedFile
 from cuhash._jit._modules import ModuleSpec
+from cuhash._keys import KeyType
 from cuhash._runtime import HOST, Image, Loader, get_device
 
 _CLASS_OF_KIND: dict[str, type["Container"]] = {}
+LIVING: "weakref.WeakSet[Container]" = weakref.WeakSet()
 
 
 class Container(ABC):
@@ -21,6 +27,11 @@ class Container(ABC):
     _kind: ClassVar[str]
     # Made by the first ref().
     _descriptor: Descriptor | None = None
+    _key: KeyType
+    # Of what a lookup gives, if that is more than a mask.
+    _value: DType = BOOL
+    # What stands for it in torch's graphs, once cuhash.torch has been imported.
+    _handle: Any = None
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind:
@@ -32,6 +43,11 @@ class Container(ABC):
         self._loader = loader = Loader(get_device(device), atomics, bundle)
         self._module = loader(spec)
         self._timeline = Timeline(loader, type(self).__name__, capturable)
+        self._enlist()
+
+    def _enlist(self) -> None:
+        LIVING.add(self)
+        _tracing.renew(self)
 
     @property
     def device(self) -> str:
@@ -76,10 +92,11 @@ class Container(ABC):
         twin = object.__new__(type(self))
         with self._timeline.turn(stream) as buffers:
             vars(twin).update(vars(self))
-            twin._descriptor = None
+            twin._descriptor = twin._handle = None
             state = twin._copy_memory(buffers)
         twin._timeline = self._timeline.branch()
         twin._timeline.state += state
+        twin._enlist()
         return twin
 
     def save(self, path: Location, *, stream: Any = None) -> None:
@@ -114,6 +131,26 @@ class Container(ABC):
     @abstractmethod
     def _restored(cls, saved: SavedFile, **options: Any) -> Self: ...
 
+    @abstractmethod
+    def _refill(self, source: Self) -> None:
+        """Replaces its contents by those of one of its class and device, in the same memory if they
+        fit. Raises ValueError, with nothing changed, if it cannot hold them."""
+
+    def _move_to(self, device: str) -> None:
+        """The same object is then on that device, as one that has been saved and loaded."""
+        file, left = io.BytesIO(), object.__new__(type(self))
+        self.save(file)
+        with _io.opened(file) as saved:
+            moved = self._restored(saved, device=device, **self._unsaved_options())
+        with HeldSignals():
+            vars(left).update(vars(self), _handle=None)
+            vars(self).update(vars(moved), _descriptor=None, _handle=self._handle)
+            _tracing.renew(self)
+        left.close()
+
+    def _unsaved_options(self) -> dict[str, Any]:
+        return {"atomics": self.atomics, "bundle": self._loader.bundle}
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A GPU's container comes back on the default device, since that GPU may not be there."""
         file = io.BytesIO()
@@ -144,6 +181,7 @@ class Container(ABC):
             with self._timeline.turn(stream) as buffers:
                 buffers.wait_for_unseen_work()
                 self._timeline.closed = True
+                _tracing.renew(self)
                 if self._descriptor:
                     self._descriptor.revoke(buffers)
                 self._release_memory(buffers)

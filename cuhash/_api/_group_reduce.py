@@ -3,7 +3,7 @@
 import functools
 from typing import Any, Literal, NamedTuple, Unpack
 
-from cuhash._api import _long_unique, _partitions, _sorting
+from cuhash._api import _gradients, _long_unique, _partitions, _sorting, _tracing
 from cuhash._api._functions import (
     FIRST,
     SORTED,
@@ -79,7 +79,7 @@ def group_reduce(
     keys : array
         The distinct keys, in their library.
     values : array
-        One for each, and 0 past the true length.
+        One for each, and 0 past the true length. Sums and means of tensors pass gradients back.
 
     Raises
     ------
@@ -93,7 +93,23 @@ def group_reduce(
     >>> [array.tolist() for array in cuhash.group_reduce([7, 3, 7], [1, 5, 2], "mean")]
     [[7, 3], [1.5, 5.0]]
     """
+    if _tracing.is_on():
+        return _tracing.call(
+            "group_reduce",
+            None,
+            keys=keys,
+            values=values,
+            op=op,
+            dtype=dtype,
+            axis=axis,
+            order=order,
+            where=where,
+            size=size,
+            fill_value=fill_value,
+            **options,
+        )
     how = _dtypes.reduction(op, "mean")
+    tensors = (keys, values) if _gradients.flows(how, keys, values) else None
     ordering, (key, keys) = checked_order(order), one_side(keys, axis, "keys", where)
     values = without_skipped(values, "values", keys.where)
     values = as_array(values, None, "values") if is_array(values) else values
@@ -127,15 +143,14 @@ def group_reduce(
         return distinct_results(buffers, keys, size, columns, run, then)
 
     results = run_function(reduce, options, keys, values)
+    if tensors:
+        results = _gradients.with_history(how, *tensors, where, {"axis": axis, **options}, results)
     return GroupReduceResult(*results) if size is None else SizedGroupReduceResult(*results)
 
 
 def _checked_values(op: str, dtype: Any, values: Any, keys: View) -> tuple[DType, View | int]:
     """With the result's dtype. One value for all rows may come back as its bits in that."""
-    if dtype is None:
-        result = _default_dtype(op, as_array(values, None, "values").dtype)
-    else:
-        result = _dtypes.named(dtype, "dtype", _dtypes.VALUE_DTYPES)
+    result = result_dtype(op, dtype, values)
     if op != "mean":
         result.check_reduction(op)
         return result, as_values(values, result, keys, "values")
@@ -146,7 +161,12 @@ def _checked_values(op: str, dtype: Any, values: Any, keys: View) -> tuple[DType
     return result, as_values(values, values.dtype, keys, "values")
 
 
-def _default_dtype(op: str, given: DType) -> DType:
+def result_dtype(op: Any, dtype: Any, values: Any) -> DType:
+    """`values` may be the dtype of an array."""
+    if dtype is not None:
+        return _dtypes.named(dtype, "dtype", _dtypes.VALUE_DTYPES)
+    op = _dtypes.reduction(op, "mean")
+    given = values if isinstance(values, DType) else as_array(values, None, "values").dtype
     if op not in ("add", "mean"):
         return UINT8 if given is BOOL else given
     if given.is_float:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
-from cuhash._api import _batches, _listing, _refs
+from cuhash._api import _batches, _listing, _refs, _tracing
 from cuhash._api._batches import Keep, checked_keep
 from cuhash._api._keyed import KeyedContainer, TableArguments
 from cuhash._core import _dtypes
@@ -138,6 +138,18 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> m[7]
         1
         """
+        if _tracing.is_on():
+            return _tracing.call(
+                "map_insert",
+                self,
+                keys=keys,
+                values=values,
+                keep=keep,
+                return_new=return_new,
+                where=where,
+                out=out,
+                stream=stream,
+            )
         chosen = checked_keep(keep, return_new, out)
         keys = as_keys(keys, self._key, where)
         values = as_values(values, self._value, keys, "values")
@@ -181,6 +193,11 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> m[7]
         2
         """
+        if _tracing.is_on():
+            _tracing.call(
+                "map_assign", self, keys=keys, values=values, keep=keep, where=where, stream=stream
+            )
+            return
         chosen = checked_keep(keep, False, None)
         keys = as_keys(keys, self._key, where)
         values = as_values(values, self._value, keys, "values")
@@ -232,6 +249,11 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> highest[7]
         2.5
         """
+        if _tracing.is_on():
+            _tracing.call(
+                "map_accumulate", self, keys=keys, values=values, op=op, where=where, stream=stream
+            )
+            return
         how = _dtypes.reduction(op)
         self._value.check_reduction(how)
         keys = as_keys(keys, self._key, where)
@@ -264,6 +286,9 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> m.keys().tolist()
         [3]
         """
+        if _tracing.is_on():
+            _tracing.call("erase", self, keys=keys, where=where, stream=stream)
+            return
         keys = as_keys(keys, self._key, where)
         self._timeline.run(_batches.erase, stream, self._table, keys)
 
@@ -301,6 +326,8 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> [array.tolist() for array in m.find([7, 3])]
         [[70, 0], [True, False]]
         """
+        if _tracing.is_on():
+            return _tracing.call("map_find", self, keys=keys, where=where, out=out, stream=stream)  # type: ignore[no-any-return]
         out, keys = out_pair(out), as_keys(keys, self._key, where)
         outs = as_outputs(out, (self._value, BOOL), keys.row_shape)
         return FindResult(*self._timeline.run(_batches.find, stream, self._table, keys, *outs))
@@ -341,6 +368,10 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> m.get([7, 3], -1).tolist()
         [70, -1]
         """
+        if _tracing.is_on():
+            return _tracing.call(
+                "map_get", self, keys=keys, default=default, where=where, out=out, stream=stream
+            )
         keys = as_keys(keys, self._key, where)
         if type(default) is not int or default:  # zero has the same bits in every dtype
             default = as_values(default, self._value, keys, "default")
@@ -384,6 +415,10 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> [array.tolist() for array in m.items()]
         [[7], [70]]
         """
+        if _tracing.is_on():
+            return _tracing.call(  # type: ignore[no-any-return]
+                "map_items", self, like=like, size=size, fill_value=fill_value, stream=stream
+            )
         listing = functools.partial(_listing.entries, has_keys=True, value=self._value)
         items: tuple[Any, ...] = self._list(
             listing, _listing.SizedItemsResult, like, size, fill_value, stream
@@ -424,6 +459,10 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> m.keys(like=np).tolist()
         [7]
         """
+        if _tracing.is_on():
+            return _tracing.call(
+                "keys", self, like=like, size=size, fill_value=fill_value, stream=stream
+            )
         listing = functools.partial(_listing.entries, has_keys=True, value=None)
         return self._list(listing, _listing.SizedKeysResult, like, size, fill_value, stream)
 
@@ -457,6 +496,8 @@ class HashMap(KeyedContainer, kind="HashMap"):
         >>> m.values().tolist()
         [70]
         """
+        if _tracing.is_on():
+            return _tracing.call("map_values", self, like=like, size=size, stream=stream)
         listing = functools.partial(_listing.entries, has_keys=False, value=self._value)
         return self._list(listing, _listing.SizedValuesResult, like, size, 0, stream)
 
@@ -492,6 +533,8 @@ class HashMap(KeyedContainer, kind="HashMap"):
             self._require_all(buffers, keys)
             return _batches.get(buffers, self._table, keys, 0, None)
 
+        if _tracing.is_on():
+            return _tracing.call("map_getitem", self, keys=keys)
         keys = as_keys(keys, self._key)
         values = self._timeline.run(get_all, None, keys)
         return values.item() if isinstance(values, np.ndarray) and not keys.row_shape else values
@@ -506,6 +549,9 @@ class HashMap(KeyedContainer, kind="HashMap"):
             self._require_all(buffers, keys)
             _batches.erase(buffers, self._table, keys)
 
+        if _tracing.is_on():
+            _tracing.call("map_delitem", self, keys=keys)
+            return
         self._timeline.run(erase_all, None, as_keys(keys, self._key))
 
     def _require_all(self, buffers: Buffers, keys: View) -> None:

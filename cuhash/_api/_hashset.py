@@ -3,7 +3,7 @@
 import functools
 from typing import Any, Unpack
 
-from cuhash._api import _batches, _listing, _refs
+from cuhash._api import _batches, _listing, _refs, _tracing
 from cuhash._api._batches import Keep, checked_keep
 from cuhash._api._keyed import KeyedContainer, TableArguments
 from cuhash._core._dtypes import BOOL
@@ -84,6 +84,17 @@ class HashSet(KeyedContainer, kind="HashSet"):
         >>> seen.insert([7, 3, 7], keep="first", return_new=True).tolist()
         [True, True, False]
         """
+        if _tracing.is_on():
+            return _tracing.call(
+                "set_insert",
+                self,
+                keys=keys,
+                keep=keep,
+                return_new=return_new,
+                where=where,
+                out=out,
+                stream=stream,
+            )
         chosen = checked_keep(keep, return_new, out)
         keys = as_keys(keys, self._key, where)
         if chosen is None:
@@ -119,6 +130,9 @@ class HashSet(KeyedContainer, kind="HashSet"):
         >>> len(seen)
         1
         """
+        if _tracing.is_on():
+            _tracing.call("erase", self, keys=keys, where=where, stream=stream)
+            return
         keys = as_keys(keys, self._key, where)
         self._timeline.run(_batches.erase, stream, self._table, keys)
 
@@ -156,6 +170,10 @@ class HashSet(KeyedContainer, kind="HashSet"):
         >>> sorted(seen.keys().tolist())
         [3, 7]
         """
+        if _tracing.is_on():
+            return _tracing.call(
+                "keys", self, like=like, size=size, fill_value=fill_value, stream=stream
+            )
         listing = functools.partial(_listing.entries, has_keys=True, value=None)
         return self._list(listing, _listing.SizedKeysResult, like, size, fill_value, stream)
 

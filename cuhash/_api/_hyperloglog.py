@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from cuhash._api import _refs
+from cuhash._api import _refs, _tracing
 from cuhash._api._container import Container
 from cuhash._core import _arguments
 from cuhash._core._dtypes import UINT8, UINT32
-from cuhash._core._signals import signals_held_if
+from cuhash._core._signals import HeldSignals, signals_held_if
 from cuhash._interop import Buffers, View, as_input, as_keys
 from cuhash._io import Contents, SavedFile, _datasketches
 from cuhash._jit._modules import SCHEMES, sketch_module
@@ -123,6 +123,9 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         >>> sketch.count()
         2
         """
+        if _tracing.is_on():
+            _tracing.call("sketch_add", self, keys=keys, where=where, stream=stream)
+            return
         keys = as_keys(keys, self._key, where)
         self._timeline.run(self._add, stream, keys)
 
@@ -204,6 +207,9 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         --------
         >>> cuhash.HyperLogLog().check()
         """
+        if _tracing.is_on():
+            _tracing.call("check", self, stream=stream)
+            return
         self.registers(stream=stream)
 
     def ref(self) -> _refs.Ref:
@@ -253,6 +259,9 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         >>> one.count()
         3
         """
+        if _tracing.is_on():
+            _tracing.call("sketch_merge", self, other=other, stream=stream)
+            return
         self._check_mergeable(other)
         if other._precision < self._precision:
             raise ValueError(
@@ -380,6 +389,14 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         sketch._raise_to(registers, None)
         return sketch
 
+    def _refill(self, source: Self) -> None:
+        theirs, ours = ((one._key, one._precision, one._scheme) for one in (source, self))
+        if theirs != ours:
+            raise ValueError(f"its dtype, precision and scheme are {theirs}, and these are {ours}")
+        with HeldSignals():
+            self.clear()
+            self.merge(source)
+
     def _snapshot(self, stream: Any) -> Any:
         with self._timeline.turn(stream) as buffers:
             copy, address = buffers.new(None, (self._size,), UINT32)
@@ -407,6 +424,9 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         >>> sketch.count()
         0
         """
+        if _tracing.is_on():
+            _tracing.call("clear", self, stream=stream)
+            return
         self._timeline.run(
             lambda buffers: buffers.stream.zero(self._memory.address, self._memory.nbytes), stream
         )

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from cuhash._api import _partitions
+from cuhash._api import _partitions, _tracing
 from cuhash._api._functions import FunctionOptions, run_function
 from cuhash._api._sides import Sides, two_sides
 from cuhash._core import _arguments
@@ -61,6 +61,10 @@ def isin(
     >>> cuhash.isin([7, 3, 9], [9, 7], invert=True).tolist()
     [False, True, False]
     """
+    if _tracing.is_on():
+        return _tracing.call(
+            "isin", None, x=x, test=test, out=out, invert=invert, axis=axis, where=where, **options
+        )
     invert = invert is not False and _arguments.flag("invert", invert)
     mask = None if where is None else as_mask(where)
     sides = two_sides({"x": without_skipped(x, "x", mask) if mask else x, "test": test}, axis)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple, Unpack
 
-from cuhash._api import _partitions
+from cuhash._api import _partitions, _tracing
 from cuhash._api._functions import FunctionOptions, run_function
 from cuhash._api._lengths import checked_size, pair_results
 from cuhash._api._sides import two_sides
@@ -73,6 +73,10 @@ def join(
     >>> sorted(zip(*(rows.tolist() for rows in cuhash.join([30, 5], [70, 30], "left"))))
     [(0, 1), (1, -1)]
     """
+    if _tracing.is_on():
+        return _tracing.call(
+            "join", None, left=left, right=right, how=how, axis=axis, size=size, **options
+        )
     is_left, size = _arguments.choice("how", how, ("inner", "left")) == "left", checked_size(size)
     sides = two_sides({"left": left, "right": right}, axis)
     for role, keys in (("left", sides.first), ("right", sides.second)):

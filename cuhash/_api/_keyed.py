@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NoReturn, Self, TypedDict
 
 import numpy as np
 
-from cuhash._api import _batches
+from cuhash._api import _batches, _tracing
 from cuhash._api._container import Container
 from cuhash._api._lengths import checked_padding
 from cuhash._api._table import Table
@@ -14,6 +14,7 @@ from cuhash._api._table_options import Options, checked_load, open_table
 from cuhash._core import _arguments
 from cuhash._core._dtypes import BOOL, DType
 from cuhash._core._errors import OutOfMemoryError
+from cuhash._core._signals import HeldSignals
 from cuhash._interop import Buffers, View, as_keys, as_like, as_output
 from cuhash._io import Contents, SavedFile
 from cuhash._jit._modules import map_module
@@ -58,6 +59,7 @@ class KeyedContainer(Container):
     ) -> None:
         self._key = key
         options = Options.checked(capacity, max_load, grow, seed, scratch_limit)
+        self._given_scratch_limit = options.scratch_limit
         super().__init__(map_module(key, slot_value), atomics, device, bundle, capturable=not grow)
         self._table: Table = self._timeline.run(open_table, stream, key, slot_value, options)
         self._timeline.state.append(self._table)
@@ -119,6 +121,8 @@ class KeyedContainer(Container):
         >>> seen.contains([3, 4]).tolist()
         [True, False]
         """
+        if _tracing.is_on():
+            return _tracing.call("contains", self, keys=keys, where=where, out=out, stream=stream)
         keys = as_keys(keys, self._key, where)
         out = as_output(out, BOOL, keys.row_shape)
         return self._timeline.run(self._contains, stream, keys, out)
@@ -157,6 +161,8 @@ class KeyedContainer(Container):
         >>> seen.count([3, 3, 4])
         2
         """
+        if _tracing.is_on():
+            return _tracing.call("count", self, keys=keys, where=where, stream=stream)  # type: ignore[no-any-return]
         keys = as_keys(keys, self._key, where)
         return self._timeline.run(self._count, stream, keys)
 
@@ -183,6 +189,9 @@ class KeyedContainer(Container):
         --------
         >>> cuhash.HashSet("int64").check()
         """
+        if _tracing.is_on():
+            _tracing.call("check", self, stream=stream)
+            return
         self._timeline.run(self._length, stream)
 
     def clear(self, *, stream: Any = None) -> None:
@@ -206,6 +215,9 @@ class KeyedContainer(Container):
         >>> len(seen)
         0
         """
+        if _tracing.is_on():
+            _tracing.call("clear", self, stream=stream)
+            return
         self._timeline.run(self._clear, stream)
 
     def _clear(self, buffers: Buffers) -> None:
@@ -235,8 +247,12 @@ class KeyedContainer(Container):
         """
         n = _arguments.integer("n", n, 0)
         with self._timeline.turn(stream) as buffers:
-            slots = self._table.slots
-            self._reserve(buffers, n)
+            slots, capacity = self._table.slots, self.capacity
+            try:
+                self._reserve(buffers, n)
+            finally:  # a multimap may have moved some of its memory before it ran out
+                if n > capacity:
+                    _tracing.renew(self)
             if self._descriptor and self._table.slots is not slots:
                 self._descriptor.describe(buffers, self._ref_fields())
 
@@ -340,6 +356,28 @@ class KeyedContainer(Container):
             container.close()
             raise
         return container
+
+    def _refill(self, source: Self) -> None:
+        if (source._key, source._value) != (self._key, self._value):
+            raise ValueError(f"it is {source._dtypes()}, and this one is {self._dtypes()}")
+        arrays = source._arrays_to_save(None)
+        length = len(arrays[0])
+        if length > self.capacity and not self._table.slots.layout.grows:
+            raise ValueError(
+                f"it has {length:,} entries, and this one may not grow past {self.capacity:,}: "
+                "call reserve() first"
+            )
+        self.reserve(length)
+        with HeldSignals():
+            self.clear()
+            self._put_back(*arrays)
+
+    def _unsaved_options(self) -> dict[str, Any]:
+        return super()._unsaved_options() | {"scratch_limit": self._given_scratch_limit}
+
+    def _dtypes(self) -> str:
+        other = f" with {self._other_dtype} {self._value}" if self._other_dtype else ""
+        return f"of {self._key}{other}"
 
     @abstractmethod
     def _arrays_to_save(self, stream: Any) -> tuple[Any, ...]:

@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from cuhash._api import _batches, _listing, _refs
+from cuhash._api import _batches, _listing, _refs, _tracing
 from cuhash._api._keyed import KeyedContainer, TableArguments
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import INT32, INT64
@@ -44,12 +44,13 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
         self, key_dtype: Any, id_dtype: Any = "int64", **options: Unpack[TableArguments]
     ) -> None:
         key = named_key(key_dtype, "key_dtype")
-        super().__init__(key, _dtypes.named(id_dtype, "id_dtype", (INT32, INT64)), **options)
+        self._value = _dtypes.named(id_dtype, "id_dtype", (INT32, INT64))
+        super().__init__(key, self._value, **options)
 
     @property
     def id_dtype(self) -> np.dtype[Any]:
         """As a NumPy dtype."""
-        return self._table.value.numpy
+        return self._value.numpy
 
     def add(self, keys: Any, *, where: Any = None, out: Any = None, stream: Any = None) -> Any:
         """Give each key its id. New keys get the next ones.
@@ -86,6 +87,8 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
         >>> index.add([70, 0, 30, 70], where=[True, False, True, True]).tolist()
         [0, -1, 1, 0]
         """
+        if _tracing.is_on():
+            return _tracing.call("index_add", self, keys=keys, where=where, out=out, stream=stream)
         keys, table = as_keys(keys, self._key, where), self._table
         out = as_output(out, table.value, keys.row_shape)
         return self._timeline.run(_batches.add_ids, stream, table, keys, out)
@@ -122,6 +125,8 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
         >>> index.get([30, 5]).tolist()
         [1, -1]
         """
+        if _tracing.is_on():
+            return _tracing.call("index_get", self, keys=keys, where=where, out=out, stream=stream)
         keys, table = as_keys(keys, self._key, where), self._table
         out = as_output(out, table.value, keys.row_shape)
         return self._timeline.run(_batches.get, stream, table, keys, -1, out)
@@ -161,6 +166,10 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
         >>> keys.tolist(), length.tolist()
         ([70, 30, -1], 2)
         """
+        if _tracing.is_on():
+            return _tracing.call(
+                "keys", self, like=like, size=size, fill_value=fill_value, stream=stream
+            )
         return self._list(
             _listing.keys_by_id, _listing.SizedKeysResult, like, size, fill_value, stream
         )
@@ -189,7 +198,7 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
         >>> int(found[0])
         1
         """
-        return self._ref(_refs.signature("IndexRef", self._key, self._table.value))
+        return self._ref(_refs.signature("IndexRef", self._key, self._value))
 
     def _arrays_to_save(self, stream: Any) -> tuple[Any, ...]:
         return (self.keys(stream=stream),)

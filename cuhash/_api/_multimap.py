@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from cuhash._api import _batches
+from cuhash._api import _batches, _tracing
 from cuhash._api._groups import GroupStore
 from cuhash._api._keyed import KeyedContainer, TableArguments
 from cuhash._api._lengths import checked_size, pair_results
@@ -120,6 +120,11 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
         >>> len(edges)
         2
         """
+        if _tracing.is_on():
+            _tracing.call(
+                "multimap_insert", self, keys=keys, values=values, where=where, stream=stream
+            )
+            return
         keys = as_keys(keys, self._key, where)
         values = as_values(values, self._value, keys, "values")
         with self._timeline.turn(stream, keys, values) as buffers:
@@ -242,6 +247,10 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
             self._store.groups.measure(buffers.stream, self._ids(buffers, keys), keys.rows, address)
             return counts
 
+        if _tracing.is_on():
+            return _tracing.call(
+                "multimap_count_each", self, keys=keys, where=where, out=out, stream=stream
+            )
         keys = as_keys(keys, self._key, where)
         out = as_output(out, INT64, keys.row_shape)
         return self._timeline.run(measure, stream, keys, out)
@@ -293,6 +302,10 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
             find_all = self._finder(buffers, self._ids(buffers, keys), keys.rows)
             return pair_results(buffers, keys, size, self._value, 0, find_all)
 
+        if _tracing.is_on():
+            return _tracing.call(
+                "multimap_find_all", self, keys=keys, where=where, size=size, stream=stream
+            )
         keys, size = as_keys(keys, self._key, where), checked_size(size)
         results = self._timeline.run(find, stream, keys)
         return FindAllResult(*results) if size is None else SizedFindAllResult(*results)
@@ -343,6 +356,8 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
             )
             return keys, values
 
+        if _tracing.is_on():
+            return _tracing.call("multimap_items", self, like=like, stream=stream)  # type: ignore[no-any-return]
         return self._timeline.run(list_pairs, stream, as_like(like, self._loader.device))
 
     def _finder(self, buffers: Buffers, ids: int, rows: int) -> Callable[[int, Pairs], None]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cuhash._api import _tracing
 from cuhash._api._updates import as_indices, as_old_values, as_signed, as_target
 from cuhash._core import _arguments, _forks
 from cuhash._core._dtypes import INT32, INT64, DType
@@ -13,7 +14,7 @@ from cuhash._ops import _scatter
 from cuhash._ops._scatter import Indices, Scatter
 from cuhash._runtime import Device
 
-_FETCHES = ("fetch_add", "exchange", "compare_exchange")
+FETCHES = ("fetch_add", "exchange", "compare_exchange")
 _ADDS = Effect.ADDS
 _EACH = "element that the indices choose"
 # Two calls that each update a copy of one target must take turns.
@@ -27,15 +28,31 @@ def scatter(
     values: Any,
     where: Any,
     check: Any,
-    atomics: str,
-    device: Any,
-    bundle: Any,
-    stream: Any,
+    atomics: str = "auto",
+    device: Any = None,
+    bundle: Any = None,
+    stream: Any = None,
     out: Any = None,
     desired: Any = 0,
 ) -> Any:
     """There is one update for each index, or in a target of two axes for each column of its row.
     For "compare_exchange", `values` are the expected ones."""
+    if _tracing.is_on():
+        return _tracing.call(
+            "atomics_" + op,
+            None,
+            target=target,
+            indices=indices,
+            values=values,
+            where=where,
+            check=check,
+            atomics=atomics,
+            device=device,
+            bundle=bundle,
+            stream=stream,
+            out=out,
+            desired=desired,
+        )
     target = as_target(target)
     indices, dtype = as_indices(indices, target, where), target.dtype
     shape = indices.shape if len(target.shape) == 1 else (*indices.shape, target.shape[1])
@@ -44,7 +61,7 @@ def scatter(
     operands: tuple[Any, ...]
     operands = (target, indices, values, op, check is not False and _arguments.flag("check", check))
     if op not in dtype.reductions:
-        if op not in _FETCHES:
+        if op not in FETCHES:
             dtype.check_reduction(op)
         if op == "compare_exchange":
             desired = as_values(desired, dtype, indices, "desired", _EACH, shape)

@@ -3,7 +3,7 @@
 import functools
 from typing import Any, NamedTuple, Unpack, overload
 
-from cuhash._api import _long_unique, _partitions, _sorting
+from cuhash._api import _long_unique, _partitions, _sorting, _tracing
 from cuhash._api._functions import (
     FIRST,
     SORTED,
@@ -121,6 +121,18 @@ def unique_values(
     >>> values.tolist(), int(length)
     ([7, 3, -1], 2)
     """
+    if _tracing.is_on():
+        return _tracing.call(
+            "unique_values",
+            None,
+            x=x,
+            axis=axis,
+            order=order,
+            where=where,
+            size=size,
+            fill_value=fill_value,
+            **options,
+        )
     results = _find(x, _VALUES, axis, order, where, size, fill_value, options)
     return results[0] if size is None else SizedValuesResult(*results)
 
@@ -178,6 +190,18 @@ def unique_counts(
     >>> [array.tolist() for array in cuhash.unique_counts([7, 3, 7])]
     [[7, 3], [2, 1]]
     """
+    if _tracing.is_on():
+        return _tracing.call(  # type: ignore[no-any-return]
+            "unique_counts",
+            None,
+            x=x,
+            axis=axis,
+            order=order,
+            where=where,
+            size=size,
+            fill_value=fill_value,
+            **options,
+        )
     results = _find(x, _COUNTS, axis, order, where, size, fill_value, options)
     return UniqueCountsResult(*results) if size is None else SizedCountsResult(*results)
 
@@ -236,6 +260,18 @@ def unique_inverse(
     >>> [array.tolist() for array in cuhash.unique_inverse(x, where=x != 0)]
     [[7, 3], [0, -1, 1, 0]]
     """
+    if _tracing.is_on():
+        return _tracing.call(  # type: ignore[no-any-return]
+            "unique_inverse",
+            None,
+            x=x,
+            axis=axis,
+            order=order,
+            where=where,
+            size=size,
+            fill_value=fill_value,
+            **options,
+        )
     results = _find(x, _INVERSE, axis, order, where, size, fill_value, options)
     return UniqueInverseResult(*results) if size is None else SizedInverseResult(*results)
 
@@ -295,6 +331,18 @@ def unique_all(
     >>> [array.tolist() for array in cuhash.unique_all([7, 7, 3])]
     [[7, 3], [0, 2], [0, 0, 1], [2, 1]]
     """
+    if _tracing.is_on():
+        return _tracing.call(  # type: ignore[no-any-return]
+            "unique_all",
+            None,
+            x=x,
+            axis=axis,
+            order=order,
+            where=where,
+            size=size,
+            fill_value=fill_value,
+            **options,
+        )
     values, inverse, counts, indices, *length = _find(
         x, _ALL, axis, order, where, size, fill_value, options
     )

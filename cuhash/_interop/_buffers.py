@@ -263,8 +263,7 @@ class Buffers:
     def scratch(self, nbytes: int, is_optional: bool = False) -> int:
         """The address of memory that lasts as long as the call's work, or its scratch_scope()."""
         try:
-            # A library keeps memory for a graph only if it began the capture, and does not say.
-            if self.is_capturing:
+            if self.is_capturing and not (self._allocator and self._allocator.lends_to_graphs):
                 memory = self.stream.allocate_in_graph(nbytes)
             elif self._allocator is not None:
                 memory = self._allocator.lend(nbytes, self.device, self.stream)

@@ -128,10 +128,19 @@ class _CudaArrayInterface(OwnLibrary):
         return view
 
 
+class _Viewed(OwnLibrary):
+    """A View stands for its array, so that an argument need be read only once, as a stream must,
+    and a compiler's buffers need be no arrays."""
+
+    def view(self, array: Any, role: str = "a result") -> View:
+        view: View = array
+        return view
+
+
 NUMPY = _NumPy()
 
 # The types that settle the matter. The protocols can differ between objects of one type.
-LIBRARY_OF_TYPE: dict[type, Library] = {np.ndarray: NUMPY, Array: OWN}
+LIBRARY_OF_TYPE: dict[type, Library] = {np.ndarray: NUMPY, Array: OWN, View: _Viewed()}
 library_of_type = LIBRARY_OF_TYPE.get
 
 

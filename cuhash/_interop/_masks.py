@@ -21,7 +21,7 @@ def as_mask(where: Any) -> View:
 
 def without_skipped(array: Any, role: str, mask: View | None) -> Any:
     """`array`, with nothing left in the skipped rows that could be refused, such as a null."""
-    if mask is None or mask.ordinal != HOST or not mask.shape or type(array) is View:
+    if mask is None or mask.ordinal != HOST or not mask.shape:
         return array
     chosen, library = mask.as_numpy() != 0, library_of(array)
     if library:

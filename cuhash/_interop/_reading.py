@@ -22,15 +22,10 @@ _BUFFERS = (bytes, bytearray, memoryview)
 
 
 def as_array(array: Any, dtype: DType | None, role: str) -> View:
-    """An array keeps its own dtype. Python numbers take this one, or else one of 64 bits.
-
-    A View comes back as it is, so that an argument need be read only once, as a stream must.
-    """
+    """An array keeps its own dtype. Python numbers take this one, or else one of 64 bits."""
     library = library_of_type(type(array)) or library_of(array)
     if library:
         return library.view(array, role)
-    if type(array) is View:
-        return array
     if _converts_itself(array):
         return converted(array, role)
     view = NUMPY.view(_python_values.numbers_to_numpy(as_objects(array, role), dtype, role))
@@ -45,7 +40,7 @@ def as_objects(values: Any, role: str) -> _python_values.Objects:
 
 def is_array(array: Any) -> bool:
     """False for Python numbers and collections of them."""
-    if library_of_type(type(array)) or type(array) is View:
+    if library_of_type(type(array)):
         return True
     return library_of(array) is not None or _converts_itself(array)
 

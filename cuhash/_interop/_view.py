@@ -26,6 +26,8 @@ class Library(ABC):
     # Whether it has a "current stream", which calls on its arrays then run on by default, and an
     # allocator that follows streams. The methods from has_started() on are only for such a one.
     has_current_stream = False
+    # A library keeps memory for a graph only if it began the capture, and mostly does not say.
+    lends_to_graphs = False
 
     def check_write(self, array: Any) -> None:  # noqa: B027
         """Raises what the library would, if it may not be changed in place now."""

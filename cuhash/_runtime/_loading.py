@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+from pathlib import Path
 from typing import Any
 
 from cuhash._core._errors import FormatError
@@ -23,6 +24,10 @@ class Loader:
         self._atomics = atomics
         self._manifest = manifest_of(bundle)
         self._modules: dict[ModuleSpec, Module] = {}
+
+    @property
+    def bundle(self) -> Path | None:
+        return self._manifest.folder if self._manifest else None
 
     def __call__(self, spec: ModuleSpec) -> Module:
         module = self._modules.get(spec)

@@ -63,3 +63,15 @@ print(len([tests["check_docstring"](call) for call in tests["calls_of"](cuhash.d
 torch.distributed.destroy_process_group()
 """
     assert int(python_output(code, CUHASH_DEVICE="cpu", **on_loopback())) > 10
+
+
+def test_the_calls_for_torch(traced, device, monkeypatch):
+    monkeypatch.setenv("CUHASH_DEVICE", device)
+    for name in cuhash.torch.__all__:
+        check_docstring(getattr(cuhash.torch, name))
+
+
+def test_the_calls_for_jax(jax, device, monkeypatch):
+    monkeypatch.setenv("CUHASH_DEVICE", device)
+    for call in calls_of(cuhash.jax):
+        check_docstring(call)

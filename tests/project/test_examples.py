@@ -63,3 +63,16 @@ def test_counting_kmers(example, tmp_path, capsys, k):
     counted = contents(ran["count_kmers"](path, k, chunk_bytes=20))
     assert {ran["spelled"](key, k): count for key, count in counted.items()} == expected
     assert 4**k - 1 in counted
+
+
+def test_a_resumed_run_matches_an_unbroken_one(example, traced, device):
+    if (device == "cuda") != traced.cuda.is_available():
+        pytest.skip("the example takes a GPU whenever torch has one")
+    ran = example("compiled_training.py")
+    resumed, (unbroken, optimizer) = ran["model"], ran["start"]()
+    with traced.compiler.set_stance("force_eager"):
+        ran["train"](unbroken, optimizer, range(ran["STEPS"]))
+    ids = traced.cat([ran["batch"](step)[0] for step in range(ran["STEPS"])])
+    assert contents(resumed.counts) == Counter(ids.tolist())
+    assert resumed.vocabulary.keys().tolist() == unbroken.vocabulary.keys().tolist()
+    traced.testing.assert_close(resumed.scores.weight, unbroken.scores.weight, atol=0.01, rtol=0)

@@ -54,7 +54,8 @@ def test_where_other_libraries_are_imported():
         }
 
     assert users_of("cuda") == {"_jit", "_runtime", "_interop"}
-    assert users_of("torch") == {"distributed"}
+    assert users_of("torch") == {"distributed", "torch"}
+    assert users_of("jax") == {"jax"}
     assert users_of("cupy") == set()
 
 

@@ -1,0 +1,155 @@
+"""Turns a call that is being traced into its operator. Dynamo runs this symbolically and guards on
+what it reads, so it checks little: the operator raises what the eager call would."""
+
+import os
+from typing import Any
+
+import torch
+
+from cuhash._api._calls import CALLS, COUNT, Call, as_returned
+from cuhash._api._hyperloglog import HyperLogLog
+from cuhash._core import _dtypes
+from cuhash._interop import as_array
+from cuhash.torch._handles import tensors_of
+from cuhash.torch._operators import ARRAYS, OPERANDS, overload_name, swapped
+
+_NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
+_SUMS = ("atomics_add", "atomics_fetch_add")
+_is_in_dynamo, _count_modes = torch.compiler.is_dynamo_compiling, torch._C._len_torch_dispatch_stack
+_TRACING_MODES = (torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY)
+
+
+def is_on() -> bool:
+    return _is_in_dynamo() or (_count_modes() > 0 and _is_in_another_tracer())
+
+
+def _is_in_another_tracer() -> bool:
+    return any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING_MODES)
+
+
+def call(name: str, container: Any, /, **arguments: Any) -> Any:
+    if arguments.get("return_new") is True:
+        name += "_new"
+    traced = CALLS[name]
+    obstacle = _obstacle(name, traced, arguments)
+    if obstacle is not None:
+        if not _is_in_dynamo():
+            raise TypeError(f"cuhash's {name} cannot be traced {obstacle}")
+        torch._dynamo.graph_break(msg=f"cuhash's {name} cannot be traced {obstacle}")
+        return _eagerly(name, container, arguments)
+
+    is_sized = arguments.get("size") is not None
+    waits = traced.always_waits or arguments.get("check", False)
+    is_queued = not waits and is_sized == ("size" in arguments)
+    given, dtypes = [], {"indices": "int64", "by": "int64"}
+    if container is not None:
+        handle = container._handle
+        given += [*tensors_of(handle), handle.types]
+        is_queued = is_queued and handle.can_be_captured
+        dtypes = {"keys": handle.key_dtype}
+        dtypes["values"] = dtypes["default"] = handle.value_dtype
+    elif "target" in arguments:
+        dtypes["values"] = dtypes["desired"] = str(arguments["target"].dtype)
+    for parameter in traced.parameters:
+        argument: Any = arguments.get(parameter, "auto" if parameter == "atomics" else None)
+        if parameter == "like" and argument is torch:
+            argument = given[1]
+        elif parameter in ARRAYS + OPERANDS and isinstance(argument, (list, tuple)):
+            numbers, dtype = _read(argument, dtypes.get(parameter), parameter)
+            device = arguments[traced.parameters[0]].device
+            argument = torch.tensor(numbers, dtype=getattr(torch, dtype), device=device)
+        if isinstance(argument, torch.Tensor):
+            is_queued = is_queued and argument.is_cuda
+        if parameter in OPERANDS:
+            given += [argument, 0] if isinstance(argument, torch.Tensor) else [None, argument]
+        elif parameter == "other":
+            given += tensors_of(argument._handle)
+            is_queued = is_queued and argument._handle.name.device == container._handle.name.device
+        elif parameter in ("dtype", "device", "bundle") and argument is not None:
+            given.append(_spelled(parameter, argument))
+        elif parameter != "size" or is_sized:
+            given.append(argument)
+
+    operator = getattr(getattr(torch.ops.cuhash, name), overload_name(is_sized, is_queued))
+    results = swapped(operator(*given)) if name == "group_reduce" else operator(*given)
+    if len(traced.results) + is_sized < 2:
+        results = () if results is None else (results,)
+    if len(results) == 1 and traced.results[0].extent == COUNT.extent:
+        return results[0].item()
+    if arguments.get("out") is not None:
+        results = _copied_to(arguments["out"], results)
+    return as_returned(traced, results, is_sized)
+
+
+def _obstacle(name: str, traced: Call, arguments: dict[str, Any]) -> str | None:
+    for parameter, argument in arguments.items():
+        is_tensor = isinstance(argument, torch.Tensor)
+        if parameter == "stream":
+            if argument is not None:
+                return "with stream=: make that stream current around the compiled function"
+        elif parameter == "like":
+            if not is_tensor and argument is not torch:
+                return "without like=torch"
+        elif parameter == "other":
+            if not isinstance(argument, HyperLogLog):
+                return "with what is no sketch"
+        elif parameter == "out":
+            outs = argument if isinstance(argument, (tuple, list)) else [argument]
+            are_tensors = all(isinstance(out, torch.Tensor) for out in outs)
+            if argument is not None and not (are_tensors and len(outs) == len(traced.results)):
+                return "unless out has a tensor for each result"
+        elif parameter in traced.parameters[:1]:
+            if not is_tensor:
+                return f"unless {parameter} is a tensor"
+            if parameter == "target" and _would_lose_its_gradient(name, argument):
+                return "on a target that needs a gradient: use torch.no_grad()"
+        elif parameter in ARRAYS + OPERANDS:
+            is_plain = isinstance(argument, _NUMBERS) if parameter in OPERANDS else argument is None
+            if not (is_tensor or is_plain or isinstance(argument, (list, tuple))):
+                return f"unless {parameter} is a tensor or a list"
+        elif parameter not in traced.parameters and parameter != "return_new":
+            return f"with {parameter}=, which it does not take"
+        elif parameter == "return_new" and not isinstance(argument, bool):
+            return "unless return_new is True or False"
+    return None
+
+
+def _would_lose_its_gradient(name: str, target: Any) -> bool:
+    """A sum passes it on as it is. The eager call has the rules for the rest."""
+    if not (target.requires_grad and torch.is_grad_enabled()):
+        return False
+    return (
+        name not in _SUMS or target.is_leaf or (target._base is not None and target._base.is_leaf)
+    )
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _eagerly(name: str, container: Any, arguments: dict[str, Any]) -> Any:
+    return CALLS[name].function(*[container] * (container is not None), **arguments)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _read(numbers: Any, dtype: str | None, role: str) -> tuple[Any, str]:
+    """A list, as an eager call reads it."""
+    view = as_array(numbers, _dtypes.OF_ARRAY[dtype] if dtype else None, role)
+    return view.as_numpy().tolist(), view.dtype.name
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _spelled(parameter: str, argument: Any) -> str:
+    if parameter == "dtype":
+        return _dtypes.named(argument, "dtype", _dtypes.VALUE_DTYPES).name
+    if parameter == "bundle":
+        return str(os.fspath(getattr(argument, "path", argument)))
+    return str(argument)
+
+
+def _copied_to(out: Any, results: Any) -> Any:
+    outs = out if isinstance(out, (tuple, list)) else (out,)
+    for target, result in zip(outs, results, strict=True):
+        if target.dtype != result.dtype:
+            raise TypeError(f"out must be {result.dtype}, not {target.dtype}")
+        if target.shape != result.shape:
+            raise ValueError("out must have the shape of the result")
+        target.copy_(result)
+    return outs
