@@ -9,7 +9,7 @@ import torch
 import cuhash.torch
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-ROWS, BATCH, STEPS = 5000, 4096, 60
+ROWS, BATCH, STEPS = 10_000, 4096, 60
 
 
 class Model(torch.nn.Module):

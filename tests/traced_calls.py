@@ -85,7 +85,6 @@ QUEUED = {
     "sized find_all": lambda c, x: c.multimap.find_all(x, size=7).length,
     "sketch add": lambda c, x: c.sketch.add(x),
     "sketch clear": lambda c, x: c.sketch.clear(),
-    "merge": _merge,
     "isin": lambda c, x: cuhash.isin(x, x[:2] + 1, invert=True),
     "sized unique_values": lambda c, x: cuhash.unique_values(x, size=x.shape[0], order="sorted"),
     "sized unique_counts": lambda c, x: cuhash.unique_counts(x, size=5, fill_value=-1),
@@ -113,6 +112,7 @@ QUEUED |= {f"unchecked {op}": _scatter(op, False) for op in _SCATTERS}
 WAITING = {
     "[]": _get_item,
     "del": _delete_item,
+    "merge": _merge,
     "count": lambda c, x: x + c.multimap.count(x),
     "check": lambda c, x: c.map.check(),
     "items": lambda c, x: _sorted(c.map.items(like=c.torch)),

@@ -43,6 +43,7 @@ class Call(NamedTuple):
     # The tuples that hold the results without and with `size`. A result may also be by itself.
     tuples: tuple[Any, Any] = (None, None)
     has_container: bool = True
+    # Or for another reason cannot be captured in a CUDA graph.
     always_waits: bool = False
 
 
@@ -150,7 +151,7 @@ CALLS: dict[str, Call] = {
     ),
     "multimap_items": _call(MultiMap.items, "like", _KEYS, _VALUES, always_waits=True),
     "sketch_add": _call(HyperLogLog.add, "keys where"),
-    "sketch_merge": _call(HyperLogLog.merge, "other"),
+    "sketch_merge": _call(HyperLogLog.merge, "other", always_waits=True),
 }
 
 

@@ -154,9 +154,9 @@ def _error_for(error: BaseException, api: int) -> int | None:
 
 
 class _Handler(threading.local):
-    """No exception can pass through XLA, and Ctrl-C would raise one as a function is entered, before
-    any `try`. The results would then stay unwritten without a word. So each thread's calls resume
-    a generator that is inside a `try` already, and no Python code runs on the way there."""
+    """No exception can pass through XLA, and Ctrl-C would raise one as a function is entered,
+    before any `try`. The results would then stay unwritten without a word. So each thread's calls
+    resume a generator that is inside a `try` already, and no Python code runs on the way there."""
 
     __call__: Any = property(operator.attrgetter("resume"))
 

@@ -100,7 +100,7 @@ class _Operator:
             if argument is None:
                 argument = given[place + 1] if name in OPERANDS else None
             elif name == "other":
-                argument = container_named(given[place + 1], self.is_queued)
+                argument = container_named(given[place + 1], False)
             elif isinstance(argument, torch.Tensor):
                 argument = _view(argument, name)
             arguments[name] = argument

@@ -64,7 +64,6 @@ def call(name: str, container: Any, /, **arguments: Any) -> Any:
             given += [argument, 0] if isinstance(argument, torch.Tensor) else [None, argument]
         elif parameter == "other":
             given += tensors_of(argument._handle)
-            is_queued = is_queued and argument._handle.name.device == container._handle.name.device
         elif parameter in ("dtype", "device", "bundle") and argument is not None:
             given.append(_spelled(parameter, argument))
         elif parameter != "size" or is_sized:
