@@ -6,7 +6,7 @@ OLDEST := cuda-core==1.2.0 cuda-bindings==12.9.2 nanoarrow==0.7.0 \
   $(foreach part,nvrtc cccl runtime,"nvidia-cuda-$(part)==13.0.*") \
   $(foreach part,nvrtc runtime,"nvidia-cuda-$(part)-cu12==12.4.*")
 
-.PHONY: demo test lint format bench figures sanitize sanitize-cpu soak test-install test-oldest
+.PHONY: demo test lint format bench figures sanitize sanitize-cpu soak test-install test-oldest test-compilers
 
 # make demo FILES="a.txt some/folder"
 demo: .venv/has-cuhash
@@ -58,6 +58,15 @@ test-oldest:
 	build/oldest/bin/pip install --quiet --editable ".[cu12]" $(OLDEST) hypothesis pandas pytest pytest-xdist xxhash
 	build/oldest/bin/pytest --numprocesses auto --maxprocesses 8 tests/jit/test_kernels_compile.py tests/jit/test_build.py \
 	  -k "not (sm_52 or sm_61 or sm_75 or sm_120 or fewest or pre_pascal or every_dtype or every_scatter)"
+
+# The oldest and the newest torch and JAX that the docs name, each pair in an environment of its own.
+# The newest need Python 3.12.
+test-compilers:
+	set -e; for pair in "torch==2.11.0 jax==0.6.2" "torch==2.16.0 jax==0.12.2"; do \
+	  $(PYTHON) -m venv --clear build/compilers; \
+	  build/compilers/bin/pip install --quiet --editable ".[torch,jax]" $$pair hypothesis pytest pytest-xdist safetensors; \
+	  build/compilers/bin/pytest --numprocesses auto --maxprocesses 8 tests/compilers; \
+	done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

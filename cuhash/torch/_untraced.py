@@ -26,7 +26,7 @@ def never_compile(function: Callable[..., Any]) -> None:
     )
 
 
-def _exclude_methods(kind: type) -> None:
+def _exclude_methods(kind: type[Container]) -> None:
     for name in vars(kind).keys() & _METHODS:
         never_compile(vars(kind)[name])
     for subclass in kind.__subclasses__():

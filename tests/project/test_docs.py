@@ -48,12 +48,15 @@ def test_a_kernel(block, tmp_path):
 
 @pytest.mark.usefixtures("in_a_clone")
 @pytest.mark.parametrize("block", blocks("python"))
-def test_a_code_block(block, device, monkeypatch):
+def test_a_code_block(block, device, monkeypatch, request):
     assert "assert" in block
     if "import cupy" in block and device == "cpu":
         pytest.skip("CuPy needs a GPU")
     for library in re.findall(r"(?m)^import (torch|cupy)$", block):
         pytest.importorskip(library)
+    for library, fixture in (("cuhash.torch", "traced"), ("cuhash.jax", "jax")):
+        if f"import {library}" in block:
+            request.getfixturevalue(fixture)
     monkeypatch.setenv("CUHASH_DEVICE", device)
     exec(block, {})
 
