@@ -64,7 +64,7 @@ test-oldest:
 test-compilers:
 	set -e; for pair in "torch==2.11.0 jax==0.6.2" "torch==2.16.0 jax==0.12.2"; do \
 	  $(PYTHON) -m venv --clear build/compilers; \
-	  build/compilers/bin/pip install --quiet --editable ".[torch,jax]" $$pair hypothesis pytest pytest-xdist safetensors; \
+	  build/compilers/bin/pip install --quiet --editable ".[torch,jax]" $$pair hypothesis pytest pytest-xdist safetensors xxhash; \
 	  build/compilers/bin/pytest --numprocesses auto --maxprocesses 8 tests/compilers; \
 	done
 

@@ -54,6 +54,11 @@ def _merge(c, x):
     c.sketch.merge(c.other)
 
 
+def _add_distinct(c, x):
+    values, inverse = cuhash.unique_inverse(x)
+    return c.index.add(values + 1)[inverse]
+
+
 def _sorted(arrays):
     return [array.sort().values if array.ndim else array for array in arrays]
 
@@ -113,7 +118,6 @@ WAITING = {
     "[]": _get_item,
     "del": _delete_item,
     "merge": _merge,
-    "count": lambda c, x: x + c.multimap.count(x),
     "check": lambda c, x: c.map.check(),
     "items": lambda c, x: _sorted(c.map.items(like=c.torch)),
     "values": lambda c, x: c.map.values(like=x).sum(),
@@ -124,6 +128,7 @@ WAITING = {
     "unique_counts": lambda c, x: cuhash.unique_counts(x, order="sorted"),
     "unique_inverse": lambda c, x: cuhash.unique_inverse(x),
     "unique_all": lambda c, x: cuhash.unique_all(x),
+    "ids by way of the distinct keys": _add_distinct,
     "group_reduce": lambda c, x: cuhash.group_reduce(x, 2, dtype="int32"),
     "join": lambda c, x: _sorted(cuhash.join(x, x[:3], "left")),
     "approx_distinct": lambda c, x: x + cuhash.approx_distinct(x),

@@ -113,7 +113,6 @@ CALLS: dict[str, Call] = {
         for op in FETCHES
     },
     "contains": _call(KeyedContainer.contains, "keys where", _MASK),
-    "count": _call(KeyedContainer.count, "keys where", COUNT, always_waits=True),
     "erase": _call(_method("erase"), "keys where"),
     "clear": _call(_method("clear"), ""),
     "check": _call(_method("check"), "", always_waits=True),

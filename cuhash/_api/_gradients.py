@@ -57,6 +57,8 @@ def with_history(
         return results
     distinct, reduced, *length = results
     mask = None if where is None else torch.as_tensor(where, device=keys.device)
+    if mask is not None and mask is not where:  # autograd would not notice a change to it
+        mask = mask.clone()
     kept = {name: option for name, option in options.items() if name != "stream"}
     of_values = gradient_of_values(op, values, kept)
     reduced = _reduction(torch).apply(values, [reduced], of_values, keys, mask, distinct, *length)

@@ -161,8 +161,6 @@ class KeyedContainer(Container):
         >>> seen.count([3, 3, 4])
         2
         """
-        if _tracing.is_on():
-            return _tracing.call("count", self, keys=keys, where=where, stream=stream)  # type: ignore[no-any-return]
         keys = as_keys(keys, self._key, where)
         return self._timeline.run(self._count, stream, keys)
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -9,6 +10,7 @@ from cuhash._api._hashmap import HashMap
 from cuhash._api._hashset import HashSet
 from cuhash._api._keyindex import KeyIndex
 from cuhash._api._multimap import MultiMap
+from cuhash._core._dtypes import OF_ARRAY, DType
 from cuhash.jax._staging import as_jax, as_keys, as_mask, is_too_wide, stage
 
 
@@ -45,14 +47,16 @@ def get(container: Any, keys: Any, default: Any = None, *, where: Any = None) ->
     arrays = _rows(container, (HashMap, KeyIndex), keys, where)
     if isinstance(container, KeyIndex):
         ids = stage("index_get", container, arrays)
-        return ids if default is None else jnp.where(ids < 0, default, ids)
+        if default is None:
+            return ids
+        return jnp.where(ids < 0, _for_each_row(default, ids.shape, OF_ARRAY[ids.dtype]), ids)
     _refuse_wide_values(container)
     if default is None or isinstance(default, int | float | np.number):
         return stage("map_get", container, arrays, default=0 if default is None else default)
-    default = as_jax(default, "default", container._value)
-    if not default.ndim:  # or vmap would give it a shape of its own
-        default = jnp.broadcast_to(default, _row_shape(container, arrays["keys"]))
-    return stage("map_get", container, arrays | {"default": default})
+    shape = arrays["keys"].shape[: -1 if container._key.axes else None]
+    return stage(
+        "map_get", container, arrays | {"default": _for_each_row(default, shape, container._value)}
+    )
 
 
 def find(container: Any, keys: Any, *, where: Any = None) -> Any:
@@ -136,8 +140,19 @@ def _rows(container: Any, kinds: tuple[type, ...], keys: Any, where: Any) -> dic
     return {"keys": keys, "where": as_mask(where)}
 
 
-def _row_shape(container: HashMap, keys: Any) -> tuple[int, ...]:
-    return tuple(keys.shape[: keys.ndim - len(container._key.axes)])
+def _for_each_row(default: Any, shape: tuple[int, ...], dtype: DType) -> Any:
+    """One number is repeated, since vmap would give it a shape of its own."""
+    default = as_jax(default, "default", dtype)
+    given = OF_ARRAY[default.dtype]
+    # A Python number that has passed through jit is weakly typed.
+    is_number = jax.typeof(default).weak_type and (dtype.is_float or not given.is_float)
+    if not (is_number or dtype.holds_all_of(given)):
+        raise TypeError(
+            f"default must be {dtype}, which cannot hold every {given}: cast it yourself"
+        )
+    if default.shape not in ((), shape):
+        raise ValueError(f"default has shape {default.shape}, and needs {shape} or none")
+    return jnp.broadcast_to(default.astype(dtype.numpy), shape)
 
 
 def _refuse_wide_values(container: HashMap) -> None:

@@ -1,5 +1,6 @@
 """Puts a call of _api/_calls.py into the program that JAX is tracing."""
 
+import atexit
 import functools
 import json
 import os
@@ -75,7 +76,8 @@ def stage(name: str, container: Container | None, arrays: dict[str, Any], **opti
 
 
 def _plain(option: Any) -> Any:
-    if isinstance(option, np.generic):
+    is_concrete = isinstance(option, jax.Array) and not isinstance(option, jax.core.Tracer)
+    if is_concrete or isinstance(option, np.generic | np.ndarray):
         return option.item()
     if isinstance(path := getattr(option, "path", option), os.PathLike):
         return os.fspath(path)
@@ -93,12 +95,24 @@ def _program(text: str, shapes: tuple[Any, ...], halved: tuple[bool, ...], is_lo
 
     def cuhash(*arrays: Any) -> list[Any]:
         found = target(*arrays, request=text)
+        # Under shard_map a foreign call's results lose the axes over which its arguments vary, and
+        # gradients then go wrong. This says that they depend on those, and XLA removes it.
+        never = jnp.stack([array.ravel()[:0].any() for array in arrays]).any()
+        found = [jnp.where(never, one, one) for one in found]
         return [
             _narrowed(one) if is_halved else one
             for one, is_halved in zip(found, halved, strict=True)
         ]
 
     return jax.jit(cuhash)
+
+
+@atexit.register
+def _finish_programs() -> None:
+    """One that calls into an interpreter that is shutting down hangs it. Each device runs its
+    programs in order, and one on a long array is not run ahead of them."""
+    for device in jax.local_devices() if _program.cache_info().currsize else ():
+        jnp.zeros(1 << 16, device=device).sum().block_until_ready()
 
 
 def _narrowed(halves: Any) -> Any:

@@ -14,7 +14,7 @@ if torch.__version__ < _OLDEST:
         "or call cuhash outside compiled code, which needs no import."
     )
 
-from cuhash.torch import _handles, _traced_calls  # noqa: E402
+from cuhash.torch import _cuda_graphs, _handles, _traced_calls  # noqa: E402
 from cuhash.torch._module import ContainerModule, as_module  # noqa: E402
 
 __all__ = ["ContainerModule", "as_module"]
@@ -28,4 +28,5 @@ def _take_over_tracing() -> None:
     _tracing.is_on = _traced_calls.is_on
 
 
+_cuda_graphs.prepare_inductor()
 _take_over_tracing()

@@ -126,9 +126,9 @@ def loaded(tensor: Any, device: str, **options: Any) -> Any:
     return load(io.BytesIO(tensor.cpu().contiguous().numpy()), device, **options)
 
 
-def container_named(name: Any, is_captured: bool) -> Container:
+def container_named(name: Any, may_be_captured: bool) -> Container:
     storage = name.untyped_storage()
-    if is_captured:
+    if may_be_captured and name.is_cuda and torch.cuda.is_current_stream_capturing():
         _captured_names[storage.data_ptr()] = storage
     if not hasattr(storage, "cuhash_container"):
         with _loading:

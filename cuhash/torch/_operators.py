@@ -78,6 +78,7 @@ class _Operator:
     def register(self) -> None:
         call, qualified = self.call, f"cuhash::{self.name}"
         returns = ", ".join(["Tensor"] * (len(call.results) + self.is_sized))
+        returns = "SymInt" if call.results == (COUNT,) else returns
         tags = [torch.Tag.pt2_compliant_tag, *[torch.Tag.cudagraph_unsafe] * (not self.is_queued)]
         _library.define(f"{self.name}({', '.join(self.declared)}) -> ({returns})", tags=tags)
         _library.impl(self.name, self.run, "CompositeExplicitAutograd")
@@ -105,13 +106,13 @@ class _Operator:
                 argument = _view(argument, name)
             arguments[name] = argument
         if self.call.has_container:
-            results = self.call.function(container_named(given[1], self.is_queued), **arguments)
-        else:
-            results = self.call.function(**arguments)
-        return torch.tensor(results, device="cpu") if type(results) is int else results
+            return self.call.function(container_named(given[1], self.is_queued), **arguments)
+        return self.call.function(**arguments)
 
     def describe(self, *given: Any) -> Any:
         call, arguments, types = self.call, self.by_name(given), None
+        if call.results == (COUNT,):
+            return torch.library.get_ctx().new_dynamic_size()
         if call.has_container:
             key, value, columns = given[2].split(",")
             key_type = named_key((key, int(columns)) if columns else key, "types")
@@ -125,7 +126,7 @@ class _Operator:
             torch.empty(
                 shape,
                 dtype=getattr(torch, dtype.name),
-                device="cpu" if call.results == (COUNT,) else arguments[call.parameters[0]].device,
+                device=arguments[call.parameters[0]].device,
             )
             for shape, dtype in described(call, arguments, length, types)
         ]

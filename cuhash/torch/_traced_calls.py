@@ -5,13 +5,15 @@ import os
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_or_false, has_static_value
 
-from cuhash._api._calls import CALLS, COUNT, Call, as_returned
+from cuhash._api._calls import CALLS, Call, as_returned
 from cuhash._api._hyperloglog import HyperLogLog
 from cuhash._core import _dtypes
 from cuhash._interop import as_array
 from cuhash.torch._handles import tensors_of
 from cuhash.torch._operators import ARRAYS, OPERANDS, overload_name, swapped
+from cuhash.torch._untraced import never_compile
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
 _SUMS = ("atomics_add", "atomics_fetch_add")
@@ -33,14 +35,17 @@ def call(name: str, container: Any, /, **arguments: Any) -> Any:
     traced = CALLS[name]
     obstacle = _obstacle(name, traced, arguments)
     if obstacle is not None:
-        if not _is_in_dynamo():
+        if _is_in_dynamo():
+            torch._dynamo.graph_break(msg=f"cuhash's {name} cannot be traced {obstacle}")
+        elif _is_in_another_tracer():
             raise TypeError(f"cuhash's {name} cannot be traced {obstacle}")
-        torch._dynamo.graph_break(msg=f"cuhash's {name} cannot be traced {obstacle}")
-        return _eagerly(name, container, arguments)
+        return traced.function(*[container] * (container is not None), **arguments)
 
     is_sized = arguments.get("size") is not None
     waits = traced.always_waits or arguments.get("check", False)
-    is_queued = not waits and is_sized == ("size" in arguments)
+    is_queued = not waits and (
+        _is_known(arguments["size"]) if is_sized else "size" not in arguments
+    )
     given, dtypes = [], {"indices": "int64", "by": "int64"}
     if container is not None:
         handle = container._handle
@@ -49,17 +54,16 @@ def call(name: str, container: Any, /, **arguments: Any) -> Any:
         dtypes = {"keys": handle.key_dtype}
         dtypes["values"] = dtypes["default"] = handle.value_dtype
     elif "target" in arguments:
-        dtypes["values"] = dtypes["desired"] = str(arguments["target"].dtype)
+        dtypes["values"] = dtypes["desired"] = str(arguments["target"].dtype).split(".")[1]
     for parameter in traced.parameters:
         argument: Any = arguments.get(parameter, "auto" if parameter == "atomics" else None)
         if parameter == "like" and argument is torch:
             argument = given[1]
-        elif parameter in ARRAYS + OPERANDS and isinstance(argument, (list, tuple)):
-            numbers, dtype = _read(argument, dtypes.get(parameter), parameter)
+        elif parameter in ARRAYS + OPERANDS:
             device = arguments[traced.parameters[0]].device
-            argument = torch.tensor(numbers, dtype=getattr(torch, dtype), device=device)
+            argument = _as_operand(argument, parameter, dtypes.get(parameter), device)
         if isinstance(argument, torch.Tensor):
-            is_queued = is_queued and argument.is_cuda
+            is_queued = is_queued and argument.is_cuda and _is_known(argument.numel())
         if parameter in OPERANDS:
             given += [argument, 0] if isinstance(argument, torch.Tensor) else [None, argument]
         elif parameter == "other":
@@ -73,11 +77,26 @@ def call(name: str, container: Any, /, **arguments: Any) -> Any:
     results = swapped(operator(*given)) if name == "group_reduce" else operator(*given)
     if len(traced.results) + is_sized < 2:
         results = () if results is None else (results,)
-    if len(results) == 1 and traced.results[0].extent == COUNT.extent:
-        return results[0].item()
     if arguments.get("out") is not None:
         results = _copied_to(arguments["out"], results)
     return as_returned(traced, results, is_sized)
+
+
+def _as_operand(argument: Any, role: str, dtype: str | None, device: Any) -> Any:
+    """`dtype` is the one that Python numbers take, if there is one."""
+    if isinstance(argument, (list, tuple)):
+        numbers, dtype = _read(argument, dtype, role)
+        return torch.tensor(numbers, dtype=getattr(torch, dtype), device=device)
+    # Dynamo compiles again for each float, unless it is only multiplied into a tensor.
+    if isinstance(argument, float) and dtype and "float" in dtype and not _is_constant(argument):
+        one = torch.ones((), dtype=torch.float64, device=device)
+        return (one * argument).to(getattr(torch, dtype))
+    return argument
+
+
+def _is_known(length: Any) -> bool:
+    """False for one that an earlier call waits to hear. Each would need a CUDA graph of its own."""
+    return bool(guard_or_false(length < 1 << 62))
 
 
 def _obstacle(name: str, traced: Call, arguments: dict[str, Any]) -> str | None:
@@ -104,8 +123,11 @@ def _obstacle(name: str, traced: Call, arguments: dict[str, Any]) -> str | None:
                 return "on a target that needs a gradient: use torch.no_grad()"
         elif parameter in ARRAYS + OPERANDS:
             is_plain = isinstance(argument, _NUMBERS) if parameter in OPERANDS else argument is None
-            if not (is_tensor or is_plain or isinstance(argument, (list, tuple))):
-                return f"unless {parameter} is a tensor or a list"
+            is_list = isinstance(argument, (list, tuple))
+            if not (is_tensor or is_plain or (is_list and _is_constant(argument))):
+                return f"unless {parameter} is a tensor, or a list that never changes"
+        elif is_tensor:
+            return f"with a tensor for {parameter}"
         elif parameter not in traced.parameters and parameter != "return_new":
             return f"with {parameter}=, which it does not take"
         elif parameter == "return_new" and not isinstance(argument, bool):
@@ -122,9 +144,10 @@ def _would_lose_its_gradient(name: str, target: Any) -> bool:
     )
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
-def _eagerly(name: str, container: Any, arguments: dict[str, Any]) -> Any:
-    return CALLS[name].function(*[container] * (container is not None), **arguments)
+def _is_constant(numbers: Any) -> bool:
+    if isinstance(numbers, (list, tuple)):
+        return all(_is_constant(number) for number in numbers)
+    return isinstance(numbers, _NUMBERS) and has_static_value(numbers)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -152,3 +175,6 @@ def _copied_to(out: Any, results: Any) -> Any:
             raise ValueError("out must have the shape of the result")
         target.copy_(result)
     return outs
+
+
+never_compile(call)

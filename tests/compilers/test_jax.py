@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import drawn, factorized, in_order
+from support import drawn, factorized, in_order, python_output
 
 import cuhash
 
@@ -148,6 +148,46 @@ def test_the_other_containers(jax, word):
     assert cuhash.jax.contains(edges, [7, 3]).tolist() == [True, False]
 
 
+def test_defaults(jax, word):
+    m, index = cuhash.HashMap("int32", "float32"), cuhash.KeyIndex("int32")
+    keys = np.array([7, 3], "int32")
+    m.insert([7], 0.5)
+    index.add([7])
+    get = jax.jit(lambda default: [cuhash.jax.get(one, keys, default) for one in (m, index)])
+    assert [one.tolist() for one in get(-2)] == [[0.5, -2], [0, -2]]
+    assert cuhash.jax.get(index, keys, [8, 9]).tolist() == [0, 9]
+    for default in (0.5, jax.numpy.float32(1), [[1], [2]], 2**63):
+        with pytest.raises((TypeError, ValueError, OverflowError), match="default"):
+            cuhash.jax.get(index, keys, default)
+
+
+def test_a_gradient_under_shard_map():
+    pytest.importorskip("jax")
+    code = """
+import jax, cuhash.jax
+from jax.sharding import Mesh, PartitionSpec as P
+m = cuhash.HashMap("int32", "float32")
+m.insert([1, 2], [10, 20])
+def total(w, keys):
+    return jax.lax.psum((w * (cuhash.jax.get(m, keys) + cuhash.jax.isin(keys, [3]))).sum(), "x")
+sharded = jax.shard_map(total, mesh=Mesh(jax.devices(), "x"), in_specs=(P(), P("x")), out_specs=P())
+print(*jax.value_and_grad(sharded)(1.0, jax.numpy.array([1, 2, 1, 3])))
+"""
+    two = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": 2, "CUHASH_DEVICE": "cpu"}
+    assert python_output(code, **two) == "41.0 41.0"
+
+
+def test_a_process_may_end_before_its_program(jax, device):
+    code = """
+import jax, cuhash.jax
+run = jax.jit(lambda a: cuhash.jax.unique_values((a @ a).astype(int), size=4).length)
+a = jax.numpy.ones((1500, 1500))
+print(run(a))
+run(a), run(a)
+"""
+    assert python_output(code, JAX_PLATFORMS=device) == "1"
+
+
 def test_a_lookup_sees_the_container_as_it_is_when_it_runs(jax):
     m, keys, traces = a_map(), np.array([2, 5000], "int32"), []
     look_up = jax.jit(lambda keys: (traces.append(1), cuhash.jax.get(m, keys, -1))[1])
@@ -192,6 +232,8 @@ def test_several_threads(jax):
 
 
 def test_an_exported_function_runs(jax):
+    import jax.export
+
     function = jax.jit(lambda x: cuhash.jax.unique_counts(x, size=2).counts)
     checks, x = [jax.export.DisabledSafetyCheck.custom_call("cuhash")], np.array([7, 3, 7], "int32")
     platforms = [next(iter(function(x).devices())).platform.replace("gpu", "cuda")]

@@ -179,6 +179,25 @@ def test_what_has_no_operator_breaks_the_graph_and_runs(torch, device):
         torch.compile(lambda: m.get([1]), fullgraph=True, backend="eager")()
 
 
+def test_any_number_of_calls_may_break_the_graph(torch, device):
+    c, x = containers(torch), np.arange(3)
+    calls = [c.map.find, c.map.get, c.map.accumulate, c.map.erase, c.set.insert, c.set.contains]
+    calls += [c.index.add, c.index.get, c.sketch.add, c.multimap.count_each, cuhash.unique_values]
+    for call in calls:
+        torch.compile(lambda call=call: call(x), backend="eager")()
+    assert (len(c.map), len(c.set), len(c.index), c.sketch.count()) == (0, 3, 3, 3)
+
+
+def test_numbers_that_change(torch, device):
+    m, x = cuhash.HashMap("int64", "float32"), torch.arange(3, device=device)
+    assign = torch.compile(lambda value: m.assign(x, value), fullgraph=True, backend="aot_eager")
+    among = torch.compile(lambda test: cuhash.isin(x, test), backend="aot_eager")
+    for number in range(12):
+        assign(number / 7)
+        assert m[1] == np.float32(number / 7)
+        assert among([number, 9]).tolist() == [key == number for key in range(3)]
+
+
 @every_backend
 def test_a_scatter_counts_as_a_write_in_place(torch, device, backend):
     weights, x = torch.ones(2, device=device, requires_grad=True), torch.arange(2, device=device)

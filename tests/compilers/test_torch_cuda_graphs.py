@@ -16,11 +16,11 @@ def graphed(torch, function):
     return torch.compile(function, fullgraph=True, mode="reduce-overhead")
 
 
-def assert_replays_right(torch, names, kept, grow):
+def assert_replays_right(torch, names, kept, grow, lengths=(*[20] * 5, *[31] * 4, 20)):
     ours, theirs = (containers(torch, grow, "cuda") for _ in range(2))
     torch._dynamo.mark_static_address(ours.cells)
     compiled, draw = graphed(torch, program(ours, names, kept)), np.random.default_rng(0)
-    for length in [20] * 5 + [31] * 4 + [20]:
+    for length in lengths:
         x = torch.tensor(draw.integers(0, KEYS, length), device="cuda")
         assert as_lists(compiled(x)) == as_lists(program(theirs, names, kept)(x))
     assert contents(ours) == contents(theirs)
@@ -33,6 +33,10 @@ def test_calls_that_never_wait_are_replayed(torch, device, launched):
         launched.clear()
         step()
     assert launched == []
+
+
+def test_every_call_in_one_program(torch, device):
+    assert_replays_right(torch, list(STEPS), [True] * len(STEPS), False, [20] * 4)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,5 +1,6 @@
 """Gradients through group_reduce, against a product with the groups' indicator matrix."""
 
+import numpy as np
 import pytest
 from support import python_output
 
@@ -100,6 +101,13 @@ def test_keys_that_change_before_the_backward_pass_are_noticed(torch, device):
     keys += 1
     with pytest.raises(RuntimeError, match="modified by an inplace"):
         loss.backward()
+
+
+def test_a_numpy_mask_may_change_before_the_backward_pass(torch, device):
+    (keys, values), where = batch(torch, device, 3), np.array([True, False, True])
+    loss = cuhash.group_reduce(keys, values, where=where).values.sum()
+    where ^= True
+    assert torch.autograd.grad(loss, values)[0].tolist() == [1, 0, 1]
 
 
 def test_an_eager_gradient_needs_no_import(traced):
