@@ -159,7 +159,7 @@ class Buffers:
         held, sizes = [order, *self.held], {}
         for view in self._views:
             held.append(view.array)
-            if view.nbytes >= _LARGE_BYTES:
+            if view.nbytes >= _LARGE_BYTES and view.array is not None:
                 sizes[view.address] = view.nbytes
         event = self.device.hold(self.stream, held, sizes)
         if order:

@@ -76,7 +76,7 @@ class View:
     the instance's own, which is the kind that Python finds quickest."""
 
     library: Library
-    # Keeps the memory alive.
+    # Keeps the memory alive. It is None for a compiler's buffer, which the compiler does.
     array: Any
     address: int
     shape: Shape

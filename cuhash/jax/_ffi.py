@@ -12,7 +12,8 @@ from typing import Any
 _API_VERSION = (0, 1)
 _METADATA_EXTENSION = 1
 _INVALID_ARGUMENT, _RESOURCE_EXHAUSTED, _INTERNAL = 3, 8, 13
-_ALIGNMENT = 256
+# The most that XLA promises, and the most that a kernel's loads need.
+_ALIGNMENT = 16
 
 
 def _struct(name: str, **fields: Any) -> Any:

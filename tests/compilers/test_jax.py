@@ -222,10 +222,11 @@ def test_a_gradient_goes_round_keys_and_ids(jax):
     assert jax.grad(loss)(jax.numpy.array([0.5, 1.5, 0.5])).tolist() == [0, 1, 0]
 
 
-def test_several_threads(jax):
+def test_several_threads(jax, device):
     m = a_map()
     look_up = jax.jit(lambda keys: cuhash.jax.get(m, keys, -1))
     batches = [np.arange(5000, dtype="int32") % modulus for modulus in range(50, 150)]
+    batches = jax.device_put(batches, jax.devices(device)[0])
     with ThreadPoolExecutor(4) as pool:
         for keys, found in zip(batches, pool.map(look_up, batches), strict=True):
             assert_array_equal(found, looked_up(keys, -1))
