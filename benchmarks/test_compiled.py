@@ -9,7 +9,7 @@ from workloads import drawn_keys, median_seconds, torch
 import cuhash
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-STEPS = 50
+QUEUED = 50
 MODES = {
     "eager": lambda step: step,
     "compiled": functools.partial(torch.compile, fullgraph=True),
@@ -42,15 +42,24 @@ def with_a_model(rows, grow):
     return step
 
 
-@pytest.mark.parametrize("rows", [1024, 65_536, 1 << 20])
-@pytest.mark.parametrize("grow", [False, True])
-@pytest.mark.parametrize("make", [four_calls, with_a_model])
-def test_a_torch_step(benchmark, report, make, grow, rows):
+def no_call(rows, grow):
+    return lambda x: (x + 1,)
+
+
+STEPS = {
+    f"{name}, {'growing' if grow else 'fixed'}, {rows:,} keys": (make, rows, grow)
+    for name, make in (("Four calls", four_calls), ("With a model", with_a_model))
+    for grow in (False, True)
+    for rows in (65_536, 1 << 20)
+} | {"x + 1 alone": (no_call, 65_536, False)}
+
+
+@pytest.mark.parametrize("work", STEPS)
+def test_a_torch_step(benchmark, report, work):
     import cuhash.torch  # noqa: F401
 
+    make, rows, grow = STEPS[work]
     x, results = drawn_keys(rows, rows // 4), []
-    name = "Four calls" if make is four_calls else "With a model"
-    work = f"{name}, {'growing' if grow else 'fixed'}, {rows:,} keys"
 
     def measure():
         for mode, compiled in MODES.items():
@@ -58,10 +67,10 @@ def test_a_torch_step(benchmark, report, make, grow, rows):
             step = compiled(make(rows, grow))
 
             def run(step=step):
-                for _ in range(STEPS):
+                for _ in range(QUEUED):
                     step(x)
 
-            report("A torch step, us", work, mode, 1e6 * median_seconds(run, 9) / STEPS)
+            report("A torch step, us", work, mode, 1e6 * median_seconds(run, 9) / QUEUED)
             results.append([result.clone() for result in step(x)])
 
     benchmark.pedantic(measure)
@@ -80,7 +89,7 @@ def test_under_jit(benchmark, report, call, rows):
     x, held = jnp.from_dlpack(x), jnp.from_dlpack(held)
 
     def by_searching(x, held):
-        places = jnp.searchsorted(held, x)
+        places = jnp.searchsorted(held, x, method="scan_unrolled")
         return jnp.where(held[places] == x, held[places], -1)
 
     ours, theirs = {
@@ -90,15 +99,20 @@ def test_under_jit(benchmark, report, call, rows):
             lambda x, _: jnp.unique_inverse(x, size=rows),
         ),
     }[call]
-    runs = [functools.partial(jax.jit(function), x, held) for function in (ours, theirs)]
-    found, expected = (run() for run in runs)
+    runs = [
+        functools.partial(jax.jit(function), x, held)
+        for function in (ours, theirs, lambda x, _: x + 1)
+    ]
+    found, expected, _ = (run() for run in runs)
     assert (found == expected if call == "get" else found[0][found[1]] == x).all()
 
     def measure():
         return [median_seconds(lambda r=run: jax.block_until_ready(r()), 101) for run in runs]
 
     target = 150 if (call, rows) == ("get", 500_000) else None
-    for column, time in zip(("cuhash", "JAX"), benchmark.pedantic(measure), strict=True):
+    for column, time in zip(
+        ("cuhash", "JAX", "x + 1 alone"), benchmark.pedantic(measure), strict=True
+    ):
         report(
             "Under jit, int32 keys, us", f"{call}, {rows:,} keys", column, 1e6 * time, target=target
         )

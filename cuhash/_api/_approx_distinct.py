@@ -21,6 +21,11 @@ SLAB_BYTES = 1 << 30
 _MOST_REGISTERS = 1 << 38
 
 
+class _Sketch(HyperLogLog):
+    def _enlist(self) -> None:
+        """No graph will see it, and its handle would take as long to make as the rest."""
+
+
 def approx_distinct(
     x: Any,
     precision: int = 14,
@@ -74,7 +79,7 @@ def approx_distinct(
     key = container_key(key)
     if by is None:
         options["device"] = loader_of(options, (keys,)).device.name
-        sketch = HyperLogLog(key.numpy, precision, **options)
+        sketch = _Sketch(key.numpy, precision, **options)
         sketch.add(keys, stream=options.get("stream"))
         return sketch.count()
 

@@ -53,10 +53,10 @@ class Handle:
         is_on_gpu = is_on_gpu and torch.cuda.is_available()
         device = torch.device(container.device if is_on_gpu else "cpu")
         self.can_be_captured = is_on_gpu and container._timeline.capturable
-        self.name = _static(bytes.fromhex(self.id), device)
+        self.name = _static(torch.frombuffer(bytearray.fromhex(self.id), dtype=torch.uint8), device)
         self.name.untyped_storage().cuhash_container = weakref.ref(container)
         if self.token is None or self.token.device != device:
-            self.token = _static(bytes(1), device)
+            self.token = _static(torch.zeros(1, dtype=torch.uint8, device="cpu"), device)
         for module in self.modules:
             module.token = self.token
 
@@ -76,9 +76,9 @@ def untraced() -> Iterator[None]:
         yield
 
 
-def _static(contents: bytes, device: Any) -> Any:
+def _static(contents: Any, device: Any) -> Any:
     """A CUDA graph uses it in place."""
-    tensor = torch.tensor(list(contents), dtype=torch.uint8, device=device)
+    tensor = contents.to(device, non_blocking=True, copy=True)
     torch._dynamo.mark_static_address(tensor, guard=False)
     return tensor
 
