@@ -6,15 +6,13 @@ from pathlib import Path
 
 import hypothesis
 import pytest
-from launches import note_launches
+from launches import forget_plans, note_launches
 from support import needs_gpu, skip_if_the_target_lacks
 
 import cuhash
 from cuhash._api import _tracing
 from cuhash._jit._toolchains import Nvrtc
-from cuhash._ops import _group, _join, _row_table, _unique
-from cuhash._ops.partition import _steps
-from cuhash._ops.table import _index
+from cuhash._ops import _row_table
 from cuhash._runtime import get_device
 
 hypothesis.settings.register_profile(
@@ -81,12 +79,6 @@ def make_map(device, atomics, path):
 def launched(monkeypatch):
     """The name and the shared memory of the kernel of each launch, in order."""
     return note_launches(monkeypatch.setattr)
-
-
-def forget_plans():
-    plans = (_unique.plan, _unique._plan_choice, _group.plan, _join.plan_isin, _index.plan)
-    for plan in (*plans, _steps.plan):
-        plan.cache_clear()
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 """Notes the kernels that are launched. One that is loaded may never be."""
 
+from cuhash._ops import _group, _join, _unique
+from cuhash._ops.partition import _steps
+from cuhash._ops.table import _index
 from cuhash._runtime._cpu import _CpuKernel
 from cuhash._runtime._cuda_kernel import CudaKernel
 
@@ -19,3 +22,9 @@ def note_launches(patch):
     patch(CudaKernel, "launch", launch)
     patch(_CpuKernel, "launch_each", launch_each)
     return noted
+
+
+def forget_plans():
+    plans = (_unique.plan, _unique._plan_choice, _group.plan, _join.plan_isin, _index.plan)
+    for plan in (*plans, _steps.plan):
+        plan.cache_clear()

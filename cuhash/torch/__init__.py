@@ -14,7 +14,7 @@ if torch.__version__ < _OLDEST:
         "or call cuhash outside compiled code, which needs no import."
     )
 
-from cuhash.torch import _cuda_graphs, _handles, _traced_calls  # noqa: E402
+from cuhash.torch import _cuda_graphs, _handles, _traced_calls, _untraced  # noqa: E402
 from cuhash.torch._module import ContainerModule, as_module  # noqa: E402
 
 __all__ = ["ContainerModule", "as_module"]
@@ -29,4 +29,5 @@ def _take_over_tracing() -> None:
 
 
 _cuda_graphs.prepare_inductor()
+_untraced.break_at_every_other_function()
 _take_over_tracing()

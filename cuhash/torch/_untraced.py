@@ -1,17 +1,19 @@
-"""Keeps Dynamo out of the code that has no operator. It would otherwise compile that piece by
-piece, locks and driver calls among them."""
+"""Keeps Dynamo out of the code that has no operator. At a graph break it would otherwise compile
+that piece by piece, locks and driver calls among them."""
 
+import inspect
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from torch._C._dynamo import eval_frame
 
-from cuhash._api._container import Container, load
+from cuhash._api import _calls
 
-_METHODS = (
-    *("__init__", "__len__", "__contains__", "__or__", "copy", "save", "close", "reserve", "ref"),
-    *("count", "registers", "to_datasketches"),
-)
+_PACKAGE = str(Path(_calls.__file__).parents[1])
+# Besides the calls that ask whether they are being traced.
+_TRACED = ("__setitem__", "__ior__", _calls.as_returned.__name__)
 
 
 def never_compile(function: Callable[..., Any]) -> None:
@@ -20,22 +22,17 @@ def never_compile(function: Callable[..., Any]) -> None:
     eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
 
 
-def _break_at(function: Callable[..., Any]) -> None:
-    """torch.compiler.disable with no wrapper, which would add microseconds to each eager call."""
-    never_compile(function)
-    vars(function).update(
-        _torchdynamo_disable=True,
-        _torchdynamo_disable_msg=f"cuhash's {function.__name__} has no operator",
-    )
-
-
-def _exclude_methods(kind: Any) -> None:
-    for name in vars(kind).keys() & _METHODS:
-        _break_at(vars(kind)[name])
-    for subclass in kind.__subclasses__():
-        if subclass.__module__.startswith("cuhash."):
-            _exclude_methods(subclass)
-
-
-_exclude_methods(Container)
-_break_at(load)
+def break_at_every_other_function() -> None:
+    """torch.compiler.disable with no wrappers, which would add microseconds to each eager call."""
+    modules = [one for name, one in list(sys.modules.items()) if name.startswith("cuhash._")]
+    members = [member for module in modules for member in vars(module).values()]
+    members += [one for kind in filter(inspect.isclass, members) for one in vars(kind).values()]
+    for function in filter(inspect.isfunction, members):
+        code = function.__code__
+        is_traced = "is_on" in code.co_names or code.co_name in _TRACED
+        if code.co_filename.startswith(_PACKAGE + "/_") and not is_traced:
+            never_compile(function)
+            vars(function).update(
+                _torchdynamo_disable=True,
+                _torchdynamo_disable_msg=f"cuhash's {code.co_qualname} has no operator",
+            )

@@ -163,6 +163,8 @@ def test_a_wrong_call_raises_what_it_would_eagerly(torch, device, backend):
 
 
 def test_what_has_no_operator_breaks_the_graph_and_runs(torch, device):
+    from torch._dynamo.convert_frame import input_codes
+
     m = cuhash.HashMap("int64", "int64")
 
     def step(x):
@@ -174,9 +176,19 @@ def test_what_has_no_operator_breaks_the_graph_and_runs(torch, device):
 
     x = torch.tensor([1, 0, 1], device=device)
     assert torch.compile(step, backend="aot_eager")(x).tolist() == [7, 8]
+    met = {code.co_name for code in map(weakref.ref.__call__, input_codes.seen) if code}
+    assert met & {"step", "as_keys", "_identify", "on_device", "reserve"} == {"step"}
     assert m.get([0, 1, 9]).tolist() == [2, 2, 1]
     with pytest.raises(Exception, match="cannot be traced unless keys is a tensor"):
         torch.compile(lambda: m.get([1]), fullgraph=True, backend="eager")()
+
+
+def test_a_call_may_be_compiled_by_itself(torch, device):
+    x, index = torch.tensor([7, 3, 7], device=device), cuhash.KeyIndex("int64")
+    for call in (index.add, cuhash.unique_inverse):
+        counter = counting("eager")
+        found = torch.compile(call, fullgraph=True, backend=counter)(x)
+        assert (as_lists(found), counter.frame_count) == (as_lists(call(x)), 1)
 
 
 def test_any_number_of_calls_may_break_the_graph(torch, device):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import forget_plans
+from launches import forget_plans
 from numpy.testing import assert_array_equal
 from row_orders import RowOrder
 from support import distinct, drawn, factorized, in_order
