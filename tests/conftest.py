@@ -2,12 +2,13 @@
 
 import functools
 import os
+import signal
 from pathlib import Path
 
 import hypothesis
 import pytest
 from launches import forget_plans, note_launches
-from support import needs_gpu, skip_if_the_target_lacks
+from support import OTHER_SIGNALS, needs_gpu, skip_if_the_target_lacks
 
 import cuhash
 from cuhash._api import _tracing
@@ -127,6 +128,16 @@ def pretend_nvrtcs(monkeypatch):
             )
 
     return pretend
+
+
+@pytest.fixture
+def signals_raise():
+    """A process that was started in the background ignores Ctrl-C."""
+    numbers = (signal.SIGINT, *OTHER_SIGNALS, signal.SIGURG)
+    earlier = [signal.signal(number, signal.default_int_handler) for number in numbers]
+    yield
+    for number, handler in zip(numbers, earlier, strict=True):
+        signal.signal(number, handler)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -29,6 +30,7 @@ GPUS = visible_gpus()
 needs_gpu = pytest.mark.skipif(GPUS == 0, reason="no GPU is visible")
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+OTHER_SIGNALS = [signal.SIGTERM, signal.SIGHUP, signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2]
 KEY_DTYPES = [*INTEGERS, "float32", "float64"]
 VALUE_DTYPES = [*KEY_DTYPES, "float16", "bfloat16"]
 UFUNCS = {

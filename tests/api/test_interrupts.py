@@ -10,24 +10,22 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from fault_scenes import KEYS, SCENES, every_scene, outcomes, state
-from support import assert_holds, distinct, needs_gpu, python_output, skip_if_the_target_lacks
+from support import (
+    OTHER_SIGNALS,
+    assert_holds,
+    distinct,
+    needs_gpu,
+    python_output,
+    skip_if_the_target_lacks,
+)
 
 import cuhash
 from cuhash._api._table import Table
 from cuhash._runtime import get_device
 
 MOMENTS = 25
-OTHERS = [signal.SIGTERM, signal.SIGHUP, signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2]
 
-
-@pytest.fixture(autouse=True)
-def handlers():
-    """A process that was started in the background ignores Ctrl-C."""
-    numbers = (signal.SIGINT, *OTHERS, signal.SIGURG)
-    earlier = [signal.signal(number, signal.default_int_handler) for number in numbers]
-    yield
-    for number, handler in zip(numbers, earlier, strict=True):
-        signal.signal(number, handler)
+pytestmark = pytest.mark.usefixtures("signals_raise")
 
 
 def signalled(call, moment, number=signal.SIGINT):
@@ -77,7 +75,7 @@ def test_a_call_does_everything_or_nothing(scene, where):
     assert_whole_whenever_signalled(scene, where, signal.SIGINT)
 
 
-@pytest.mark.parametrize("number", OTHERS)
+@pytest.mark.parametrize("number", OTHER_SIGNALS)
 def test_the_other_signals(device, number):
     assert_whole_whenever_signalled(SCENES["index"], {"device": device}, number)
 

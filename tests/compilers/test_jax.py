@@ -285,7 +285,7 @@ def test_an_error_in_the_running_program_has_our_message(jax):
             run(keys).block_until_ready()
 
 
-def test_ctrl_c_is_never_swallowed(jax, monkeypatch):
+def test_ctrl_c_is_never_swallowed(jax, signals_raise, monkeypatch):
     m, keys, swallowed = a_map(), jax.numpy.zeros(2000, "int32"), []
     monkeypatch.setattr("sys.unraisablehook", swallowed.append)
 
@@ -295,7 +295,7 @@ def test_ctrl_c_is_never_swallowed(jax, monkeypatch):
 
     def run_until_interrupted():
         timer.start()
-        while True:
+        for _ in range(1000):
             loop(keys, 300).block_until_ready()
 
     loop(keys, 1)
