@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CUDA_FILES = $(shell find nvrtc_src examples tests -name '*.cu' -o -name '*.cuh')
+IN_PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
 OLDEST := cuda-core==1.2.0 cuda-bindings==12.9.2 nanoarrow==0.7.0 \
   $(foreach part,nvrtc cccl runtime,"nvidia-cuda-$(part)==13.0.*") \
   $(foreach part,nvrtc runtime,"nvidia-cuda-$(part)-cu12==12.4.*")
@@ -17,7 +18,7 @@ demo: .venv/has-cuhash
 test: lint
 	$(if $(WITH),$(BIN)/pip install --quiet $(WITH))
 	$(BIN)/pytest -m exclusive
-	$(BIN)/pytest -m "not exclusive $(if $(ALL),,and not exhaustive)" --numprocesses auto --maxprocesses 8
+	$(BIN)/pytest -m "not exclusive $(if $(ALL),,and not exhaustive)" $(IN_PARALLEL)
 
 lint: .venv/has-test
 	$(BIN)/ruff check
@@ -56,7 +57,7 @@ test-install: .venv/has-test
 test-oldest:
 	$(PYTHON) -m venv build/oldest
 	build/oldest/bin/pip install --quiet --editable ".[cu12]" $(OLDEST) hypothesis pandas pytest pytest-xdist xxhash
-	build/oldest/bin/pytest --numprocesses auto --maxprocesses 8 tests/jit/test_kernels_compile.py tests/jit/test_build.py \
+	build/oldest/bin/pytest $(IN_PARALLEL) tests/jit/test_kernels_compile.py tests/jit/test_build.py \
 	  -k "not (sm_52 or sm_61 or sm_75 or sm_120 or fewest or pre_pascal or every_dtype or every_scatter)"
 
 # The oldest and the newest torch and JAX that the docs name, each pair in an environment of its own.
@@ -65,7 +66,7 @@ test-compilers:
 	set -e; for pair in "torch==2.11.0 jax==0.6.2" "torch==2.16.0 jax==0.12.2"; do \
 	  $(PYTHON) -m venv --clear build/compilers; \
 	  build/compilers/bin/pip install --quiet --editable ".[torch,jax]" $$pair hypothesis pytest pytest-xdist safetensors xxhash; \
-	  build/compilers/bin/pytest --numprocesses auto --maxprocesses 8 tests/compilers; \
+	  build/compilers/bin/pytest $(IN_PARALLEL) tests/compilers; \
 	done
 
 $(BIN)/pip:

@@ -25,9 +25,11 @@ def on_the_gpu(tool):
 def on_the_cpu(checks, runtime):
     """Python is not built with the sanitizer, so its runtime has to be loaded first."""
     library = subprocess.check_output(["g++", f"-print-file-name={runtime}"], text=True).strip()
+    # The last level counts, and this one builds in little over half the time.
+    compiler = f'g++ -g1 -fsanitize={checks} -fno-sanitize-recover=all "$@" -O1'
     # These runtimes need fixed addresses, which newer kernels would randomise.
     return ["setarch", "--addr-no-randomize", "env", f"LD_PRELOAD={library}"], {
-        "CXX": f"env -u LD_PRELOAD g++ -g1 -fsanitize={checks} -fno-sanitize-recover=all",
+        "CXX": f"env -u LD_PRELOAD sh -c '{compiler}' sh",
         "PYTHONMALLOC": "malloc",
         # Python itself frees little at exit.
         "ASAN_OPTIONS": "detect_leaks=0",

@@ -83,7 +83,7 @@ SPECS += [partition_module(key_of("int64")), ROUTES, sparse_sketches_module(key_
 SPECS += [reducing_module(key_of("int64")), sort_module("results", 8), sort_module("keys", 4)]
 
 
-@builds("9.0 12.0", exhaustively="5.2 6.1 7.0")
+@builds("9.0 12.0", exhaustively="6.1 7.0")
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_every_kernel_for_every_target(spec, target, atomics):
     assert_builds(spec, atomics if spec.uses_atomics else "cas", target)
@@ -137,8 +137,8 @@ def test_every_dtype(key, value):
         for target, atomics in targets_and_strategies("5.2 6.1 9.0")
         # With atomic_ref a build is slow, and a sign changes only the name of an instruction.
         if atomics == "cas" or not value.startswith("uint")
-        # What Pascal adds to Maxwell's instructions is for floats.
-        if (target, atomics) != ("sm_61", "cas") or "float" in value
+        # What later cards add to the instructions of a strategy's oldest is for floats.
+        if (target, atomics) in (("sm_52", "cas"), ("sm_61", "atomic_ref")) or "float" in value
     ],
 )
 @pytest.mark.exhaustive
@@ -159,11 +159,11 @@ def test_the_strategies_are_different_code():
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 @pytest.mark.exhaustive
-def test_the_pre_pascal_build_is_free_of_cuda_atomic(spec, tmp_path):
+def test_every_kernel_for_pre_pascal_without_cuda_atomic(spec, tmp_path):
     (tmp_path / "cuda").mkdir()
     (tmp_path / "cuda" / "atomic").write_text("#error included")
     trapped = dataclasses.replace(spec, include=(tmp_path,))
-    assert b".entry" in build_for(trapped, "cas", "compute_52")
+    assert_builds(trapped, "cas", "sm_52")
     if spec is SPECS[0]:  # the trap works
         with pytest.raises(cuhash.CompileError, match="included"):
             build_for(trapped, "atomic_ref", "sm_61")
