@@ -43,8 +43,8 @@ class Call(NamedTuple):
     # The tuples that hold the results without and with `size`. A result may also be by itself.
     tuples: tuple[Any, Any] = (None, None)
     has_container: bool = True
-    # Or for another reason cannot be captured in a CUDA graph.
-    always_waits: bool = False
+    # In a CUDA graph, mostly because it waits.
+    is_never_captured: bool = False
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -98,10 +98,10 @@ CALLS: dict[str, Call] = {
         tuples=(_join.JoinResult, _join.SizedJoinResult),
     ),
     "approx_distinct": _function(
-        approx_distinct, "x precision axis where", COUNT, always_waits=True
+        approx_distinct, "x precision axis where", COUNT, is_never_captured=True
     ),
     "approx_distinct_by": _function(
-        approx_distinct, "x precision by axis where", _NUMBERS, always_waits=True
+        approx_distinct, "x precision by axis where", _NUMBERS, is_never_captured=True
     ),
     **{f"atomics_{op}": _function(functools.partial(scatter, op), _UPDATES) for op in REDUCTIONS},
     **{
@@ -115,7 +115,7 @@ CALLS: dict[str, Call] = {
     "contains": _call(KeyedContainer.contains, "keys where", _MASK),
     "erase": _call(_method("erase"), "keys where"),
     "clear": _call(_method("clear"), ""),
-    "check": _call(_method("check"), "", always_waits=True),
+    "check": _call(_method("check"), "", is_never_captured=True),
     "keys": _call(
         _method("keys"), "like size fill_value", _KEYS, tuples=(None, _listing.SizedKeysResult)
     ),
@@ -125,8 +125,8 @@ CALLS: dict[str, Call] = {
     "map_accumulate": _call(HashMap.accumulate, "keys values op where"),
     "map_get": _call(HashMap.get, "keys default where", _ROW_VALUES),
     "map_find": _call(HashMap.find, "keys where", _ROW_VALUES, _MASK, tuples=(FindResult, None)),
-    "map_getitem": _call(HashMap.__getitem__, "keys", _ROW_VALUES, always_waits=True),
-    "map_delitem": _call(HashMap.__delitem__, "keys", always_waits=True),
+    "map_getitem": _call(HashMap.__getitem__, "keys", _ROW_VALUES, is_never_captured=True),
+    "map_delitem": _call(HashMap.__delitem__, "keys", is_never_captured=True),
     "map_items": _call(
         HashMap.items,
         "like size fill_value",
@@ -148,9 +148,9 @@ CALLS: dict[str, Call] = {
         *(_NUMBERS, _VALUES),
         tuples=(_multimap.FindAllResult, _multimap.SizedFindAllResult),
     ),
-    "multimap_items": _call(MultiMap.items, "like", _KEYS, _VALUES, always_waits=True),
+    "multimap_items": _call(MultiMap.items, "like", _KEYS, _VALUES, is_never_captured=True),
     "sketch_add": _call(HyperLogLog.add, "keys where"),
-    "sketch_merge": _call(HyperLogLog.merge, "other", always_waits=True),
+    "sketch_merge": _call(HyperLogLog.merge, "other", is_never_captured=True),
 }
 
 

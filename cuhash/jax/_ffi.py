@@ -1,11 +1,15 @@
 """XLA's foreign function interface, through ctypes. The layouts are those of xla/ffi/api/c_api.h in
-jaxlib, as far as they are read."""
+jaxlib, as far as they are read.
+
+Every struct there opens with its size and a list of extensions, and the fields that a call reads
+each take a word. They are read as lists of words, which is quicker than ctypes' Structures.
+"""
 
 import ctypes
 import operator
 import threading
 from collections.abc import Callable, Generator
-from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
 # A handler that claims a newer version than the runtime's is registered, and then not found.
@@ -15,143 +19,116 @@ _INVALID_ARGUMENT, _RESOURCE_EXHAUSTED, _INTERNAL = 3, 8, 13
 # The most that XLA promises, and the most that a kernel's loads need.
 _ALIGNMENT = 16
 
-
-def _struct(name: str, **fields: Any) -> Any:
-    """Each opens with its size and a list of extensions."""
-    layout = [("struct_size", c_size_t), ("extension", c_void_p), *fields.items()]
-    return type(name, (ctypes.Structure,), {"_fields_": layout})
+# _words[address >> 3] is the word after that address. A null pointer cannot be indexed.
+_words: Any = ctypes.cast(8, ctypes.POINTER(c_int64))
+# Places in a frame, counted from the word after its size. A list of buffers starts with its length,
+# and has the array of them two words later.
+_EXTENSION, _API, _CONTEXT, _ARGUMENTS, _RESULTS, _ATTRIBUTES, _FRAME_WORDS = 0, 1, 2, 6, 11, 19, 20
+# Places in the API, counted likewise.
+_CREATE_ERROR, _DESTROY_ERROR, _GET_STREAM, _ALLOCATE, _FREE, _GET_ORDINAL = 5, 7, 9, 14, 15, 22
+# Enough for the arguments of each of those.
+_Arguments = c_int64 * 6
 
 
 class _Extension(ctypes.Structure):
-    _fields_ = (
-        ("struct_size", c_size_t),
-        ("kind", c_int),
-        ("next", c_void_p),
-        ("metadata", c_void_p),
-    )
-
-
-class _Text(ctypes.Structure):
-    _fields_ = (("start", c_void_p), ("length", c_size_t))
-
-
-_Version = _struct("Version", major=c_int, minor=c_int)
+    _fields_ = (("size", c_size_t), ("kind", c_int), ("next", c_void_p), ("metadata", c_void_p))
 
 
 class _Metadata(ctypes.Structure):
-    _fields_ = (("struct_size", c_size_t), ("version", _Version), ("traits", ctypes.c_uint32))
+    _fields_ = (
+        ("size", c_size_t),
+        ("version_size", c_size_t),
+        ("version_extension", c_void_p),
+        ("version", c_int * 2),
+        ("traits", ctypes.c_uint32),
+    )
 
-
-_Buffer = _struct("Buffer", dtype=c_int, data=c_void_p, rank=c_int64, shape=POINTER(c_int64))
-_Buffers = _struct("Buffers", count=c_int64, kinds=c_void_p, buffers=POINTER(POINTER(_Buffer)))
-_Attributes = _struct(
-    "Attributes", count=c_int64, kinds=c_void_p, names=c_void_p, texts=POINTER(POINTER(_Text))
-)
-_Frame = _struct(
-    "Frame",
-    api=c_void_p,
-    context=c_void_p,
-    stage=c_int,
-    arguments=_Buffers,
-    results=_Buffers,
-    attributes=_Attributes,
-)
-_Api = _struct("Api", version=_Version, internal=c_void_p, functions=c_void_p * 18)
-# Their places among the API's functions.
-_CREATE_ERROR, _DESTROY_ERROR, _GET_STREAM, _ALLOCATE, _FREE, _GET_ORDINAL = 0, 2, 4, 9, 10, 17
-_CreateError = _struct("CreateError", message=c_char_p, code=c_int)
-_DestroyError = _struct("DestroyError", error=c_void_p)
-_GetStream = _struct("GetStream", context=c_void_p, stream=c_void_p)
-_Allocate = _struct(
-    "Allocate", context=c_void_p, nbytes=c_size_t, alignment=c_size_t, data=c_void_p
-)
-_Free = _struct("Free", context=c_void_p, nbytes=c_size_t, data=c_void_p)
-_GetOrdinal = _struct("GetOrdinal", context=c_void_p, ordinal=c_int32)
 
 # Takes the address of its arguments, and gives that of an error or none.
 Function = ctypes.CFUNCTYPE(c_void_p, c_void_p)
 
 
-class _Apis(dict[int, list[Any]]):
-    """Each of XLA's plugins has its own."""
-
-    def __missing__(self, address: int) -> list[Any]:
-        self[address] = [Function(one) for one in _Api.from_address(address).functions]
+class _Functions(dict[int, Any]):
+    def __missing__(self, address: int) -> Any:
+        self[address] = Function(address)
         return self[address]
 
 
-_apis = _Apis()
+_functions = _Functions()
 
 
-def _call(api: int, function: int, arguments: Any) -> int | None:
-    error: int | None = _apis[api][function](ctypes.addressof(arguments))
-    return error
+def _call(api: int, function: int, *fields: int) -> tuple[int | None, int]:
+    """Its error, and its last field, where an answer is put. Each of XLA's plugins has an API."""
+    arguments = _Arguments(16 + 8 * len(fields), 0, *fields)
+    return _functions[_words[(api >> 3) + function]](arguments), arguments[len(fields) + 1]
 
 
 class CallFrame:
     """Valid until the handler returns. Only a GPU's has a stream, an ordinal and memory."""
 
     def __init__(self, address: int) -> None:
-        self._frame = _Frame.from_address(address)
-        self.api: int = self._frame.api
+        self._fields: list[int] = _words[address >> 3 : (address >> 3) + _FRAME_WORDS]
+        self.api = self._fields[_API]
 
     def text(self) -> bytes:
         """Its one attribute."""
-        text = self._frame.attributes.texts[0][0]
-        return ctypes.string_at(text.start, text.length)
+        text = _words[(self._fields[_ATTRIBUTES] >> 3) - 1] >> 3
+        return ctypes.string_at(_words[text - 1], _words[text])
 
     def arguments(self) -> list[tuple[int, tuple[int, ...]]]:
         """The address and shape of each."""
-        return _listed(self._frame.arguments)
+        return self._buffers(_ARGUMENTS)
 
     def results(self) -> list[tuple[int, tuple[int, ...]]]:
-        return _listed(self._frame.results)
+        return self._buffers(_RESULTS)
+
+    def _buffers(self, place: int) -> list[tuple[int, tuple[int, ...]]]:
+        first, found = (self._fields[place + 2] >> 3) - 1, []
+        for buffer in _words[first : first + self._fields[place]]:
+            address, rank, shape = _words[(buffer >> 3) + 2 : (buffer >> 3) + 5]
+            found.append((address, tuple(_words[(shape >> 3) - 1 : (shape >> 3) - 1 + rank])))
+        return found
 
     def stream(self) -> int:
-        return self._ask(_GET_STREAM, _GetStream).stream or 0
+        return self._ask(_GET_STREAM, 0)
 
     def ordinal(self) -> int:
-        return int(self._ask(_GET_ORDINAL, _GetOrdinal).ordinal)
+        return self._ask(_GET_ORDINAL, 0)
 
-    def allocate(self, nbytes: int) -> int | None:
+    def allocate(self, nbytes: int) -> int:
         """In the order of the stream."""
-        return self._ask(_ALLOCATE, _Allocate, nbytes, _ALIGNMENT).data  # type: ignore[no-any-return]
+        return self._ask(_ALLOCATE, nbytes, _ALIGNMENT, 0)
 
     def free(self, nbytes: int, address: int) -> None:
-        self._ask(_FREE, _Free, nbytes, address)
+        self._ask(_FREE, nbytes, address)
 
-    def _ask(self, function: int, struct: Any, *fields: int) -> Any:
+    def _ask(self, function: int, *fields: int) -> int:
         """An answer that XLA lacks is left zero."""
-        arguments = struct(ctypes.sizeof(struct), None, self._frame.context, *fields)
-        if error := _call(self.api, function, arguments):
-            _call(
-                self.api, _DESTROY_ERROR, _DestroyError(ctypes.sizeof(_DestroyError), None, error)
-            )
-        return arguments
+        error, answer = _call(self.api, function, self._fields[_CONTEXT], *fields)
+        if error:
+            _call(self.api, _DESTROY_ERROR, error)
+        return answer
 
     def answers_for_metadata(self) -> bool:
         """XLA's first call of a handler only asks for its version."""
-        address = self._frame.extension
-        extension = _Extension.from_address(address) if address else None
-        if extension is None or extension.kind != _METADATA_EXTENSION:
+        address = self._fields[_EXTENSION]
+        if (
+            not address
+            or (extension := _Extension.from_address(address)).kind != _METADATA_EXTENSION
+        ):
             return False
         metadata = _Metadata.from_address(extension.metadata)
-        metadata.version.struct_size = ctypes.sizeof(_Version)
-        metadata.version.major, metadata.version.minor = _API_VERSION
-        metadata.traits = 0
+        metadata.version_size = _Metadata.traits.offset - _Metadata.version_size.offset
+        metadata.version, metadata.traits = _API_VERSION, 0
         return True
-
-
-def _listed(buffers: Any) -> list[tuple[int, tuple[int, ...]]]:
-    each = (pointer[0] for pointer in buffers.buffers[: buffers.count])
-    return [(one.data or 0, tuple(one.shape[: one.rank])) for one in each]
 
 
 def _error_for(error: BaseException, api: int) -> int | None:
     code = _INVALID_ARGUMENT if isinstance(error, TypeError | ValueError) else _INTERNAL
     code = _RESOURCE_EXHAUSTED if isinstance(error, MemoryError) else code
-    message = f"cuhash: {type(error).__name__}: {error}".encode(errors="replace")
-    return _call(api, _CREATE_ERROR, _CreateError(ctypes.sizeof(_CreateError), None, message, code))
+    text = f"cuhash: {type(error).__name__}: {error}"
+    message = ctypes.create_string_buffer(text.encode(errors="replace"))
+    return _call(api, _CREATE_ERROR, ctypes.addressof(message), code)[0]
 
 
 class _Handler(threading.local):

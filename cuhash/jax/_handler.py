@@ -23,6 +23,8 @@ TARGET = "cuhash"
 _MOST_NARROW_IDS = 1 << 31
 _ids: "weakref.WeakKeyDictionary[Container, str]" = weakref.WeakKeyDictionary()
 _containers: "weakref.WeakValueDictionary[str, Container]" = weakref.WeakValueDictionary()
+# By the handle of one of XLA's streams, which last as long as its devices do.
+_ordinals: dict[int, int] = {}
 
 
 class Request(NamedTuple):
@@ -54,22 +56,24 @@ class _Xla(Library):
     and dtype, unless there are several such, and is otherwise copied there at the end."""
 
     has_current_stream = True
+    _spare: tuple[Memory, ...] = ()
 
     def __init__(self, frame: CallFrame, is_on_gpu: bool, request: Request) -> None:
         self._frame: CallFrame | None = frame
-        self._ordinal = frame.ordinal() if is_on_gpu else HOST
-        self._handle = (is_on_gpu and frame.stream()) or LEGACY_STREAM
-        self.device = device_at(self._ordinal)
-        self._spare: list[Memory] = []
-        self._results = [
-            self.buffer(address, shape[:-1] if is_halved else shape, OF_ARRAY[dtype])
-            for (address, shape), (dtype, is_halved) in zip(
-                frame.results(), request.results, strict=True
+        self._handle, ordinal = LEGACY_STREAM, HOST
+        if is_on_gpu:
+            self._handle = handle = frame.stream() or LEGACY_STREAM
+            if handle not in _ordinals or handle == LEGACY_STREAM:
+                _ordinals[handle] = frame.ordinal()
+            ordinal = _ordinals[handle]
+        self.device = device_at(ordinal)
+        self._results: list[View] = []
+        for place, (address, shape) in enumerate(frame.results()):
+            dtype, is_halved = request.results[place]
+            shape = shape[:-1] if is_halved else shape
+            self._results.append(
+                view_of(self, None, address, shape, None, OF_ARRAY[dtype], ordinal)
             )
-        ]
-
-    def buffer(self, address: int, shape: Shape, dtype: DType) -> View:
-        return view_of(self, None, address, shape, None, dtype, self._ordinal)
 
     def view(self, array: Any, role: str = "a result") -> View:
         view: View = array
@@ -87,26 +91,29 @@ class _Xla(Library):
         alike = [one for one in self._results if one.shape == shape and one.dtype is dtype]
         if len(alike) == 1:
             return alike[0]
-        self._spare.append(self.lend(math.prod(shape) * dtype.width, self.device, stream))
-        return self.buffer(self._spare[-1].address, shape, dtype)
+        memory = self.lend(math.prod(shape) * dtype.width, self.device, stream)
+        self._spare += (memory,)
+        return view_of(self, None, memory.address, shape, None, dtype, self.device.ordinal)
 
     def empty_on_current_stream(
         self, shape: Shape, dtype: DType, device: Device
     ) -> tuple[Any, int]:
-        view = self.empty(shape, dtype, False, device, self.current_stream(device))
+        view = self.empty(shape, dtype, False, device, device.streams[self._handle])
         return view, view.address
 
     def lend(self, nbytes: int, device: Device, stream: Stream) -> Memory:
-        if self._ordinal == HOST:
+        if self.device.ordinal == HOST:
             return self.current_stream(self.device).allocate(nbytes)
         assert self._frame
         address = self._frame.allocate(nbytes or 1)
-        if address is None:
+        if not address:
             raise device.out_of_memory(nbytes)
         return Memory(address, nbytes, None, functools.partial(self._frame.free, nbytes or 1))
 
     def deliver(self, results: Any) -> None:
-        views = results if isinstance(results, tuple) else (results,)
+        views = list(results) if isinstance(results, tuple) else [results]
+        if views == self._results:
+            return
         for result, target in zip(views, self._results, strict=True):
             if result is not target:
                 with self.device.active():
@@ -118,23 +125,21 @@ class _Xla(Library):
         for memory in self._spare:
             if memory.give_back:
                 memory.give_back(memory.address)
-        self._frame, self._spare, self._results = None, [], []
+        self._frame, self._spare, self._results = None, (), []
 
 
 def _run(is_on_gpu: bool, frame: CallFrame) -> None:
     request = _parsed(frame.text())
     call, xla = CALLS[request.name], _Xla(frame, is_on_gpu, request)
-    arrays = {
-        name: xla.buffer(address, shape, OF_ARRAY[dtype])
-        for (address, shape), (name, dtype) in zip(
-            frame.arguments(), request.arrays.items(), strict=True
-        )
-    }
+    arguments, ordinal, buffers = request.options.copy(), xla.device.ordinal, frame.arguments()
+    for name, dtype in request.arrays.items():
+        address, shape = buffers.pop(0)
+        arguments[name] = view_of(xla, None, address, shape, None, OF_ARRAY[dtype], ordinal)
     try:
         if request.container:
-            xla.deliver(call.function(_container_of(request), **arrays, **request.options))
+            xla.deliver(call.function(_container_of(request), **arguments))
         else:
-            xla.deliver(call.function(**arrays, **request.options, device=xla.device.name))
+            xla.deliver(call.function(**arguments, device=xla.device.name))
     finally:
         xla.finish()
 

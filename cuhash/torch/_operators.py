@@ -200,7 +200,7 @@ def _register_all() -> None:
         kind = _GroupReduce if name == "group_reduce" else kind
         has_size = "size" in call.parameters
         for is_sized, is_queued in itertools.product({False, has_size}, (False, True)):
-            if not (is_queued and (call.always_waits or has_size != is_sized)):
+            if not (is_queued and (call.is_never_captured or has_size != is_sized)):
                 kind(name, call, is_sized, is_queued).register()
 
 

@@ -42,7 +42,7 @@ def call(name: str, container: Any, /, **arguments: Any) -> Any:
         return traced.function(*[container] * (container is not None), **arguments)
 
     is_sized = arguments.get("size") is not None
-    waits = traced.always_waits or arguments.get("check", False)
+    waits = traced.is_never_captured or arguments.get("check", False)
     is_queued = not waits and (
         _is_known(arguments["size"]) if is_sized else "size" not in arguments
     )
