@@ -179,3 +179,10 @@ def gpu_torch(torch):
 @pytest.fixture
 def cupy():
     return pytest.importorskip("cupy")
+
+
+@pytest.fixture(params=["whole hash", "three bits"])
+def any_hash(request, monkeypatch):
+    """With so few, nearly all keys of columns collide, and equality is what decides."""
+    if request.param == "three bits":
+        monkeypatch.setattr("cuhash._ops.columns._table.HASH_MASK", 3 << 61 | 1)

@@ -16,7 +16,9 @@ from launches import note_launches
 
 import cuhash
 from cuhash._api import _partitions
-from cuhash._interop import as_keys
+from cuhash._api._codes import Placed
+from cuhash._api._functions import run_on_columns
+from cuhash._interop import _column, as_keys, read_keys
 from cuhash._ops import _cells, _convert, _routing, _row_table, _scatter, _sketch
 from cuhash._ops.partition import _geometry, _steps
 from cuhash._ops.table import _paths
@@ -218,6 +220,42 @@ def strides():
         assert np.array_equal(buffers.download(packed, half, "int64"), DISTINCT[: 2 * half : 2])
 
 
+def columns():
+    words = [f"{'x' * (n % 11 * 7 if n % 499 else 20_000)}{n % 700}" for n in range(3000)]
+    ids, short = dict.fromkeys(words), np.array([word[-9:] + "é" for word in words])
+    strings = cuhash.Strings.from_column(words, **WHERE)
+    # NumPy's own memory ends where the strings do.
+    exact = cuhash.Strings(strings.offsets.numpy().astype("i4"), strings.data.numpy())
+    assert cuhash.unique_values(exact, order="sorted", **WHERE).tolist() == sorted(ids)
+    assert len(cuhash.unique_values(short, **WHERE)) == len(set(short))
+    assert np.array_equal(cuhash.xxh64(strings, **WHERE), cuhash.xxh64(words, **WHERE))
+    views = np.array([[2, 0x6261, 0, 0], [14, 0x61616161, 0, 1]], "i4").view("u1").ravel()
+    values = _column.Piece(2, _column.Views(views, [np.full(15, 0x61, "u1")]))
+    encoded = _column.looked_up(values, _column.STRINGS, np.int8([1, 0, 9]), np.arange(3) == 2)
+    keys = read_keys(["", "", ""], "x")
+    keys.parts[0].columns[0] = _column.Column("x", _column.STRINGS, [encoded])
+    run_on_columns(lambda buffers: Placed(buffers, keys).encode(), WHERE, keys)
+
+    index, sketch = cuhash.KeyIndex("string", **WHERE), cuhash.HyperLogLog("string", **WHERE)
+    for batch in (words[:9], strings):
+        index.add(batch)
+        sketch.add(batch)
+    assert (index.copy().keys().tolist(), sketch.count()) == (
+        list(ids),
+        cuhash.approx_distinct(strings, **WHERE),
+    )
+    for how, length in (("outer", 3001), ("anti", 2999)):
+        assert (
+            len(cuhash.join(strings, [words[0], None], how, nulls_equal=False, **WHERE)[0])
+            == length
+        )
+    for keys in (SKEWED % 7, SKEWED):
+        rows = np.ma.masked_equal(DISTINCT[:, None].repeat(2, 1), 7)
+        groups = cuhash.group_by({"a": keys, "b": np.zeros((ROWS, 9))}, dropna=True, **WHERE)
+        found = groups.agg({op: (rows, op) for op in ("sum", "var", "min", "last", "nunique")})
+        assert found["sum"].sum() == rows.sum()
+
+
 def refs():
     source, rows = Path(__file__).parent / "kernels" / "refs.cu", 3000
     fixed = {"capacity": rows, "grow": False, **WHERE}
@@ -255,6 +293,7 @@ def main():
         scatters,
         routing,
         strides,
+        columns,
         refs,
     ):
         part()

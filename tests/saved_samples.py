@@ -1,6 +1,7 @@
-"""One small container of each kind. tests/fixtures/version_1 holds them as version 1 saved them."""
+"""One small container of each kind. tests/fixtures holds them as each format version saved them."""
 
 import numpy as np
+from support import ROOT
 
 import cuhash
 
@@ -41,7 +42,31 @@ def datasketches_sketch(device):
     return seen
 
 
+def string_index(device):
+    index = cuhash.KeyIndex("string", "int32", capacity=5, grow=False, device=device)
+    index.add(["tea", "", None, "café", "tea"])
+    return index
+
+
+def string_sketch(device):
+    seen = cuhash.HyperLogLog("string", 5, device=device)
+    seen.add(list(map(str, range(100))))
+    return seen
+
+
+def wide_set(device):
+    rows = cuhash.HashSet(("int32", 13), device=device)
+    rows.insert(np.arange(39, dtype="int32").reshape(3, 13))
+    return rows
+
+
+def fixture_of(sample):
+    (saved,) = (ROOT / "tests" / "fixtures").glob(f"version_*/{sample.__name__}.npz")
+    return saved
+
+
 SAMPLES = [hash_map, hash_set, key_index, multi_map, sketch, datasketches_sketch]
+SAMPLES += [string_index, string_sketch, wide_set]
 _SETTINGS = ("key_dtype", "value_dtype", "id_dtype", "max_load", "dtype", "precision", "scheme")
 
 
@@ -50,7 +75,9 @@ def state(container):
     settings = [type(container), *(getattr(container, name, None) for name in _SETTINGS)]
     if isinstance(container, cuhash.HyperLogLog):
         return settings, container.registers().tolist()
-    settings.append(container._table.slots.layout.grows or container.capacity)
+    settings.append(container._grows() or container.capacity)
+    if str(container.key_dtype) == "string":
+        return settings, container.keys().tolist()
     arrays = container.items(like=np) if hasattr(container, "items") else [container.keys(like=np)]
     rows = [b"".join(item.tobytes() for item in row) for row in zip(*arrays, strict=True)]
     return settings, rows if isinstance(container, cuhash.KeyIndex) else sorted(rows)

@@ -59,6 +59,12 @@ def _add_distinct(c, x):
     return c.index.add(values + 1)[inverse]
 
 
+def _aggregate(c, x):
+    groups = cuhash.group_by(x % 4)
+    found = groups.agg(total=(x, "sum"), users=(x[:, None].expand(-1, 2), "nunique"))
+    return groups.keys, groups.first_rows, groups.sizes, *found.values()
+
+
 def _sorted(arrays):
     return [array.sort().values if array.ndim else array for array in arrays]
 
@@ -96,6 +102,11 @@ QUEUED = {
     "sized unique_inverse": lambda c, x: cuhash.unique_inverse(x, size=5, where=x > 9),
     "sized unique_all": lambda c, x: cuhash.unique_all(c.torch.stack([x, x], 1), axis=0, size=60),
     "sized group_reduce": lambda c, x: cuhash.group_reduce(x, x.flip(0), "min", size=8),
+    "sized unique_all of wide rows": lambda c, x: cuhash.unique_all(
+        x.expand(2, 5, -1), axis=-1, size=4, order="sorted"
+    ),
+    "sized semi join": lambda c, x: cuhash.join(x, x[1:], "semi", size=4, nulls_equal=False),
+    "xxh64": lambda c, x: cuhash.xxh64(x, 2**64 - 1),
     "sized join": lambda c, x: cuhash.join(x, x[:1], size=3).length,
 }
 
@@ -131,6 +142,8 @@ WAITING = {
     "ids by way of the distinct keys": _add_distinct,
     "group_reduce": lambda c, x: cuhash.group_reduce(x, 2, dtype="int32"),
     "join": lambda c, x: _sorted(cuhash.join(x, x[:3], "left")),
+    "group_by": lambda c, x: cuhash.group_by(x, "sorted", where=x > 3).ids,
+    "aggregates": _aggregate,
     "approx_distinct": lambda c, x: x + cuhash.approx_distinct(x),
     "approx_distinct by": lambda c, x: cuhash.approx_distinct(x, 8, x % 3),
     **{f"checked {op}": _scatter(op, True) for op in _SCATTERS},

@@ -1,18 +1,36 @@
 """Estimates of the number of distinct keys."""
 
+import functools
 from typing import Any, Unpack
 
 from cuhash._api import _partitions, _tracing
-from cuhash._api._functions import FunctionOptions, loader_of, one_side, run_function
+from cuhash._api._codes import Placed
+from cuhash._api._functions import (
+    FunctionOptions,
+    loader_of,
+    one_side,
+    run_function,
+    run_on_columns,
+)
 from cuhash._api._hyperloglog import PRECISIONS, HyperLogLog
 from cuhash._core import _arguments
 from cuhash._core._dtypes import INT64, UINT64
-from cuhash._interop import Buffers, View, as_array, refuse_unordered, without_skipped
+from cuhash._interop import (
+    Buffers,
+    Keys,
+    View,
+    as_array,
+    read_keys,
+    refuse_unordered,
+    without_skipped,
+)
 from cuhash._jit._modules import group_sketches_module, sparse_sketches_module
-from cuhash._keys import KeyType, container_key
+from cuhash._keys import MOST_KEY_BYTES, KeyType, container_key, key_type
 from cuhash._ops import _sketch
+from cuhash._ops.columns import _hashes
 from cuhash._ops.partition import _sketches
 from cuhash._ops.partition._geometry import MOST_ROWS
+from cuhash._runtime import HOST
 
 # More registers than fit in the cache are kept only where they are not empty, by a partition.
 MOST_DENSE_BYTES = 1 << 25
@@ -39,14 +57,14 @@ def approx_distinct(
 
     Parameters
     ----------
-    x : array_like
-        The keys. All NaNs are one key.
+    x : array, column, frame or dict of columns
+        The keys. All NaNs are one key, and all nulls another.
     precision : int, default 14
         From 4 to 18. The relative error is about ``1.04 / 2 ** (precision / 2)``.
     by : array_like of int, optional
         A group id for each key.
-    axis : {None, 0}
-        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    axis : int, optional
+        Each slice of an array along it is one key. Without it each element is.
     where : array_like of bool, optional
         One for each row. A row where it is false is skipped.
     **options
@@ -75,11 +93,20 @@ def approx_distinct(
             name, None, x=x, precision=precision, by=by, axis=axis, where=where, **options
         )
     precision = _arguments.integer("precision", precision, *PRECISIONS)
-    key, keys = one_side(x, axis, "x", where)
-    key = container_key(key)
+    side = one_side(x, axis, "x", where, MOST_KEY_BYTES)
+    if not isinstance(side, Keys) and container_key(side[0]).width > MOST_KEY_BYTES:
+        side = read_keys(side[1], "x", axis, side[1].where)
+    if isinstance(side, Keys):
+        key, like = key_type(INT64, ()), side.like
+        keys = as_array(
+            run_on_columns(functools.partial(_stand_ins, side), options, side), None, "x"
+        )
+        keys.where, keys.is_unordered = like.where, like.is_unordered
+    else:
+        key, keys, like = container_key(side[0]), side[1], side[1]
     if by is None:
         options["device"] = loader_of(options, (keys,)).device.name
-        sketch = _Sketch(key.numpy, precision, **options)
+        sketch = _Sketch(key.spelling, precision, **options)
         sketch.add(keys, stream=options.get("stream"))
         return sketch.count()
 
@@ -92,10 +119,20 @@ def approx_distinct(
             f"by has shape {tuple(groups.shape)}, and needs {tuple(keys.row_shape)}: pass one "
             "group id for each key"
         )
-    return run_function(_by_group, options, keys, groups, key, precision)
+    return run_function(_by_group, options, keys, groups, like, key, precision)
 
 
-def _by_group(buffers: Buffers, keys: View, groups: View, key: KeyType, precision: int) -> Any:
+def _stand_ins(keys: Keys, buffers: Buffers) -> Any:
+    """They stay on the device."""
+    like, rows = keys.like, Placed(buffers, keys).rows
+    integers, address = buffers.new(None if like.ordinal == HOST else like, like.row_shape, INT64)
+    _hashes.stand_ins(buffers.loader, buffers.stream, rows, like.rows, address)
+    return integers
+
+
+def _by_group(
+    buffers: Buffers, keys: View, groups: View, like: View, key: KeyType, precision: int
+) -> Any:
     buffers.refuse_capture()
     module, stream = buffers.loader(group_sketches_module(key)), buffers.stream
     batch = buffers.read_batch(keys, key.dtype)
@@ -109,7 +146,7 @@ def _by_group(buffers: Buffers, keys: View, groups: View, key: KeyType, precisio
             f"{(_MOST_REGISTERS >> precision) - 1:,}: number the groups with unique_inverse()"
         )
     count = last + has_any
-    estimates, address = buffers.new(keys, (count,), INT64)
+    estimates, address = buffers.new(like, (count,), INT64)
     if count << precision > MOST_DENSE_BYTES and batch.rows <= MOST_ROWS:
         register, job = _sketches.REGISTERS
         if partitioned := buffers.attempt(_partitions.one_batch, register, batch, job):

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from cuhash._api import _group_reduce, _join, _listing, _multimap, _unique
+from cuhash._api import _aggregates, _group_by, _group_reduce, _join, _listing, _multimap, _unique
 from cuhash._api._approx_distinct import approx_distinct
 from cuhash._api._hashmap import FindResult, HashMap
 from cuhash._api._hashset import HashSet
@@ -15,14 +15,16 @@ from cuhash._api._keyed import KeyedContainer
 from cuhash._api._keyindex import KeyIndex
 from cuhash._api._multimap import MultiMap
 from cuhash._api._scatter import FETCHES, scatter
+from cuhash._api._xxh64 import xxh64
 from cuhash._core._dtypes import BOOL, INT64, OF_ARRAY, REDUCTIONS, DType
 from cuhash._interop import Shape
+from cuhash._interop._keys import checked_axis
 from cuhash._keys import KeyType
 
 
 class Result(NamedTuple):
-    """It has an entry for each of `extent`: "rows", "length", "updates" or "one". `dtype` may be
-    that of the call's "key" or "value"."""
+    """It has an entry for each of `extent`: "rows", "length", "updates", "groups" or "one". `dtype`
+    may be that of the call's "key" or "value"."""
 
     extent: str
     dtype: DType | str
@@ -90,6 +92,18 @@ CALLS: dict[str, Call] = {
         *(_KEYS, _VALUES),
         tuples=(_group_reduce.GroupReduceResult, _group_reduce.SizedGroupReduceResult),
     ),
+    "group_by": _function(
+        _group_by.group_as_arrays,
+        "keys order dropna where axis",
+        _KEYS,
+        _ROW_NUMBERS,
+        _NUMBERS,
+        is_never_captured=True,
+    ),
+    "aggregate": _function(
+        _group_by.reduce_one, "values ids first_rows op skipna", Result("groups", "value")
+    ),
+    "xxh64": _function(xxh64, "keys seed axis where", _ROW_NUMBERS),
     "isin": _function(isin, "x test invert axis where", _MASK),
     "join": _function(
         _join.join,
@@ -164,22 +178,34 @@ def described(
         return []
     first = arguments[call.parameters[0]]
     shape = tuple(first.shape)
+    # The axes of a key that come before that of the rows.
+    before: Shape = ()
     if types:
         key, axes, value = types[0].dtype, types[0].axes, types[1]
         # An empty list stands for no rows of any number of columns.
         rows = shape[:-1] if axes and (len(shape) != 1 or shape[0] != 0) else shape
     else:
         key = value = OF_ARRAY[first.dtype]
-        rows, axes = (shape, ()) if arguments.get("axis") is None else (shape[:1], shape[1:])
+        rows, axes = shape, ()
+        if arguments.get("axis") is not None:
+            axis = checked_axis(arguments["axis"], shape, call.parameters[0])
+            before, rows, axes = shape[:axis], (shape[axis],), shape[axis + 1 :]
+        if "skipna" in arguments:
+            value = _aggregates.dtype_of(arguments["op"], value)
         if "dtype" in arguments:
             values = arguments["values"]
             given = OF_ARRAY[values.dtype] if hasattr(values, "dtype") else values
             value = _group_reduce.result_dtype(arguments["op"], arguments["dtype"], given)
     extents = {"rows": rows, "length": (length,), "one": ()}
+    if "ids" in arguments:
+        extents["groups"] = (
+            arguments["first_rows"].shape[0],
+            *shape[len(arguments["ids"].shape) :],
+        )
     if "indices" in arguments:
         extents["updates"] = (*arguments["indices"].shape, *shape[1:])
     return [
-        (extents[extent] + axes, key)
+        (before + extents[extent] + axes, key)
         if dtype == "key"
         else (extents[extent], dtype if isinstance(dtype, DType) else value)
         for extent, dtype in call.results + (COUNT,) * (arguments.get("size") is not None)

@@ -5,16 +5,22 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 from cuhash._core import _arguments
 from cuhash._interop import (
+    Buffers,
+    Keys,
+    Shape,
     View,
     as_array,
     as_mask,
     keys_in,
+    library_of_type,
     loader_for,
     masked,
     on_device,
+    read_keys,
+    replayable,
     without_skipped,
 )
-from cuhash._keys import MOST_COLUMNS, KeyType, key_type
+from cuhash._keys import MOST_PLAIN_COLUMNS, KeyType, key_type
 from cuhash._runtime import Loader
 
 _Result = TypeVar("_Result")
@@ -53,26 +59,37 @@ def checked_order(order: Any) -> str:
     return FIRST if order is FIRST else _arguments.choice("order", order, (FIRST, "any", SORTED))
 
 
-def one_side(array: Any, axis: Any, role: str, where: Any) -> tuple[KeyType, View]:
-    if where is not None:
-        mask = as_mask(where)
-        key, view = one_side(without_skipped(array, role, mask), axis, role, None)
-        return key, masked(view, mask)
-    view = as_array(array, None, role)
-    if axis is None:
-        return key_type(view.dtype, ()), view
-    key = key_type(view.dtype, axes_of_key(view, axis, role))
-    return key, keys_in(view, key)
+def run_on_columns(
+    work: Callable[[Buffers], _Result], options: Mapping[str, Any], *operands: Any
+) -> _Result:
+    """Returns work(buffers). The operands are the Keys and any arrays that it uses."""
+    views = [view for one in operands for view in (one.views if isinstance(one, Keys) else [one])]
+    return run_function(lambda buffers, *_: work(buffers), options, *views)
 
 
-def axes_of_key(view: View, axis: Any, role: str) -> tuple[int, ...]:
-    if axis is None:
-        return ()
-    if (axis if type(axis) is int else _arguments.integer("axis", axis)) != 0:
-        raise ValueError(f"axis must be None, or 0 for whole rows, not {axis}: transpose {role}")
+def one_side(
+    array: Any, axis: Any, role: str, where: Any, most_columns: int = MOST_PLAIN_COLUMNS
+) -> tuple[KeyType, View] | Keys:
+    """Plain numbers with their type, or else any other keys."""
+    if not library_of_type(type(array)):
+        array = replayable(array, role)
+    mask = None if where is None else as_mask(where)
+    try:
+        view = as_array(without_skipped(array, role, mask) if mask else array, None, role)
+    except TypeError:  # if they are no keys at all, reading them as columns says why
+        view = None
+    axes = () if axis is None or view is None else axes_of_key(view, axis, most_columns)
+    if view is None or axes is None:
+        return read_keys(array, role, axis, mask)
+    key = key_type(view.dtype, axes)
+    if axes:
+        keys_in(view, key)
+    return key, masked(view, mask) if mask else view
+
+
+def axes_of_key(view: View, axis: Any, most_columns: int = MOST_PLAIN_COLUMNS) -> Shape | None:
+    """None unless the keys are the few columns of each row, or single numbers."""
     shape = (*view.shape,)
-    if not ((len(shape) == 2 and 1 <= shape[1] <= MOST_COLUMNS) or len(shape) == 1):
-        raise ValueError(
-            f"with axis=0 {role} needs a shape (n, k), for k from 1 to {MOST_COLUMNS}, not {shape}"
-        )
-    return shape[1:]
+    axis = axis if type(axis) is int else _arguments.integer("axis", axis)
+    is_narrow = len(shape) == 1 or (len(shape) == 2 and 1 <= shape[1] <= most_columns)
+    return shape[1:] if is_narrow and axis in (0, -len(shape)) else None

@@ -1,4 +1,5 @@
-"""torch's gradients through group_reduce, for the eager call and for its operator."""
+"""torch's gradients through group_reduce and group_by, for the eager calls and for their
+operators."""
 
 import functools
 import math
@@ -21,9 +22,14 @@ def gradient_of_values(op: str, values: Any, options: Mapping[str, Any]) -> Call
     keys and any length. `options` are those that find the groups."""
     torch = sys.modules["torch"]
     is_one_number, dtype, device = values.ndim == 0, values.dtype, values.device
+    axis = options["axis"]
+    options = {**options, "axis": None if axis is None else 0}
 
     def of_values(gradient: Any, keys: Any, where: Any, distinct: Any, length: Any = None) -> Any:
-        size, is_by_row = distinct.shape[0], options["axis"] is not None
+        is_by_row = axis is not None
+        if is_by_row:
+            keys, distinct = keys.movedim(axis, 0), distinct.movedim(axis, 0)
+        size = distinct.shape[0]
         row_shape = keys.shape[:1] if is_by_row else keys.shape
         # With the distinct keys before the rows, a row's id is its group's position, in any order.
         joined = torch.cat([distinct, keys if is_by_row else keys.reshape(-1)])
@@ -63,6 +69,40 @@ def with_history(
     of_values = gradient_of_values(op, values, kept)
     reduced = _reduction(torch).apply(values, [reduced], of_values, keys, mask, distinct, *length)
     return [distinct, reduced, *length]
+
+
+def gradient_of_aggregate(op: str, skipna: bool, gradient: Any, ids: Any, values: Any) -> Any:
+    """Of the values of a sum or a mean by group_by."""
+    torch, groups = sys.modules["torch"], gradient.shape[0]
+    # A row that was left out has -1, and so takes the zeros after the last group's.
+    places = torch.where((ids < 0) | (ids >= groups), groups, ids)
+    wide = torch.promote_types(gradient.dtype, torch.float32)
+    padded = torch.cat([gradient, gradient.new_zeros(1, *gradient.shape[1:])]).to(wide)
+    found = padded[places]
+    is_used = (~values.isnan() if skipna else torch.ones_like(values, dtype=torch.bool)).expand_as(
+        found
+    )
+    if op == "mean":
+        counts = torch.zeros_like(padded, dtype=torch.int64).index_put(
+            (places,), is_used.long(), accumulate=True
+        )
+        found = found / counts[places].clamp(min=1)
+    return torch.where(is_used, found, 0).sum_to_size(values.shape).to(values.dtype)
+
+
+def kept_of(values: Any, skipna: bool) -> Any:
+    """Only their shape and dtype, unless their NaNs matter."""
+    return values.detach() if skipna else values.new_zeros(()).expand(values.shape)
+
+
+def of_an_aggregate(op: str, ids: Any, values: Any, skipna: bool, reduced: Any) -> Any:
+    """The same result, which now leads back to `values` if that is a tensor."""
+    torch = sys.modules.get("torch")
+    if torch is None or not (torch.is_tensor(values) and torch.is_grad_enabled()):
+        return reduced
+    ids = (ids if torch.is_tensor(ids) else torch.from_dlpack(ids)).to(values.device)
+    of_values = functools.partial(gradient_of_aggregate, op, skipna)
+    return _reduction(torch).apply(values, [reduced], of_values, ids, kept_of(values, skipna))
 
 
 @functools.cache

@@ -4,6 +4,8 @@ import functools
 from typing import Any, Literal, NamedTuple, Unpack
 
 from cuhash._api import _gradients, _long_unique, _partitions, _sorting, _tracing
+from cuhash._api._codes import Placed
+from cuhash._api._distinct import INVERSE, list_columns
 from cuhash._api._functions import (
     FIRST,
     SORTED,
@@ -12,11 +14,14 @@ from cuhash._api._functions import (
     checked_order,
     one_side,
     run_function,
+    run_on_columns,
 )
-from cuhash._api._lengths import checked_padding, distinct_results
+from cuhash._api._lengths import checked_padding, checked_size, distinct_results
+from cuhash._api._taking import take
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType, Kind
-from cuhash._interop import Buffers, View, as_array, as_values, is_array, without_skipped
+from cuhash._interop import Buffers, Keys, View, as_array, as_values, is_array, without_skipped
+from cuhash._keys import KeyType
 from cuhash._ops import _group
 from cuhash._ops._workspace import size_class
 from cuhash._ops.partition._reducing import Reduction
@@ -60,8 +65,8 @@ def group_reduce(
         The result's. It defaults to the values' own, except that sums of integers are 64 bits wide,
         their means are float64, other results of bool are uint8, and sums and means of halves are
         float32. A scalar counts as 64 bits wide.
-    axis : {None, 0}
-        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    axis : int, optional
+        Each slice of an array along it is one key. Without it each element is.
     order : {"first", "any", "sorted"}
         That of first occurrence, whichever is fastest, or that of `numpy.unique`.
     where : array_like of bool, optional
@@ -70,7 +75,7 @@ def group_reduce(
         The number of entries in each result of unknown length. The call then never waits and can be
         captured, and its tuple ends in the true `length`, a 0-d int64 array, even if that is more.
     fill_value : number, default 0
-        With `size`, the key past the true length.
+        With `size`, the number past the true length. Other kinds of key are padded with nulls.
     **options
         `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
 
@@ -110,42 +115,77 @@ def group_reduce(
         )
     how = _dtypes.reduction(op, "mean")
     tensors = (keys, values) if _gradients.flows(how, keys, values) else None
-    ordering, (key, keys) = checked_order(order), one_side(keys, axis, "keys", where)
-    values = without_skipped(values, "values", keys.where)
+    ordering, side = checked_order(order), one_side(keys, axis, "keys", where)
+    rows, given = side.like if isinstance(side, Keys) else side[1], values
+    values = without_skipped(values, "values", rows.where)
     values = as_array(values, None, "values") if is_array(values) else values
-    result, values = _checked_values(how, dtype, values, keys)
-    size, fill = checked_padding(size, fill_value, key.dtype)
-
-    def reduce(buffers: Buffers, keys: View, values: View | int) -> list[Any]:
-        if size is None:
-            buffers.refuse_capture()
-        batch = buffers.read_batch(keys, key.dtype)
-        given = values.dtype if isinstance(values, View) else result
-        reduction = Reduction(buffers.read_values(values, given), given, how, result)
-        columns, padding = [(key.dtype, key.axes), (result, ())], None if size is None else fill
-        then = _sorting.afterwards(buffers, key, columns) if ordering == SORTED else None
-        if _partitions.is_worthwhile(buffers, key, batch.rows):
-            listing = _long_unique.Listing(key, columns, 0, ordering == FIRST, size, padding, then)
-            found = buffers.attempt(_long_unique.reduced_results, keys, batch, listing, reduction)
-            if found is not None:
-                return found
-        most, capacity = size_class(batch.rows), size_class(batch.rows if size is None else size)
-        plan = _group.plan(buffers.loader, key, most, how, result, capacity)
-        job = (
-            plan,
-            buffers.stream,
-            buffers.scratch(plan.workspace_bytes),
-            batch,
-            *reduction,
-            padding,
+    result, values = _checked_values(how, dtype, values, rows)
+    if isinstance(side, Keys):
+        # Strings or a dict of tensors. Their groups are found again, so the order has to repeat.
+        has_gradient = not tensors and _gradients.flows(how, rows.array, given)
+        job = _Job(
+            how,
+            result,
+            FIRST if has_gradient and ordering == "any" else ordering,
+            checked_size(size),
         )
-        run = functools.partial(_group.run, *job)
-        return distinct_results(buffers, keys, size, columns, run, then)
-
-    results = run_function(reduce, options, keys, values)
+        work = functools.partial(_reduce_by_columns, side, values, job, fill_value)
+        results = run_on_columns(work, options, side, values)
+        if has_gradient:
+            listing = functools.partial(
+                list_columns, side, INVERSE, job.order, job.size, fill_value
+            )
+            ids = run_on_columns(listing, options, side)[1]
+            results[1] = _gradients.of_an_aggregate(how, ids, given, False, results[1])
+    else:
+        size, fill = checked_padding(size, fill_value, side[0].dtype)
+        job = _Job(how, result, ordering, size)
+        results = run_function(_reduce, options, rows, values, side[0], job, fill)
     if tensors:
         results = _gradients.with_history(how, *tensors, where, {"axis": axis, **options}, results)
     return GroupReduceResult(*results) if size is None else SizedGroupReduceResult(*results)
+
+
+class _Job(NamedTuple):
+    op: str
+    result: DType
+    order: str
+    size: int | None
+
+
+def _reduce(
+    buffers: Buffers, keys: View, values: View | int, key: KeyType, job: _Job, fill: int
+) -> list[Any]:
+    op, result, order, size = job
+    if size is None:
+        buffers.refuse_capture()
+    batch = buffers.read_batch(keys, key.dtype)
+    given = values.dtype if isinstance(values, View) else result
+    reduction = Reduction(buffers.read_values(values, given), given, op, result)
+    columns, padding = [(key.dtype, key.axes), (result, ())], None if size is None else fill
+    then = _sorting.afterwards(buffers, key, columns) if order == SORTED else None
+    if _partitions.is_worthwhile(buffers, key, batch.rows):
+        listing = _long_unique.Listing(key, columns, 0, order == FIRST, size, padding, then)
+        found = buffers.attempt(_long_unique.reduced_results, keys, batch, listing, reduction)
+        if found is not None:
+            return found
+    most, capacity = size_class(batch.rows), size_class(batch.rows if size is None else size)
+    plan = _group.plan(buffers.loader, key, most, op, result, capacity)
+    workspace = buffers.scratch(plan.workspace_bytes)
+    run = functools.partial(_group.run, plan, buffers.stream, workspace, batch, *reduction, padding)
+    return distinct_results(buffers, keys, size, columns, run, then)
+
+
+def _reduce_by_columns(
+    keys: Keys, values: View | int, job: _Job, fill_value: Any, buffers: Buffers
+) -> list[Any]:
+    if job.size is None:
+        buffers.refuse_capture()
+    placed = Placed(buffers, keys)
+    coded = placed.encode(job.order == SORTED)
+    codes, *others = _reduce(buffers, coded.codes, values, coded.key, job, -1)
+    distinct = take(placed, coded.first_rows(buffers, codes), job.size is not None, fill_value)
+    return [distinct, *(buffers.copy_of(one, keys.like) for one in others)]
 
 
 def _checked_values(op: str, dtype: Any, values: Any, keys: View) -> tuple[DType, View | int]:

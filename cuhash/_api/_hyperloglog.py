@@ -6,14 +6,16 @@ import numpy as np
 
 from cuhash._api import _refs, _tracing
 from cuhash._api._container import Container
+from cuhash._api._strings import as_strings
 from cuhash._core import _arguments
-from cuhash._core._dtypes import UINT8, UINT32
+from cuhash._core._dtypes import INT64, UINT8, UINT32
 from cuhash._core._signals import HeldSignals, signals_held_if
-from cuhash._interop import Buffers, View, as_input, as_keys
+from cuhash._interop import Buffers, Keys, View, _placing, as_input, as_keys
 from cuhash._io import Contents, SavedFile, _datasketches
 from cuhash._jit._modules import SCHEMES, sketch_module
-from cuhash._keys import named_key
+from cuhash._keys import STRING, key_type, named_key
 from cuhash._ops import _estimator, _sketch
+from cuhash._ops.columns import _hashes
 
 PRECISIONS = (4, 18)
 
@@ -26,7 +28,7 @@ class HyperLogLog(Container, kind="HyperLogLog"):
     Parameters
     ----------
     dtype : dtype or (dtype, int), default "int64"
-        Of its keys, as for a HashMap.
+        Of its keys, as for a KeyIndex.
     precision : int, default 14
         From 4 to 18. It has ``2 ** precision`` registers.
     scheme : {"xxh64", "datasketches"}
@@ -58,10 +60,13 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         bundle: Any = None,
         stream: Any = None,
     ) -> None:
-        self._key = named_key(dtype, "dtype")
+        self._key = named_key(dtype, "dtype", takes_strings=True)
         precision = _arguments.integer("precision", precision, *PRECISIONS)
         self._scheme = _arguments.choice("scheme", scheme, SCHEMES)
-        spec = sketch_module(self._key, self._scheme)
+        # Strings are added by a module of their own, and any sketch's can merge.
+        spec = sketch_module(
+            key_type(INT64, ()) if self._key is STRING else self._key, self._scheme
+        )
         super().__init__(spec, atomics, device, bundle, capturable=True)
         with self._timeline.turn(stream) as buffers:
             self._start_empty(buffers, precision)
@@ -74,9 +79,9 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         self._timeline.state[:] = [self._memory]
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        """Of its keys."""
-        return self._key.numpy
+    def dtype(self) -> Any:
+        """Of its keys: a NumPy dtype, or "string"."""
+        return self._key.spelling
 
     @property
     def precision(self) -> int:
@@ -126,8 +131,19 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         if _tracing.is_on():
             _tracing.call("sketch_add", self, keys=keys, where=where, stream=stream)
             return
-        keys = as_keys(keys, self._key, where)
-        self._timeline.run(self._add, stream, keys)
+        if self._key is STRING:
+            strings = as_strings(keys, where)
+            self._timeline.run(self._add_strings, stream, strings, *strings.views)
+        else:
+            self._timeline.run(self._add, stream, as_keys(keys, self._key, where))
+
+    def _add_strings(self, buffers: Buffers, keys: Keys, *_: View) -> None:
+        mask = buffers.read_mask(keys.like)
+        sketch = (self._memory.address, self._precision, self._scheme)
+        column = _placing.place(buffers, keys.columns[0], mask)
+        _hashes.sketch_strings(
+            buffers.loader, buffers.stream, *sketch, column, keys.like.rows, mask
+        )
 
     def _add(self, buffers: Buffers, keys: View) -> None:
         if keys.rows:
@@ -381,9 +397,8 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         precision = saved.integer("precision", *PRECISIONS)
         with saved.checking():
             scheme = _arguments.choice("its scheme", saved.field("scheme", str), SCHEMES)
-        chunks = saved.chunks(1 << precision, registers=(UINT8, ()))
-        registers = np.concatenate([chunk for (chunk,) in chunks])
-        sketch = cls(saved.key().numpy, precision, scheme=scheme, **options)
+        registers = saved.whole("registers", UINT8, 1 << precision)
+        sketch = cls(saved.key(takes_strings=True).spelling, precision, scheme=scheme, **options)
         if registers.max() > sketch._highest_rank():
             raise saved.damaged(f"a register is above {sketch._highest_rank()}")
         sketch._raise_to(registers, None)

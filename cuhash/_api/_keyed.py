@@ -4,8 +4,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NoReturn, Self, TypedDict
 
-import numpy as np
-
 from cuhash._api import _batches, _tracing
 from cuhash._api._container import Container
 from cuhash._api._lengths import checked_padding
@@ -41,6 +39,7 @@ class KeyedContainer(Container):
     # The constructor's other dtype, by the name of its argument and its property.
     _other_dtype: ClassVar[str | None] = None
     _saves_values: ClassVar[bool] = False
+    _takes_strings: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -65,9 +64,10 @@ class KeyedContainer(Container):
         self._timeline.state.append(self._table)
 
     @property
-    def key_dtype(self) -> np.dtype[Any]:
-        """For keys of several columns its `base` is their dtype, and its `shape` their number."""
-        return self._key.numpy
+    def key_dtype(self) -> Any:
+        """A NumPy dtype, or "string". For a row its `base` is the columns' dtype, and its `shape`
+        their number."""
+        return self._key.spelling
 
     @property
     def capacity(self) -> int:
@@ -273,6 +273,9 @@ class KeyedContainer(Container):
         state = "closed" if self._timeline.closed else f"capacity={self.capacity}"
         return f"<cuhash.{type(self).__name__} {self._types()} on {self.device}, {state}>"
 
+    def _grows(self) -> bool:
+        return self._table.slots.layout.grows
+
     def _types(self) -> str:
         return f"of {self._key}"
 
@@ -308,7 +311,7 @@ class KeyedContainer(Container):
         return Contents(self._saved_fields(len(arrays["keys"]), self.capacity), arrays)
 
     def _saved_fields(self, length: int, capacity: int) -> dict[str, Any]:
-        grows, other = self._table.slots.layout.grows, self._other_dtype
+        grows, other = self._grows(), self._other_dtype
         fields = self._key.saved_fields() | ({other: getattr(self, other).name} if other else {})
         fields |= {"length": length, "max_load": self.max_load, "grow": grows}
         return fields if grows else fields | {"capacity": capacity}
@@ -322,7 +325,7 @@ class KeyedContainer(Container):
         arguments = {"capacity": capacity, "max_load": max_load, "grow": grow}
         if cls._other_dtype:
             arguments[cls._other_dtype] = saved.dtype(cls._other_dtype).name
-        return {"key_dtype": saved.key().numpy, **arguments}
+        return {"key_dtype": saved.key(cls._takes_strings).spelling, **arguments}
 
     @classmethod
     def _saved_rows(cls, saved: SavedFile) -> Iterator[list[Any]]:
@@ -360,7 +363,7 @@ class KeyedContainer(Container):
             raise ValueError(f"it is {source._dtypes()}, and this one is {self._dtypes()}")
         arrays = source._arrays_to_save(None)
         length = len(arrays[0])
-        if length > self.capacity and not self._table.slots.layout.grows:
+        if length > self.capacity and not self._grows():
             raise ValueError(
                 f"it has {length:,} entries, and this one may not grow past {self.capacity:,}: "
                 "call reserve() first"

@@ -1,6 +1,6 @@
 """Dense ids for keys."""
 
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from cuhash._core import _dtypes
 from cuhash._core._dtypes import INT32, INT64
 from cuhash._interop import as_keys, as_output
 from cuhash._io import SavedFile
-from cuhash._keys import named_key
+from cuhash._keys import STRING, named_key, names_strings
 
 
 class KeyIndex(KeyedContainer, kind="KeyIndex"):
@@ -21,7 +21,9 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
     Parameters
     ----------
     key_dtype : dtype or (dtype, int)
-        An integer or float of up to 64 bits, or a row of up to 8, such as ``("int32", 3)``.
+        An integer or float of up to 64 bits, a row of up to 1,024 bytes such as ``("int32", 3)``,
+        or "string". An index of strings takes any column of them, waits in every `add`, and lists
+        its keys as `Strings`.
     id_dtype : {"int64", "int32"}
     **options
         Those of a HashMap.
@@ -39,10 +41,16 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
     """
 
     _other_dtype = "id_dtype"
+    # The subclass that an index of strings is. _string_index.py sets it.
+    _for_strings: ClassVar[type["KeyIndex"]]
 
     def __init__(
         self, key_dtype: Any, id_dtype: Any = "int64", **options: Unpack[TableArguments]
     ) -> None:
+        if type(self) is KeyIndex and names_strings(key_dtype):
+            self.__class__ = self._for_strings
+            self._for_strings.__init__(self, key_dtype, id_dtype, **options)
+            return
         key = named_key(key_dtype, "key_dtype")
         self._value = _dtypes.named(id_dtype, "id_dtype", (INT32, INT64))
         super().__init__(key, self._value, **options)
@@ -209,6 +217,12 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
         with saved.checking():
             _dtypes.named(arguments["id_dtype"], "its id_dtype", (INT32, INT64))
         return arguments
+
+    @classmethod
+    def _restored(cls, saved: SavedFile, **options: Any) -> Any:
+        if saved.key(takes_strings=True) is STRING and not cls._takes_strings:
+            return cls._for_strings._restored(saved, **options)
+        return super()._restored(saved, **options)
 
     def _put_back(self, *arrays: Any) -> None:
         self.add(*arrays)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cuhash._core._dtypes import VALUE_DTYPES, DType
 from cuhash._interop import Buffers
-from cuhash._keys import KeyType
+from cuhash._keys import STRING, KeyType
 
 LAYOUT_VERSION = 1
 
@@ -30,13 +30,19 @@ def container_of(ref: Any) -> Any:
 
 
 def signature(ref_type: str, key: KeyType, value: DType | None = None) -> int:
+    if key is STRING:
+        raise TypeError("a kernel cannot take a container of strings: give it their ids")
     holder = _REF_TYPES.index(ref_type) + 1
-    types = key.columns << 32 | key.dtype.code << 16 | (value.code if value else 0)
-    return LAYOUT_VERSION << 48 | holder << 40 | types
+    high, low = divmod(key.columns, 256)
+    types = low << 32 | key.dtype.code << 16 | (value.code if value else 0)
+    return LAYOUT_VERSION << 48 | high << 44 | holder << 40 | types
 
 
 def spelled(signature: int) -> str:
-    holder, columns = signature >> 40 & 0xFF, signature >> 32 & 0xFF
+    holder, columns = (
+        signature >> 40 & 0xF,
+        (signature >> 44 & 0xF) * 256 + (signature >> 32 & 0xFF),
+    )
     if signature >> 48 != LAYOUT_VERSION:
         return "ref from another release's headers"
     key, value = (_NAME_OF_CODE.get(signature >> shift & 0xFFFF) for shift in (16, 0))

@@ -15,10 +15,29 @@ import numpy as np
 
 from cuhash._api._functions import axes_of_key
 from cuhash._core._dtypes import FLOAT64, INT64, KEY_DTYPES, UINT64, DType
-from cuhash._interop import Buffers, Shape, View, as_array, as_objects, is_array, keys_in
+from cuhash._interop import (
+    Buffers,
+    Keys,
+    Shape,
+    View,
+    _placing,
+    as_array,
+    as_mask,
+    as_objects,
+    is_array,
+    keys_in,
+    library_of_type,
+    masked,
+    read_keys,
+    replayable,
+    without_skipped,
+)
+from cuhash._interop._column import STRINGS, Column
+from cuhash._interop._meeting import meet
 from cuhash._keys import KeyType, key_type
 from cuhash._ops import _convert
 from cuhash._ops._row_table import Batch
+from cuhash._ops.columns._fields import KeyColumn, KeyRows
 
 
 class StandIns(NamedTuple):
@@ -61,8 +80,53 @@ def _read(buffers: Buffers, key: KeyType, view: View, stand_ins: StandIns | None
     return Batch(keys, view.rows, buffers.read_mask(view))
 
 
-def two_sides(sides: dict[str, Any], axis: Any) -> Sides:
-    """`sides` has two arrays or lists by their names."""
+class ColumnSides(NamedTuple):
+    """The same for keys that are not both plain numbers."""
+
+    first: Keys
+    second: Keys
+    pairs: list[tuple[Column, Column]]
+
+    def place(self, buffers: Buffers) -> tuple[KeyRows, KeyRows]:
+        mask = buffers.read_mask(self.first.like)
+        ours, theirs = zip(*(_placed(buffers, *pair, mask) for pair in self.pairs), strict=True)
+        return _placing.describe(buffers, ours), _placing.describe(buffers, theirs)
+
+
+def _placed(buffers: Buffers, one: Column, other: Column, mask: int) -> tuple[KeyColumn, ...]:
+    if one.meaning == STRINGS:
+        return _placing.place(buffers, one, mask), _placing.place(buffers, other)
+    views = {"one": _placing.numbers_of(buffers, one), "other": _placing.numbers_of(buffers, other)}
+    sides = _of_numbers(views, None)
+    assert sides
+    dtype = _placing.held_as(sides.key.dtype)
+    return tuple(
+        _placing.of_numbers(buffers, column, batch.keys, dtype)
+        for column, batch in zip((one, other), sides.read(buffers), strict=True)
+    )
+
+
+def two_sides(sides: dict[str, Any], axis: Any, where: Any = None) -> Sides | ColumnSides:
+    """`sides` has two arguments by their names, and `where` is for the first."""
+    (role, first), (other_role, second) = sides.items()
+    if not (library_of_type(type(first)) and library_of_type(type(second))):
+        first, second = replayable(first, role), replayable(second, other_role)
+    mask = None if where is None else as_mask(where)
+    try:
+        chosen = without_skipped(first, role, mask) if mask else first
+        plain = _of_numbers({role: chosen, other_role: second}, axis)
+    except TypeError:  # if they are no keys at all, reading them as columns says why
+        plain = None
+    if plain is None:
+        one, other = read_keys(first, role, axis, mask), read_keys(second, other_role, axis)
+        return ColumnSides(one, other, meet(one, other))
+    if mask:
+        masked(plain.first, mask)
+    return plain
+
+
+def _of_numbers(sides: dict[str, Any], axis: Any) -> Sides | None:
+    """None if their rows are too wide, or their units differ."""
     (role, first), (other_role, second) = sides.items()
     stand_ins: dict[str, StandIns] = {}
     if is_array(first) and is_array(second):
@@ -77,11 +141,11 @@ def two_sides(sides: dict[str, Any], axis: Any) -> Sides:
         )
         dtype = stand_ins[role].dtype
     if one.units and two.units and one.units != two.units:
-        raise TypeError(
-            f"{role} has {_spelled(one)} and {other_role} has {_spelled(two)}: cast them to the "
-            "same types"
-        )
-    key = key_type(dtype, () if axis is None else _common_axes(views, axis))
+        return None
+    axes = () if axis is None else _common_axes(views, axis)
+    if axes is None:
+        return None
+    key = key_type(dtype, axes)
     if key.axes:
         one, two = keys_in(one, key), keys_in(two, key)
     return Sides(key, one, two, stand_ins.get(role), stand_ins.get(other_role))
@@ -94,9 +158,11 @@ def _common_dtype(*dtypes: DType) -> DType | None:
     return min(fitting, key=lambda dtype: dtype.width, default=None)
 
 
-def _common_axes(views: dict[str, View], axis: Any) -> Shape:
+def _common_axes(views: dict[str, View], axis: Any) -> Shape | None:
     # An empty list says nothing about columns.
-    axes = {axes_of_key(view, axis, name) for name, view in views.items() if view.shape != (0,)}
+    axes = {axes_of_key(view, axis) for view in views.values() if view.shape != (0,)}
+    if None in axes:
+        return None
     if len(axes) > 1:
         (role, one), (other_role, two) = views.items()
         raise ValueError(
@@ -104,10 +170,6 @@ def _common_axes(views: dict[str, View], axis: Any) -> Shape:
             "axis=0 both need the same number of columns"
         )
     return axes.pop() if axes else ()
-
-
-def _spelled(frame: View) -> str:
-    return ", ".join(f"{unit} in column {position}" for position, unit in frame.units)
 
 
 def _views(sides: dict[str, Any]) -> tuple[dict[str, View], dict[str, StandIns]]:

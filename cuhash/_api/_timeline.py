@@ -80,6 +80,7 @@ class Timeline(StreamOrder):
     def branch(self) -> "Timeline":
         """A timeline for a new container, whose calls follow those made so far on this one."""
         branch = Timeline(self.loader, self.noun, self.capturable)
+        branch.why_not_captured = self.why_not_captured
         with self.lock:
             branch.stream, branch.event, branch.library = self.stream, self.event, self.library
         return branch

@@ -3,25 +3,19 @@
 import functools
 from typing import Any, NamedTuple, Unpack, overload
 
-from cuhash._api import _long_unique, _partitions, _sorting, _tracing
+from cuhash._api import _tracing
+from cuhash._api._distinct import ALL, COUNTS, INVERSE, VALUES, Wanted, list_columns, list_numbers
 from cuhash._api._functions import (
-    FIRST,
-    SORTED,
     FunctionOptions,
     Order,
     checked_order,
     one_side,
     run_function,
+    run_on_columns,
 )
-from cuhash._api._lengths import Column, checked_padding, distinct_results
+from cuhash._api._lengths import checked_padding, checked_size
 from cuhash._api._listing import SizedValuesResult
-from cuhash._core._dtypes import INT64
-from cuhash._interop import Buffers, View
-from cuhash._keys import KeyType
-from cuhash._ops import _unique
-from cuhash._ops._workspace import size_class
-
-_POSITIONS: tuple[Column] = ((INT64, ()),)
+from cuhash._interop import Keys
 
 
 class UniqueCountsResult(NamedTuple):
@@ -61,11 +55,6 @@ class SizedAllResult(NamedTuple):
     length: Any
 
 
-# The results besides the values: the inverse, and how many of the counts and the first rows.
-_Wanted = tuple[bool, int]
-_VALUES, _COUNTS, _INVERSE, _ALL = (False, 0), (False, 1), (True, 0), (True, 2)
-
-
 class _Options(FunctionOptions, total=False):
     axis: int | None
     order: Order
@@ -87,10 +76,10 @@ def unique_values(
 
     Parameters
     ----------
-    x : array_like
-        The keys. All NaNs are one key.
-    axis : {None, 0}
-        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    x : array, column, frame or dict of columns
+        The keys. All NaNs are one key, and all nulls another.
+    axis : int, optional
+        Each slice of an array along it is one key. Without it each element is.
     order : {"first", "any", "sorted"}
         That of first occurrence, whichever is fastest, or that of `numpy.unique`.
     where : array_like of bool, optional
@@ -99,7 +88,7 @@ def unique_values(
         The number of entries in each result of unknown length. The call then never waits and can be
         captured, and its tuple ends in the true `length`, a 0-d int64 array, even if that is more.
     fill_value : number, default 0
-        With `size`, the key past the true length.
+        With `size`, the number past the true length. Other kinds of key are padded with nulls.
     **options
         `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
 
@@ -133,7 +122,7 @@ def unique_values(
             fill_value=fill_value,
             **options,
         )
-    results = _find(x, _VALUES, axis, order, where, size, fill_value, options)
+    results = _find(x, VALUES, axis, order, where, size, fill_value, options)
     return results[0] if size is None else SizedValuesResult(*results)
 
 
@@ -157,10 +146,10 @@ def unique_counts(
 
     Parameters
     ----------
-    x : array_like
-        The keys. All NaNs are one key.
-    axis : {None, 0}
-        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    x : array, column, frame or dict of columns
+        The keys. All NaNs are one key, and all nulls another.
+    axis : int, optional
+        Each slice of an array along it is one key. Without it each element is.
     order : {"first", "any", "sorted"}
         That of first occurrence, whichever is fastest, or that of `numpy.unique`.
     where : array_like of bool, optional
@@ -169,7 +158,7 @@ def unique_counts(
         The number of entries in each result of unknown length. The call then never waits and can be
         captured, and its tuple ends in the true `length`, a 0-d int64 array, even if that is more.
     fill_value : number, default 0
-        With `size`, the key past the true length.
+        With `size`, the number past the true length. Other kinds of key are padded with nulls.
     **options
         `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
 
@@ -202,7 +191,7 @@ def unique_counts(
             fill_value=fill_value,
             **options,
         )
-    results = _find(x, _COUNTS, axis, order, where, size, fill_value, options)
+    results = _find(x, COUNTS, axis, order, where, size, fill_value, options)
     return UniqueCountsResult(*results) if size is None else SizedCountsResult(*results)
 
 
@@ -226,10 +215,10 @@ def unique_inverse(
 
     Parameters
     ----------
-    x : array_like
-        The keys. All NaNs are one key.
-    axis : {None, 0}
-        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    x : array, column, frame or dict of columns
+        The keys. All NaNs are one key, and all nulls another.
+    axis : int, optional
+        Each slice of an array along it is one key. Without it each element is.
     order : {"first", "any", "sorted"}
         That of first occurrence, whichever is fastest, or that of `numpy.unique`.
     where : array_like of bool, optional
@@ -238,7 +227,7 @@ def unique_inverse(
         The number of entries in each result of unknown length. The call then never waits and can be
         captured, and its tuple ends in the true `length`, a 0-d int64 array, even if that is more.
     fill_value : number, default 0
-        With `size`, the key past the true length.
+        With `size`, the number past the true length. Other kinds of key are padded with nulls.
     **options
         `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
 
@@ -272,7 +261,7 @@ def unique_inverse(
             fill_value=fill_value,
             **options,
         )
-    results = _find(x, _INVERSE, axis, order, where, size, fill_value, options)
+    results = _find(x, INVERSE, axis, order, where, size, fill_value, options)
     return UniqueInverseResult(*results) if size is None else SizedInverseResult(*results)
 
 
@@ -294,10 +283,10 @@ def unique_all(
 
     Parameters
     ----------
-    x : array_like
-        The keys. All NaNs are one key.
-    axis : {None, 0}
-        With 0, each row of an (n, k) array is a key, for k up to 8. Otherwise each element is.
+    x : array, column, frame or dict of columns
+        The keys. All NaNs are one key, and all nulls another.
+    axis : int, optional
+        Each slice of an array along it is one key. Without it each element is.
     order : {"first", "any", "sorted"}
         That of first occurrence, whichever is fastest, or that of `numpy.unique`.
     where : array_like of bool, optional
@@ -306,7 +295,7 @@ def unique_all(
         The number of entries in each result of unknown length. The call then never waits and can be
         captured, and its tuple ends in the true `length`, a 0-d int64 array, even if that is more.
     fill_value : number, default 0
-        With `size`, the key past the true length.
+        With `size`, the number past the true length. Other kinds of key are padded with nulls.
     **options
         `device`, `atomics`, `bundle` and `stream`, as for a HashMap.
 
@@ -344,7 +333,7 @@ def unique_all(
             **options,
         )
     values, inverse, counts, indices, *length = _find(
-        x, _ALL, axis, order, where, size, fill_value, options
+        x, ALL, axis, order, where, size, fill_value, options
     )
     results = (values, indices, inverse, counts, *length)
     return UniqueAllResult(*results) if size is None else SizedAllResult(*results)
@@ -352,7 +341,7 @@ def unique_all(
 
 def _find(
     x: Any,
-    wanted: _Wanted,
+    wanted: Wanted,
     axis: Any,
     order: Any,
     where: Any,
@@ -361,41 +350,11 @@ def _find(
     options: FunctionOptions,
 ) -> list[Any]:
     order = checked_order(order)
-    key, keys = one_side(x, axis, "x", where)
-    fill = None
+    side = one_side(x, axis, "x", where)
+    if isinstance(side, Keys):
+        job = functools.partial(list_columns, side, wanted, order, checked_size(size), fill_value)
+        return run_on_columns(job, options, side)
+    (key, keys), fill = side, None
     if size is not None:
         size, fill = checked_padding(size, fill_value, key.dtype)
-    return run_function(_list_distinct, options, keys, (key, wanted, order, size, fill))
-
-
-def _list_distinct(
-    buffers: Buffers, keys: View, request: tuple[KeyType, _Wanted, str, int | None, int | None]
-) -> list[Any]:
-    """The values, and whichever there are of the inverse, counts, first rows and length."""
-    key, (has_inverse, positions), order, size, fill = request
-    if buffers.is_capturing and size is None:
-        buffers.refuse_capture()
-    batch, columns = (
-        buffers.read_batch(keys, key.dtype),
-        ((key.dtype, key.axes),) + _POSITIONS * positions,
-    )
-    inverse, inverse_at = buffers.new(keys, keys.row_shape, INT64) if has_inverse else (None, 0)
-    then = (
-        _sorting.afterwards(buffers, key, columns, inverse_at, keys.rows)
-        if order == SORTED
-        else None
-    )
-    results = None
-    if keys.rows > _partitions.LONG_BATCH and _partitions.is_worthwhile(buffers, key, keys.rows):
-        listing = _long_unique.Listing(key, columns, inverse_at, order == FIRST, size, fill, then)
-        results = buffers.attempt(_long_unique.results, keys, batch, listing)
-    if results is None:
-        plan = _unique.plan(buffers.loader, key, size_class(keys.rows), has_inverse, positions > 0)
-        workspace = buffers.scratch(plan.workspace_bytes)
-        run = functools.partial(
-            _unique.run, plan, buffers.stream, workspace, batch, fill, inverse_at
-        )
-        results = distinct_results(buffers, keys, size, columns, run, then)
-    if has_inverse:
-        results.insert(1, inverse)
-    return results
+    return run_function(list_numbers, options, keys, (key, wanted, order, size, fill))

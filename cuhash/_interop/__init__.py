@@ -2,7 +2,9 @@
 
 from cuhash._interop._array import Array
 from cuhash._interop._buffers import Buffers, on_device
-from cuhash._interop._libraries import library_of
+from cuhash._interop._frames import replayable
+from cuhash._interop._keys import Keys, read_keys
+from cuhash._interop._libraries import library_of, library_of_type
 from cuhash._interop._masks import as_mask, masked, without_skipped
 from cuhash._interop._operands import (
     as_input,
@@ -23,6 +25,7 @@ __all__ = [
     "Array",
     "Buffers",
     "Effect",
+    "Keys",
     "Shape",
     "StreamOrder",
     "View",
@@ -40,7 +43,10 @@ __all__ = [
     "is_array",
     "keys_in",
     "library_of",
+    "library_of_type",
     "on_device",
+    "read_keys",
+    "replayable",
     "refuse_unordered",
     "masked",
     "without_skipped",

@@ -1,170 +1,184 @@
-"""Reads the Arrow PyCapsule interface into NumPy arrays, with every value as it is stored."""
+"""Reads the Arrow PyCapsule interface, with every value as it is stored. Types go by the format
+strings of Arrow's C data interface."""
 
-from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import nanoarrow
 import numpy as np
-from nanoarrow import Type
 
-from cuhash._interop._column import Column, Numbers, refuse_nulls
+from cuhash._interop import _column
+from cuhash._interop._column import Column, Numbers, Offsets, Piece, Views, either, if_any, piece_of
 from cuhash._interop._refusals import Refusal
 
-_NUMBERS = {
-    Type.BOOL: "bool",
-    **{
-        Type[name.upper()]: name
-        for bits in (8, 16, 32, 64)
-        for name in (f"int{bits}", f"uint{bits}")
-    },
-    Type.HALF_FLOAT: "float16",
-    Type.FLOAT: "float32",
-    Type.DOUBLE: "float64",
-    # Only an empty one is read.
-    Type.NULL: "float32",
+_NUMBERS = dict(zip("bcCsSiIlLefg", "?bBhHiIqQefd", strict=True))
+_OFFSETS = {"u": "i4", "z": "i4", "U": "i8", "Z": "i8"}
+_UNITS = {"D": "D", "s": "s", "m": "ms", "u": "us", "n": "ns"}
+_TIMES = {
+    "td": _column.DATES,
+    "ts": _column.DATES,
+    "tt": _column.TIMES_OF_DAY,
+    "tD": _column.DURATIONS,
 }
-_TIMES = {Type.DATE32: "int32"} | dict.fromkeys(
-    (Type.TIMESTAMP, Type.DURATION, Type.TIME64), "int64"
-)
+_NARROW_TIMES = ("tdD", "tts", "ttm")
+_NULL, _STRUCT, _LIST, _RUNS = "n", "+s", "+w:", "+r"
+_REFUSED = {"+s": "struct", "+m": "map", "+u": "union", "ti": "interval"}
 
 
-def read(
-    source: Any, role: str, counts_times: bool, chosen: Numbers | None
-) -> list[Column] | Column:
-    """A frame's columns, or the one that it is. A stream can be read only once.
+class Batches:
+    """All that a source holds, since a stream can be read only once. Nothing is handed back to
+    nanoarrow, which crashes as it copies an array of views."""
 
-    With `counts_times`, a frame's dates and times are the integers that they are stored as, if it
-    has a column of numbers too.
-    """
-    stream = nanoarrow.c_array_stream(source)
-    schema = nanoarrow.Schema(stream.get_schema())
-    if schema.type != Type.STRUCT:
-        _check_type(schema, role, schema.name)
-        return _column(schema, [(chunk, 0, chunk.length) for chunk in stream], role, chosen)
-    fields = schema.fields
-    counts_times = counts_times and any(field.type in _NUMBERS for field in fields)
-    for field in fields:
-        if not (counts_times and field.type in _TIMES):
-            _check_type(field, role, field.name)
-    batches = [batch for batch in stream if batch.length]
-    rows = 0
+    def __init__(self, source: Any) -> None:
+        if hasattr(type(source), "__arrow_c_stream__"):
+            stream = nanoarrow.c_array_stream(source)
+            self.schema, self.arrays = stream.get_schema(), list(stream)
+        else:
+            self.arrays = [nanoarrow.c_array(source)]
+            self.schema = self.arrays[0].schema
+
+    def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
+        """It marks this as Arrow's for cuhash's own readers."""
+        raise NotImplementedError
+
+
+def of_strings(offsets: Numbers, data: Numbers, nulls: Numbers | None, is_binary: bool) -> Any:
+    validity = None if nulls is None else np.packbits(~nulls, bitorder="little")
+    buffers = [validity, np.ascontiguousarray(offsets, np.int64), np.ascontiguousarray(data)]
+    kind = nanoarrow.large_binary() if is_binary else nanoarrow.large_string()
+    return nanoarrow.c_array_from_buffers(kind, len(offsets) - 1, buffers)
+
+
+def read(source: Any, role: str, chosen: Numbers | None) -> dict[Any, Column] | Column:
+    """A frame's columns, each by its position and name, or the one that it is."""
+    whole = source if isinstance(source, Batches) else Batches(source)
+    schema = whole.schema
+    if schema.format != _STRUCT:
+        column = _described(schema, _column.title_of(role, schema.name))
+        return _filled(column, schema, [(chunk, 0, chunk.length) for chunk in whole.arrays])
+    fields = list(schema.children)
+    columns = [_described(field, _column.title_of(role, field.name)) for field in fields]
+    batches, rows = [batch for batch in whole.arrays if batch.length], 0
     for batch in batches:
-        refuse_nulls(_nulls(batch, 0, batch.length), role, None, chosen, rows)
+        _column.refuse_nulls(_nulls(batch, 0, batch.length), role, chosen, rows)
         rows += batch.length
-    return [
-        _column(field, [(b.child(number), b.offset, b.length) for b in batches], role, chosen)
-        for number, field in enumerate(fields)
-    ]
-
-
-def _check_type(schema: Any, role: str, name: str) -> None:
-    *_, innermost = _layers(schema)
-    if innermost.type not in _NUMBERS:
-        kind = innermost.extension.name if innermost.extension else innermost.type.name.lower()
-        raise Refusal(
-            f"{Column.title(role, name)} is of the type {kind}, and cuhash takes numbers: cast it, "
-            "or number its values first"
+    return {
+        (number, field.name): _filled(
+            column, field, [(batch.child(number), batch.offset, batch.length) for batch in batches]
         )
+        for number, (field, column) in enumerate(zip(fields, columns, strict=True))
+    }
 
 
-def _layers(schema: Any) -> Iterator[Any]:
-    """The schema, and then that of each encoding's values."""
-    yield schema
-    if schema.type == Type.EXTENSION and schema.extension.storage.type in _NUMBERS:
-        yield schema.extension.storage
-    elif schema.type in (Type.DICTIONARY, Type.FIXED_SIZE_LIST):
-        yield from _layers(schema.value_type)
-    elif schema.type == Type.RUN_END_ENCODED:
-        yield from _layers(schema.field(1))
+def _values_of(schema: Any) -> Any:
+    """The schema of what an encoding or a list of fixed size holds, or None."""
+    if schema.format == _RUNS or schema.format.startswith(_LIST):
+        return schema.child(schema.n_children - 1)
+    return schema.dictionary
 
 
-def _column(
-    schema: Any, pieces: list[tuple[Any, int, int]], role: str, chosen: Numbers | None
-) -> Column:
-    """Each piece is an array, its first row, and the number of rows."""
-    chunks: list[Numbers] = []
-    rows = 0
-    for piece in pieces:
-        if piece[2]:
-            numbers, nulls = _decoded(schema, *piece)
-            refuse_nulls(nulls, role, schema.name, chosen, rows)
-            chunks.append(numbers)
-            rows += len(numbers)
-    numbers = chunks[0] if len(chunks) == 1 else np.concatenate([_empty(schema), *chunks])
-    if schema.extension and schema.extension.name == "arrow.bool8":
-        return Column(schema.name, (numbers != 0).view(np.int8))
-    return Column(schema.name, numbers, _unit(schema))
-
-
-def _unit(schema: Any) -> str | None:
-    if schema.extension:
-        return (
-            f"{schema.extension.name}{(schema.extension.metadata or b'').decode(errors='replace')}"
+def _described(schema: Any, title: str) -> Column:
+    """With no rows yet."""
+    kind, metadata = schema.format, dict(schema.metadata or {})
+    if (values := _values_of(schema)) is not None:
+        column = _described(values, title)
+        if not kind.startswith(_LIST) or column.meaning == _column.NUMBERS:
+            return column
+    elif kind in _NUMBERS or kind == _NULL:
+        name, details = (
+            metadata.get(b"ARROW:extension:" + part, b"") for part in (b"name", b"metadata")
         )
-    if schema.type in _TIMES:
-        return f"{schema.type.name}[{schema.unit.name if schema.unit else 'day'}]".lower()
-    return None
+        if name in (b"", b"arrow.bool8"):
+            return Column(title, _column.NUMBERS)
+        return Column(title, _column.EXTENSION + (name + details).decode(errors="replace"))
+    elif kind in (*_OFFSETS, "vu", "vz") or kind.startswith("w:"):
+        return Column(title, _column.STRINGS, is_binary=kind[-1] not in "uU")
+    elif kind.startswith("d:"):
+        return Column(title, _column.DECIMALS, tick=Fraction(10) ** -int(kind.split(",")[1]))
+    elif kind[:2] in _TIMES:
+        meaning = _column.INSTANTS if kind[4:] else _TIMES[kind[:2]]
+        return Column(title, meaning, tick=_column.SECONDS_IN[_UNITS[kind[2]]])
+    spelled = _REFUSED.get(kind[:2], "list" if kind[0] == "+" else kind.removeprefix("_pl"))
+    raise Refusal(f"{title} is of the type {spelled}, which is no key: cast it, or split it up")
 
 
-def _empty(schema: Any) -> Numbers:
-    layers = list(_layers(schema))
-    axes = [layer.list_size for layer in layers if layer.type == Type.FIXED_SIZE_LIST]
-    return np.empty((0, *axes), (_NUMBERS | _TIMES)[layers[-1].type])
+def _filled(column: Column, schema: Any, parts: list[tuple[Any, int, int]]) -> Column:
+    """Each part is an array, its first row, and the number of rows."""
+    pieces = [_decoded(column.meaning, schema, *part) for part in parts if part[2]]
+    column = replace(column, pieces=pieces or [_decoded(column.meaning, schema, None, 0, 0)])
+    if dict(schema.metadata or {}).get(b"ARROW:extension:name") == b"arrow.bool8":
+        return column.mapped(lambda flags, _: (flags != 0).view(np.int8))
+    return column
 
 
-def _decoded(schema: Any, array: Any, first: int, length: int) -> tuple[Numbers, Numbers | None]:
-    """So many rows, and a mask of those that are null, if any may be."""
-    if schema.type == Type.NULL:
-        return np.zeros(length, _NUMBERS[Type.NULL]), np.ones(length, bool)
-    if schema.type == Type.EXTENSION:
-        schema = schema.extension.storage
+def _decoded(meaning: str, schema: Any, array: Any, first: int, length: int) -> Piece:
+    if not length:
+        return _empty(meaning, schema)
+    kind, values = schema.format, _values_of(schema)
+    if kind == _NULL:
+        return piece_of(np.zeros(length, np.float32), np.ones(length, bool))
     start, nulls = array.offset + first, _nulls(array, first, length)
-    if schema.type == Type.FIXED_SIZE_LIST:
-        size = schema.list_size
-        cells, inner = _decoded(schema.value_type, array.child(0), start * size, length * size)
+    if kind.startswith(_LIST):
+        size = int(kind.removeprefix(_LIST))
+        _, cells, inner = _decoded(meaning, values, array.child(0), start * size, length * size)
         inner = None if inner is None else np.asarray(inner.reshape(length, size).any(axis=1))
-        return cells.reshape(length, size, *cells.shape[1:]), _either(nulls, inner)
-    if schema.type == Type.RUN_END_ENCODED:
-        ends, _ = _decoded(schema.field(0), array.child(0), 0, array.child(0).length)
-        runs = np.searchsorted(ends, np.arange(start, start + length), side="right")
-        return _looked_up(schema.field(1), array.child(1), runs, None)
-    if schema.type == Type.DICTIONARY:
-        codes = _stored(schema.index_type, array, start, length)
-        return _looked_up(schema.value_type, array.dictionary, codes, nulls)
-    return _stored(schema, array, start, length), nulls
+        return piece_of(cells.reshape(length, size, *cells.shape[1:]), either(nulls, inner))
+    if kind == _RUNS:
+        ends, source = array.children
+        runs = _stored(schema.child(0).format, ends, ends.offset, ends.length)
+        indices = np.searchsorted(runs, np.arange(start, start + length), side="right")
+    elif values is not None:
+        indices, source = _stored(kind, array, start, length), array.dictionary
+    elif meaning == _column.STRINGS:
+        return _strings(kind, array.view(), start, length, nulls)
+    else:
+        return Piece(length, _stored(kind, array, start, length), nulls)
+    return _column.looked_up(
+        _decoded(meaning, values, source, 0, source.length), meaning, indices, nulls
+    )
 
 
-def _looked_up(
-    schema: Any, values: Any, codes: Numbers, nulls: Numbers | None
-) -> tuple[Numbers, Numbers | None]:
-    if nulls is not None and nulls.all():
-        empty = _empty(schema)
-        return np.zeros((len(codes), *empty.shape[1:]), empty.dtype), nulls
-    if nulls is not None and nulls.any():  # their codes mean nothing
-        codes = np.where(nulls, 0, codes)
-    if len(codes) and not 0 <= codes.min() <= codes.max() < values.length:
-        raise ValueError(f"an index lies outside the {values.length:,} values that it encodes")
-    numbers, inner = _decoded(schema, values, 0, values.length)
-    return numbers[codes], _either(nulls, None if inner is None else inner[codes])
+def _empty(meaning: str, schema: Any) -> Piece:
+    if meaning == _column.STRINGS:
+        return piece_of(np.empty(0, "S1"))
+    axes = []
+    while (values := _values_of(schema)) is not None:
+        axes += [int(schema.format.removeprefix(_LIST))] if schema.format.startswith(_LIST) else []
+        schema = values
+    numbers = _stored(schema.format, None, 0, 0)
+    return piece_of(numbers.reshape(0, *axes, *numbers.shape[1:]))
 
 
-def _stored(schema: Any, array: Any, start: int, length: int) -> Numbers:
-    data = array.view().buffer(1)
-    if schema.type == Type.BOOL:
+def _strings(kind: str, view: Any, start: int, length: int, nulls: Numbers | None) -> Piece:
+    _, first, *others = (np.frombuffer(buffer, np.uint8) for buffer in view.buffers)
+    if kind in _OFFSETS:
+        offsets = first.view(_OFFSETS[kind])[start : start + length + 1]
+        return Piece(length, Offsets(offsets, others[0]), nulls)
+    if kind[0] == "v":  # the last buffer has the others' sizes
+        return Piece(length, Views(first[16 * start : 16 * (start + length)], others[:-1]), nulls)
+    width = int(kind.removeprefix("w:"))
+    return _column.fixed_bytes(first[width * start : width * (start + length)], length, nulls)
+
+
+def _stored(kind: str, array: Any, start: int, length: int) -> Numbers:
+    data = array.view().buffer(1) if length else b""
+    if kind == "b":
         return _bits(data, start, length)
-    return np.frombuffer(data, (_NUMBERS | _TIMES)[schema.type])[start : start + length]
+    if kind.startswith("d:"):
+        bits = int([*kind.split(","), "128"][2])
+        words = np.frombuffer(data, "i4" if bits == 32 else "i8").reshape(-1, max(bits // 64, 1))
+        return words[start : start + length].astype(np.int64, copy=False)
+    dtype = "f4" if kind == _NULL else _NUMBERS.get(kind, "i4" if kind in _NARROW_TIMES else "i8")
+    return np.frombuffer(data, dtype)[start : start + length]
 
 
 def _nulls(array: Any, first: int, length: int) -> Numbers | None:
     if not (array.null_count and array.n_buffers and array.buffers[0]):
         return None
-    return ~_bits(array.view().buffer(0), array.offset + first, length)
+    return if_any(~_bits(array.view().buffer(0), array.offset + first, length))
 
 
 def _bits(bitmap: Any, start: int, length: int) -> Numbers:
     covering = np.frombuffer(bitmap, np.uint8)[start // 8 : (start + length + 7) // 8]
     return np.unpackbits(covering, bitorder="little")[start % 8 :][:length].view(bool)
-
-
-def _either(one: Numbers | None, other: Numbers | None) -> Numbers | None:
-    return other if one is None else one if other is None else one | other

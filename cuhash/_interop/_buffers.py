@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from cuhash._interop._allocation import Loan, Plan, after_emptying_caches, alloc
 from cuhash._interop._array import OWN, Array
 from cuhash._interop._order import StreamOrder
 from cuhash._interop._streams import CANNOT_BE_CAPTURED, capturing_stream, named_stream
-from cuhash._interop._view import Effect, Shape, View
+from cuhash._interop._view import SCRATCH, Effect, Shape, View, view_of
 from cuhash._ops import _convert
 from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import Values
@@ -278,6 +279,11 @@ class Buffers:
         self._scratch += (memory,)
         return memory.address
 
+    def scratch_array(self, shape: Shape, dtype: DType) -> View:
+        """A temporary. Results that are like it are such arrays too."""
+        address = self.temporary(math.prod(shape) * dtype.width).address
+        return view_of(SCRATCH, None, address, shape, None, dtype, self.device.ordinal)
+
     def workspace_for(self, plan: _Plan) -> tuple[_Plan, int]:
         """That plan, or the first smaller one for which there is room, and its workspace."""
         while plan.workspace_bytes:
@@ -323,6 +329,9 @@ class Buffers:
                     error, self.device, self.stream, allocate, shape, dtype, self.device
                 )
 
+        if like is not None and like.library is SCRATCH:
+            view = self.scratch_array(shape, dtype)
+            return view, view.address
         library, on_host = (OWN, False) if like is None else (like.library, like.ordinal == HOST)
         if on_host or not library.has_current_stream:
             self.refuse_capture()
@@ -337,6 +346,12 @@ class Buffers:
         if type(array) is Array:
             self.held += (array,)
         return array, self._place(OWN.view(array) if type(array) is Array else library.view(array))
+
+    def copy_of(self, view: View, like: View | None) -> Any:
+        """Of packed memory on the device, in the library of `like`."""
+        array, address = self.new(like, view.shape, view.dtype)
+        self.stream.copy(address, view.address, view.nbytes)
+        return array
 
     def result(
         self, out: View | None, like: View, dtype: DType, in_one_pass: bool = True

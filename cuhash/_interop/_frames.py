@@ -1,19 +1,13 @@
-"""Dataframes and their columns as NumPy arrays, exactly or not at all.
-
-Their own `__array__` turns integers into float64 when a null or a float is beside them, so it is
-asked only for what pandas keeps with neither. pandas has the Arrow interface too, but only with
-pyarrow, and there it turns NaN into null and the index into a column.
-"""
+"""Dataframes and their columns, and those that are plain numbers as NumPy arrays, exactly or not at
+all. Their own `__array__` turns integers into float64 when a null or a float is beside them."""
 
 import functools
-import sys
 from typing import Any
 
 import numpy as np
 
-from cuhash._core import _dtypes
-from cuhash._interop import _python_values
-from cuhash._interop._column import Column, Numbers, refuse_nulls
+from cuhash._interop import _column, _pandas
+from cuhash._interop._column import Column, Numbers, StringArrays
 from cuhash._interop._refusals import Refusal, reading
 
 # For each column whose numbers stand for something else, such as days: its position, and what.
@@ -26,105 +20,106 @@ def has_arrow_interface(source: Any) -> bool:
 
 
 def is_frame_or_column(source: Any) -> bool:
-    return has_arrow_interface(source) or _is_from_pandas(source)
+    return has_arrow_interface(source) or _pandas.is_from_pandas(source)
+
+
+def library_name(source: Any) -> str | None:
+    """Of one that can take rows from it."""
+    if _pandas.is_from_pandas(source):
+        return "pandas"
+    packages = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    name = next((name for name in ("polars", "pyarrow") if name in packages), None)
+    return name if hasattr(type(source), "__len__") else None
+
+
+def replayable(source: Any, role: str) -> Any:
+    """Something that holds the same, and can be read more than once."""
+    if not hasattr(type(source), "__arrow_c_stream__") or library_name(source):
+        return source
+    from cuhash._interop import _arrow  # nanoarrow takes 12 ms to import
+
+    with reading(source, role):
+        is_reader = type(source).__module__.startswith("pyarrow") and hasattr(source, "read_all")
+        return source.read_all() if is_reader else _arrow.Batches(source)
+
+
+def read(source: Any, role: str, chosen: Numbers | None) -> dict[Any, Column] | Column:
+    """A frame's columns, each by its position and name, or the one that it is."""
+    with reading(source, role):
+        if _pandas.is_from_pandas(source):
+            return _pandas.read(source, role, chosen)
+        from cuhash._interop import _arrow
+
+        return _arrow.read(source, role, chosen)
 
 
 def to_numpy(source: Any, role: str, chosen: Numbers | None = None) -> tuple[Numbers, Units]:
     """A frame becomes an array of shape (rows, columns). A row that is not `chosen`, if that is
     given, is never refused and may come back as any number."""
     # Where the libraries' own conversions differ, a frame is read as its own library would.
-    is_pandas, is_polars = _is_from_pandas(source), type(source).__module__.startswith("polars")
+    is_pandas, is_polars = (
+        _pandas.is_from_pandas(source),
+        type(source).__module__.startswith("polars"),
+    )
     with reading(source, role):
-        if is_pandas:
-            columns = _read_pandas(source, role, chosen)
-        else:
-            from cuhash._interop import _arrow  # nanoarrow takes 12 ms to import
-
-            columns = _arrow.read(source, role, is_polars, chosen)
-        if isinstance(columns, Column):
-            return columns.numbers, ((0, columns.unit),) if columns.unit else ()
-        if not columns:
+        if isinstance(source, StringArrays):
+            raise _no_numbers(role, _column.STRINGS)
+        if is_pandas and source.ndim == 2:
+            dtype, *others = set(source.dtypes) or [np.dtype(np.float64)]
+            if (
+                not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+            ):  # one block, as a rule
+                return source.to_numpy(), ()
+    found = read(source, role, chosen)
+    columns = [found] if isinstance(found, Column) else list(found.values())
+    with reading(source, role):
+        if is_pandas and source.ndim == 1 and not isinstance(found, Column):
+            raise _no_numbers(role, "pairs or tuples")
+        # In a polars frame, times beside numbers are the integers that they are stored as.
+        has_numbers = any(column.meaning == _column.NUMBERS for column in columns)
+        for column in columns:
+            is_counted = is_polars and has_numbers and column.meaning in _column.TIMES
+            if not (is_counted or column.meaning.startswith((_column.NUMBERS, _column.EXTENSION))):
+                raise _no_numbers(column.title, column.meaning)
+        for column in columns:
+            column.refuse_nulls(chosen)
+        arrays = [column.joined() for column in columns]
+        units = tuple(
+            (n, _unit(one)) for n, one in enumerate(columns) if one.meaning != _column.NUMBERS
+        )
+        if isinstance(found, Column):
+            return arrays[0], units
+        if not arrays:
             return np.empty((0, 0)), ()
-        dtypes = [column.numbers.dtype for column in columns]
+        dtypes = [numbers.dtype for numbers in arrays]
         common = (
             functools.reduce(np.promote_types, dtypes) if is_polars else np.result_type(*dtypes)
         )
-        for column in columns:
-            rows = chosen if chosen is not None and chosen.shape == column.numbers.shape else ...
-            checked = column._replace(numbers=column.numbers[rows])
-            _check_fit(checked, role, common, takes_round_numbers=not is_pandas)
-        units = tuple((number, one.unit) for number, one in enumerate(columns) if one.unit)
-        return np.stack([column.numbers for column in columns], axis=1, dtype=common), units
+        for column, numbers in zip(columns, arrays, strict=True):
+            rows = chosen if chosen is not None and chosen.shape == numbers.shape else ...
+            _check_fit(numbers[rows], column.title, common, takes_round_numbers=not is_pandas)
+        return np.stack(arrays, axis=1, dtype=common), units
 
 
-def refuse_lost_digits(source: Any, numbers: Numbers, title: str) -> None:
-    """For what `source.__array__` gave: floats, where it declares 64-bit integers."""
-    if numbers.dtype.kind != "f":
-        return
-    declared = [source.dtype] if hasattr(source, "dtype") else getattr(source, "dtypes", ())
-    if any("int64" in str(dtype).lower() for dtype in [*declared, getattr(source, "type", "")]):
-        raise Refusal(
-            f"{title} has 64-bit integers beside floats or missing values, and would lose digits "
-            "as float64: drop or fill what is missing, or cast it yourself"
-        )
-
-
-def _is_from_pandas(source: Any) -> bool:
-    pandas: Any = sys.modules.get("pandas")
-    return hasattr(pandas, "api") and isinstance(
-        source,
-        pandas.DataFrame | pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray,
+def _no_numbers(title: str, meaning: str) -> Refusal:
+    return Refusal(
+        f"{title} holds {meaning}, and only numbers will do here: cast it, or number its values "
+        "with unique_inverse() first"
     )
 
 
-def _read_pandas(source: Any, role: str, chosen: Numbers | None) -> list[Column] | Column:
-    if source.ndim == 1:
-        return _pandas_column(source, role, getattr(source, "name", None), chosen)
-    dtype, *others = set(source.dtypes) or [np.dtype(np.float64)]
-    if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf":  # one block, as a rule
-        return Column(None, source.to_numpy())
-    return [_pandas_column(column, role, name, chosen) for name, column in source.items()]
+def _unit(column: Column) -> str:
+    if column.meaning not in _column.TIMES:
+        return column.meaning
+    meaning = _column.DATES if column.meaning == _column.INSTANTS else column.meaning
+    return f"{meaning} in steps of {column.tick} s"
 
 
-def _pandas_column(column: Any, role: str, name: Any, chosen: Numbers | None) -> Column:
-    dtype, title = column.dtype, Column.title(role, name)
-    if hasattr(dtype, "pyarrow_dtype"):
-        from cuhash._interop import _arrow
-
-        inner = _arrow.read(
-            getattr(column, "array", column).__arrow_array__(), title, False, chosen
-        )
-        if not isinstance(inner, Column):
-            raise Refusal(f"{title} holds structs: give each field a column")
-        return inner._replace(name=name)
-    # Where floats are NumPy's own, what pandas calls missing is NaN, which is a key like any other.
-    keeps_nan = dtype.kind == "f" and isinstance(getattr(dtype, "na_value", np.nan), float)
-    if not (keeps_nan or getattr(column, "nlevels", 1) > 1):
-        refuse_nulls(np.asarray(column.isna()), role, name, chosen)
-    if chosen is not None and chosen.shape == column.shape:
-        kept = _pandas_column(column[chosen], role, name, None).numbers
-        numbers = np.zeros((len(chosen), *kept.shape[1:]), kept.dtype)
-        numbers[chosen] = kept
-        return Column(name, numbers)
-    numbers = np.asarray(column)
-    if numbers.dtype == object and len(numbers):
-        try:
-            numbers = _python_values.numbers_to_numpy(numbers, None, title)
-        except (TypeError, ValueError) as error:
-            raise Refusal(*error.args) from None
-    if numbers.dtype.name not in map(str, _dtypes.ARRAY_DTYPES):
-        raise Refusal(
-            f"{title} is of the type {dtype}, and cuhash takes numbers: cast it, or number its "
-            "values first"
-        )
-    refuse_lost_digits(column, numbers, title)
-    return Column(name, numbers)
-
-
-def _check_fit(column: Column, role: str, common: np.dtype[Any], takes_round_numbers: bool) -> None:
+def _check_fit(
+    numbers: Numbers, title: str, common: np.dtype[Any], takes_round_numbers: bool
+) -> None:
     """A float64 holds every integer up to 2**53, and beyond that only round ones. Programs rely on
     those being taken from polars and Arrow, as with whole seconds counted in nanoseconds."""
-    title, numbers = Column.title(role, column.name), column.numbers
     if numbers.ndim > 1:
         raise Refusal(f"{title} holds lists: give each element a column")
     if not (numbers.dtype.kind in "iu" and numbers.itemsize == 8 and common.kind == "f"):

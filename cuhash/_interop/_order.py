@@ -8,6 +8,8 @@ from cuhash._runtime import LEGACY_STREAM, Device, Stream
 
 
 class StreamOrder:
+    why_not_captured = "may grow: make it with grow=False"
+
     def __init__(self, noun: str, capturable: bool) -> None:
         self.noun = noun
         self.capturable = capturable
@@ -39,8 +41,8 @@ class StreamOrder:
     def join_capture(self, stream: Stream) -> None:
         if not self.capturable:
             raise ValueError(
-                f"this call cannot be captured, because a graph would outlive the "
-                f"{self.noun}'s memory when it grows: make it with grow=False"
+                f"this call cannot be captured, because a graph would outlive the memory of a "
+                f"{self.noun} that {self.why_not_captured}"
             )
         self._before_capture = self.has_unseen_work, self.capture_stream
         self.has_unseen_work, self.capture_stream = True, stream

@@ -13,7 +13,7 @@ from cuhash._core._dtypes import BOOL, FLOAT64, INT64, UINT64, DType
 _INTEGERS = (numbers.Integral, np.bool_)
 _FLOATS = (float, np.floating, ml_dtypes.bfloat16)
 NUMBERS = (int, float, np.number, np.bool_, ml_dtypes.bfloat16)
-_PLAIN = frozenset({int, float, bool})
+_PLAIN = frozenset({int, float, bool, str, bytes, type(None)})
 _MOST_AXES = 32
 
 # Numbers of any Python type, in an array of objects.
@@ -44,6 +44,12 @@ def as_objects(values: Any, role: str, read_array: Callable[[Any], Any]) -> Obje
         return np.array(nested, dtype=object)
     except ValueError:
         raise _not_numbers(role, "arrays of different shapes") from None
+
+
+def refuse_strings(values: Any, role: str) -> None:
+    """At a glance, so that a long list of them is not read twice."""
+    if type(values) in (list, tuple) and values and isinstance(values[0], str):
+        raise _not_numbers(role, "a str")
 
 
 def _not_numbers(role: str, held: str) -> TypeError:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cuhash._core._dtypes import DType
-from cuhash._interop import _frames, _python_values
+from cuhash._interop import _frames, _pandas, _python_values
 from cuhash._interop._libraries import (
     NUMPY,
     library_of,
@@ -28,6 +28,7 @@ def as_array(array: Any, dtype: DType | None, role: str) -> View:
         return library.view(array, role)
     if _converts_itself(array):
         return converted(array, role)
+    _python_values.refuse_strings(array, role)
     view = NUMPY.view(_python_values.numbers_to_numpy(as_objects(array, role), dtype, role))
     view.is_unordered = isinstance(array, Set) and not isinstance(array, MappingView)
     return view
@@ -61,7 +62,7 @@ def converted(source: Any, role: str, chosen: Any = None) -> View:
         with reading(source, role):
             # Not asarray(), which would drop a mask.
             numbers = np.asanyarray(memoryview(source) if isinstance(source, _BUFFERS) else source)
-            _frames.refuse_lost_digits(source, numbers, role)
+            _pandas.refuse_lost_digits(source, numbers, role)
     view = NUMPY.view(numbers, role)
     view.units = units
     return view

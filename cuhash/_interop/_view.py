@@ -71,6 +71,22 @@ class Library(ABC):
         raise NotImplementedError
 
 
+class _Scratch(Library):
+    """Of arrays that last as long as one call, so that one job's results can be the next one's
+    input. They are Views, and only Buffers makes them."""
+
+    def view(self, array: Any, role: str = "a result") -> "View":
+        raise NotImplementedError
+
+    def empty(
+        self, shape: Shape, dtype: DType, on_host: bool, device: Device, stream: Stream
+    ) -> Any:
+        raise NotImplementedError
+
+
+SCRATCH = _Scratch()
+
+
 class View:
     """Made by view_of(). A small call is mostly the host's time, so the fields that it reads are
     the instance's own, which is the kind that Python finds quickest."""

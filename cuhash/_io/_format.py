@@ -8,7 +8,8 @@ import numpy as np
 from cuhash._core._dtypes import DType, Kind
 from cuhash._interop import Array
 
-FORMAT, VERSION = "cuhash", 1
+FORMAT, VERSION = "cuhash", 2
+_MOST_COLUMNS_IN_1 = 8
 HEADER = "header.json"
 # The file in a ShardedMap's folder that names its shards.
 INDEX = "index.npz"
@@ -24,6 +25,12 @@ class Contents(NamedTuple):
 
     fields: dict[str, Any]
     arrays: dict[str, Array | np.ndarray[Any, Any]]
+
+
+def version_for(fields: dict[str, Any]) -> int:
+    """The oldest that can hold it, so that as many releases as possible open it."""
+    is_new = fields["key_dtype"] == "string" or (fields["key_columns"] or 0) > _MOST_COLUMNS_IN_1
+    return 2 if is_new else 1
 
 
 def stored_dtype(dtype: DType) -> np.dtype[Any]:

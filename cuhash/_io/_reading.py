@@ -84,10 +84,11 @@ class SavedFile:
         with self.checking():
             return _dtypes.named(self.field(name, str), f"its {name}", _dtypes.VALUE_DTYPES)
 
-    def key(self) -> KeyType:
-        dtype, columns = self.dtype("key_dtype").name, self._fields.get("key_columns")
+    def key(self, takes_strings: bool = False) -> KeyType:
+        dtype, columns = self.field("key_dtype", str), self._fields.get("key_columns")
         with self.checking():
-            return named_key(dtype if columns is None else (dtype, columns), "its key_dtype")
+            spelling = dtype if columns is None else (dtype, columns)
+            return named_key(spelling, "its key_dtype", takes_strings)
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:
@@ -124,6 +125,11 @@ class SavedFile:
             ]
             for first in range(0, length, step)
         )
+
+    def whole(self, name: str, dtype: DType, length: int) -> np.ndarray[Any, Any]:
+        """An array of one axis."""
+        chunks = self.chunks(length, **{name: (dtype, ())})
+        return np.concatenate([np.empty(0, dtype.numpy), *(chunk for (chunk,) in chunks)])
 
     def _open_array(self, name: str, dtype: DType, shape: tuple[int, ...]) -> IO[bytes]:
         with self._parsing(name):

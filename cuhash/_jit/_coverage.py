@@ -1,15 +1,21 @@
 """The images that a matrix's module stands for: every one that a call on it may load."""
 
 import itertools
+from functools import partial
 
 from cuhash._core._dtypes import INT32, INT64, DType
 from cuhash._jit._modules import (
+    AGGREGATE,
     CELLS,
+    CODES,
     CONVERT,
     GROUPS,
+    HASHES,
+    RANKS,
     ROUTES,
     SCHEMES,
     SORTS,
+    STRINGS,
     ModuleSpec,
     bulk_parts,
     group_sketches_module,
@@ -24,8 +30,10 @@ from cuhash._jit._modules import (
     sort_module,
     sparse_sketches_module,
 )
-from cuhash._keys import KeyType, container_key, key_type
+from cuhash._keys import MOST_PLAIN_COLUMNS, STRING, KeyType, container_key, key_type
 from cuhash.arch._matrix_modules import ContainerModule, SourceModule
+
+_SKETCHES = (sketch_module, group_sketches_module, sparse_sketches_module)
 
 
 def specs_of(module: ContainerModule | SourceModule) -> list[ModuleSpec]:
@@ -42,6 +50,8 @@ def specs_of(module: ContainerModule | SourceModule) -> list[ModuleSpec]:
 
 
 def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec]:
+    if key is STRING or (container == "functions" and key.columns > MOST_PLAIN_COLUMNS):
+        return _for_columns(container, key, value)
     if container == "hyperloglog":
         return [sketch_module(key, scheme) for scheme in SCHEMES]
     if container == "multimap":
@@ -54,16 +64,40 @@ def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec
     return [*_table(key, value or key.free_value), CELLS, row_table_module("choose", key), *routing]
 
 
+def _for_columns(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec]:
+    """Their codes are int32, or in a huge batch int64, and then take the ways of plain numbers."""
+    codes = [key_type(dtype, ()) for dtype in (INT32, INT64)]
+    if container == "hyperloglog":
+        return [HASHES, STRINGS, CELLS, *(sketch_module(codes[1], scheme) for scheme in SCHEMES)]
+    if container == "keyindex":
+        numbering = [
+            module(code)
+            for code in codes
+            for module in (partition_module, partial(row_table_module, "unique"))
+        ]
+        return [CODES, STRINGS, CELLS, ROUTES, *numbering]
+    sketches = [] if key is STRING else [module(container_key(key)) for module in _SKETCHES]
+    numbers = [spec for code in codes for spec in _functions(code, value)]
+    return list(dict.fromkeys([CODES, RANKS, STRINGS, *numbers, *sketches]))
+
+
 def _functions(key: KeyType, value: DType | None) -> list[ModuleSpec]:
     kernels = itertools.product(("unique", "match", "sift", "reduce"), (False, True))
     specs = [row_table_module(kernel, key, is_huge) for kernel, is_huge in kernels]
     specs += [partition_module(key), reducing_module(key)] if key.can_be_partitioned else []
     sorts = SORTS if key.can_be_sorted_whole else SORTS[:1]
     specs += [sort_module(kind, max(key.dtype.width, 4)) for kind in sorts]
-    sketches = (sketch_module, group_sketches_module, sparse_sketches_module)
-    specs += [module(container_key(key)) for module in sketches]
+    specs += [module(container_key(key)) for module in _SKETCHES]
     # The registers of sparse sketches are keys of 8 bytes.
-    specs += [partition_module(key_type(INT64, ())), ROUTES, CELLS, GROUPS]
+    specs += [
+        partition_module(key_type(INT64, ())),
+        ROUTES,
+        CELLS,
+        GROUPS,
+        CODES,
+        HASHES,
+        AGGREGATE,
+    ]
     return [*dict.fromkeys(specs), *([scatter_module(value)] if value else [])]
 
 

@@ -107,6 +107,21 @@ ROUTES = ModuleSpec(
 )
 
 
+def _for_columns(file: str, title: str, uses_atomics: bool) -> ModuleSpec:
+    """Dtypes and layouts are their arguments, so one image serves every kind of key."""
+    source, lines = SOURCES / "kernels" / file, 'container = "functions", key = "string"'
+    return ModuleSpec(
+        f"cuhash.{source.stem}", source, uses_atomics=uses_atomics, title=title, matrix_lines=lines
+    )
+
+
+CODES = _for_columns("columns/codes.cu", "table for columns", True)
+RANKS = _for_columns("columns/ranks.cu", 'order="sorted" on columns', False)
+STRINGS = _for_columns("columns/strings.cu", "kernels for strings", False)
+HASHES = _for_columns("columns/hashes.cu", "hashes of columns", True)
+AGGREGATE = _for_columns("group/aggregate.cu", "aggregates of group_by", True)
+
+
 @functools.cache
 def partition_module(key: KeyType) -> ModuleSpec:
     name, defines, lines = _key_options(key, _without_sign(key.dtype))

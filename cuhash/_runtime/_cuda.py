@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ from cuhash._runtime._interface import (
     Stream,
     UserKernel,
 )
+from cuhash._runtime._staging import FEWEST_BYTES, Copy, Staging
 
 # These take about 10 ms. After a longer wait an idle GPU for a moment is no loss.
 _QUERIES = 5000
@@ -75,6 +77,7 @@ class CudaDevice(Device):
         self.cache_bytes = gpu.properties.l2_cache_size
         self.processors = gpu.properties.multiprocessor_count
         self.in_flight = InFlight(self._context, gpu.create_event, on_idle=self._trim_pool)
+        self.staging = Staging(self._context)
         self.hold = self.in_flight.add
         # Memory that is simply dropped is freed here: the stream that allocated it may be gone.
         self.freeing_stream = gpu.create_stream()
@@ -239,13 +242,29 @@ class _CudaStream(Stream):
             check(driver.cuMemcpyAsync(target, source, nbytes, self.raw))
 
     def upload(self, target: int, source: np.ndarray[Any, Any]) -> None:
-        super().upload(target, source)
+        self.upload_all([(target, source)])
+
+    def upload_all(self, arrays: Sequence[tuple[int, np.ndarray[Any, Any]]]) -> None:
+        copies = [(target, source.ctypes.data, source.nbytes) for target, source in arrays]
+        if self._stages(copies, is_upload=True):
+            return
+        for copy in copies:
+            self.copy(*copy)
         # The driver has read pageable memory by now, but reads pinned memory later.
-        if is_pinned(source.ctypes.data):
+        if any(is_pinned(source) for _, source, _ in copies):
             check(driver.cuStreamSynchronize(self.raw))
 
+    def _stages(self, copies: list[Copy], is_upload: bool) -> bool:
+        """False if they are left to the driver."""
+        if sum(copy[2] for copy in copies) < FEWEST_BYTES or self.handle == PER_THREAD_STREAM:
+            return False
+        if is_pinned(copies[0][is_upload]) or self.is_capturing():
+            return False
+        return self._device.staging.run(self.raw, copies, is_upload)
+
     def download(self, target: np.ndarray[Any, Any], source: int) -> None:
-        super().download(target, source)
+        if not self._stages([(target.ctypes.data, source, target.nbytes)], is_upload=False):
+            super().download(target, source)
         self.synchronize()
         self._device.in_flight.collect()
 

@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +62,11 @@ class Stream(ABC):
     def upload(self, target: int, source: np.ndarray[Any, Any]) -> None:
         """Copies a contiguous host array, which the caller may change as soon as this returns."""
         self.copy(target, source.ctypes.data, source.nbytes)
+
+    def upload_all(self, arrays: Sequence[tuple[int, np.ndarray[Any, Any]]]) -> None:
+        """The same for each target and array."""
+        for target, source in arrays:
+            self.upload(target, source)
 
     def download(self, target: np.ndarray[Any, Any], source: int) -> None:
         """Fills a contiguous host array."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import DType
-from cuhash._keys import MOST_COLUMNS, KeyType, key_type
+from cuhash._keys import MOST_KEY_BYTES, STRING, KeyType, key_type, names_strings
 from cuhash.arch._fields import Fields
 
 TIER_NAMES = ("pre_pascal", "pascal", "volta_plus")
@@ -77,18 +77,29 @@ def _read(file: Path, where: str, table: Any) -> ContainerModule | SourceModule:
     known = _CONTAINER_KEYS[container]
     fields = Fields(file, where, table, ("container", *known, "tiers"))
     key_dtypes = _dtypes.VALUE_DTYPES if container == "functions" else _dtypes.KEY_DTYPES
-    key = _key(fields, key_dtypes) if "key" in known else None
+    takes_strings = container in ("keyindex", "hyperloglog", "functions")
+    key = _key(fields, key_dtypes, takes_strings) if "key" in known else None
     # The functions need no value, and with one they cover its atomics too.
     has_value = "value" in (fields if container == "functions" else known)
     value = _dtype(fields, "value", _dtypes.VALUE_DTYPES) if has_value else None
     return ContainerModule(container, key, value, tiers)
 
 
-def _key(fields: Fields, allowed: tuple[DType, ...]) -> KeyType:
-    columns = fields.text("columns") if "columns" in fields else "1"
-    if columns not in map(str, range(1, MOST_COLUMNS + 1)):
-        raise fields.error("columns", f"{columns!r} will not do. Write 1 to {MOST_COLUMNS}.")
-    return key_type(_dtype(fields, "key", allowed), () if columns == "1" else (int(columns),))
+def _key(fields: Fields, allowed: tuple[DType, ...], takes_strings: bool) -> KeyType:
+    if names_strings(fields.text("key")) and "columns" not in fields:
+        if takes_strings:
+            return STRING
+        raise fields.error(
+            "key", 'can be "string" only for a KeyIndex, a HyperLogLog or the functions.'
+        )
+    dtype, columns = (
+        _dtype(fields, "key", allowed),
+        fields.text("columns") if "columns" in fields else "1",
+    )
+    most = MOST_KEY_BYTES // dtype.width
+    if columns not in map(str, range(1, most + 1)):
+        raise fields.error("columns", f"{columns!r} will not do. Write 1 to {most}.")
+    return key_type(dtype, () if columns == "1" else (int(columns),))
 
 
 def _dtype(fields: Fields, key: str, allowed: tuple[DType, ...]) -> DType:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import _register_namedtuple
 
-from cuhash._api import _gradients
+from cuhash._api import _aggregates, _gradients
 from cuhash._api._calls import CALLS, COUNT, Call, described
 from cuhash._core import _dtypes
 from cuhash._interop import Effect, View
@@ -19,18 +19,32 @@ from cuhash._keys import named_key
 from cuhash.torch._handles import container_named
 from cuhash.torch._untraced import never_compile
 
-ARRAYS = ("x", "keys", "test", "left", "right", "by", "indices", "like", "target", "where")
+ARRAYS = (
+    "x",
+    "keys",
+    "test",
+    "left",
+    "right",
+    "by",
+    "indices",
+    "ids",
+    "first_rows",
+    "like",
+    "target",
+    "where",
+)
 # Each is a tensor or a number, and so two arguments.
 OPERANDS = ("values", "default", "desired")
 _TYPES = {
     **dict.fromkeys(ARRAYS, "Tensor"),
     **dict.fromkeys(("order", "op", "how", "keep", "atomics"), "str"),
     **dict.fromkeys(("dtype", "device", "bundle"), "str?"),
-    **dict.fromkeys(("invert", "check", "return_new"), "bool"),
+    **dict.fromkeys(("invert", "check", "return_new", "dropna", "skipna"), "bool"),
     "target": "Tensor(a!)",
     "where": "Tensor?",
     "axis": "int?",
     "precision": "int",
+    "seed": "int",
     "size": "SymInt",
     "fill_value": "Scalar",
 }
@@ -177,6 +191,27 @@ class _GroupReduce(_Operator):
         return (None, found, *[None] * (len(self.declared) - 2))
 
 
+class _Aggregate(_Operator):
+    def register_autograd(self) -> None:
+        torch.library.register_autograd(
+            f"cuhash::{self.name}", self.differentiate, setup_context=self.remember, lib=_library
+        )
+
+    def remember(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        arguments = self.by_name(inputs)
+        ctx.op, ctx.skipna = _aggregates.checked_operation(arguments["op"]), arguments["skipna"]
+        if ctx.op in ("sum", "mean"):
+            ctx.save_for_backward(
+                arguments["ids"], _gradients.kept_of(arguments["values"], ctx.skipna)
+            )
+        else:
+            ctx.mark_non_differentiable(output)
+
+    def differentiate(self, ctx: Any, gradient: Any) -> tuple[Any, ...]:
+        found = _gradients.gradient_of_aggregate(ctx.op, ctx.skipna, gradient, *ctx.saved_tensors)
+        return (found, *[None] * (len(self.declared) - 1))
+
+
 def swapped(results: Any) -> tuple[Any, ...]:
     return (results[1], results[0], *results[2:])
 
@@ -197,7 +232,7 @@ def _register_all() -> None:
         _register_namedtuple(holder, serialized_type_name=f"cuhash.{holder.__name__}")
     for name, call in CALLS.items():
         kind = _Scatter if "target" in call.parameters else _Operator
-        kind = _GroupReduce if name == "group_reduce" else kind
+        kind = {"group_reduce": _GroupReduce, "aggregate": _Aggregate}.get(name, kind)
         has_size = "size" in call.parameters
         for is_sized, is_queued in itertools.product({False, has_size}, (False, True)):
             if not (is_queued and (call.is_never_captured or has_size != is_sized)):

@@ -16,6 +16,8 @@ from cuhash.torch._operators import ARRAYS, OPERANDS, overload_name, swapped
 from cuhash.torch._untraced import never_compile
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
+# The first chooses the operator, and the second means nothing to a tensor, which has no nulls.
+_FLAGS = ("return_new", "nulls_equal")
 _SUMS = ("atomics_add", "atomics_fetch_add")
 _is_in_dynamo, _count_modes = torch.compiler.is_dynamo_compiling, torch._C._len_torch_dispatch_stack
 _TRACING_MODES = (torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY)
@@ -70,6 +72,8 @@ def call(name: str, container: Any, /, **arguments: Any) -> Any:
             given += tensors_of(argument._handle)
         elif parameter in ("dtype", "device", "bundle") and argument is not None:
             given.append(_spelled(parameter, argument))
+        elif parameter == "seed" and 1 << 63 <= argument < 1 << 64:
+            given.append(argument - (1 << 64))
         elif parameter != "size" or is_sized:
             given.append(argument)
 
@@ -128,10 +132,10 @@ def _obstacle(name: str, traced: Call, arguments: dict[str, Any]) -> str | None:
                 return f"unless {parameter} is a tensor, or a list that never changes"
         elif is_tensor:
             return f"with a tensor for {parameter}"
-        elif parameter not in traced.parameters and parameter != "return_new":
+        elif parameter not in traced.parameters and parameter not in _FLAGS:
             return f"with {parameter}=, which it does not take"
-        elif parameter == "return_new" and not isinstance(argument, bool):
-            return "unless return_new is True or False"
+        elif parameter in _FLAGS and not isinstance(argument, bool):
+            return f"unless {parameter} is True or False"
     return None
 
 

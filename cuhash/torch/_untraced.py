@@ -13,7 +13,13 @@ from cuhash._api import _calls
 
 _PACKAGE = str(Path(_calls.__file__).parents[1])
 # Besides the calls that ask whether they are being traced.
-_TRACED = ("__setitem__", "__ior__", _calls.as_returned.__name__)
+_TRACED = (
+    "__setitem__",
+    "__ior__",
+    _calls.as_returned.__name__,
+    "GroupBy.__init__",
+    "GroupBy.__len__",
+)
 
 
 def never_compile(function: Callable[..., Any]) -> None:
@@ -29,7 +35,9 @@ def break_at_every_other_function() -> None:
     members += [one for kind in filter(inspect.isclass, members) for one in vars(kind).values()]
     for function in filter(inspect.isfunction, members):
         code = function.__code__
-        is_traced = "is_on" in code.co_names or code.co_name in _TRACED
+        is_traced = (
+            "is_on" in code.co_names or code.co_name in _TRACED or code.co_qualname in _TRACED
+        )
         if code.co_filename.startswith(_PACKAGE + "/_") and not is_traced:
             never_compile(function)
             vars(function).update(

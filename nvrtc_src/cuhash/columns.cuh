@@ -9,7 +9,7 @@ namespace cuhash {
 // One row of a C-ordered array of N columns.
 template <class T, u32 N>
 struct Columns {
-  static_assert(N >= 2 && N <= 8, "a key has 2 to 8 columns, or is a plain number");
+  static_assert(N >= 2 && N * sizeof(T) <= 1024, "a key is a number, or up to 1,024 bytes of them");
 
   T columns[N];
 };
@@ -38,6 +38,13 @@ constexpr u32 column_count = sizeof(Key) / sizeof(ColumnOf<Key>);
 template <class Key>
 constexpr bool is_wide_key = sizeof(Key) > 8;
 
+// Such a key is used where it lies, since a copy would not stay in registers.
+template <class Key>
+constexpr bool is_long_key = column_count<Key> > 8;
+
+template <class Key>
+using Passed = Select<is_long_key<Key>, const Key&, Key>;
+
 template <class Key>
 using PlainKey = KeyOf<Plain<ColumnOf<Key>>, column_count<Key>>;
 
@@ -53,7 +60,7 @@ CUHASH_FN Bits<ColumnOf<Key>> canonical_column(const Key& key, u32 column) {
 
 template <class Key>
 CUHASH_FN u64 scramble_columns(const Key& key, u64 seed) {
-  CUHASH_UNROLL
+  CUHASH_UNROLL_SHORT
   for (u32 column = 0; column < column_count<Key>; ++column) {
     seed = scramble(seed ^ canonical_column(key, column));
   }

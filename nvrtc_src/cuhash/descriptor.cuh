@@ -19,9 +19,11 @@ constexpr u64 dtype_code = 256 * (is_same<T, bf16>       ? 3
                                                          : 1) +
                            sizeof(T);
 
+// The number of columns has its low byte below the holder, and the rest above it.
 template <Holder holder, class Key>
-constexpr u64 key_signature = layout_version << 48 | u64(holder) << 40 |
-                              u64(column_count<Key>) << 32 | dtype_code<ColumnOf<Key>> << 16;
+constexpr u64 key_signature =
+    layout_version << 48 | u64(column_count<Key> / 256) << 44 | u64(holder) << 40 |
+    u64(column_count<Key> % 256) << 32 | dtype_code<ColumnOf<Key>> << 16;
 
 // The first two fields keep their place in every layout, so that any kernel can be refused.
 struct Descriptor {

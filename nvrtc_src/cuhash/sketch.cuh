@@ -35,34 +35,33 @@ CUHASH_FN auto widened_column(const Key& key, u32 column) {
 
 template <class Key>
 CUHASH_FN u64 xxh64_of_key(const Key& key, u64 seed) {
-  constexpr u32 per_column = sizeof(ColumnOf<Key>) == 8 ? 2 : 1;
-  u32 words[per_column * column_count<Key>];
-  CUHASH_UNROLL
-  for (u32 column = 0; column < column_count<Key>; ++column) {
-    const auto bits = widened_column(key, column);
-    words[per_column * column] = u32(bits);
-    if constexpr (per_column == 2) words[2 * column + 1] = u32(bits >> 32);
-  }
-  return xxh64(words, seed);
+  constexpr u32 width = sizeof(ColumnOf<Key>) == 8 ? 8 : 4;
+  const auto word = [&](u32 n) -> u64 {
+    if constexpr (width == 8) {
+      return widened_column(key, n);
+    } else {
+      const u64 high = 2 * n + 1 < column_count<Key> ? widened_column(key, 2 * n + 1) : 0;
+      return widened_column(key, 2 * n) | high << 32;
+    }
+  };
+  return xxh64(word, width * column_count<Key>, seed);
 }
 
 // Over each column as an int64 or a float64.
 template <class Key>
 CUHASH_FN u128 murmur3_of_key(const Key& key, u64 seed) {
   using Column = ColumnOf<Key>;
-  u64 words[column_count<Key>];
-  CUHASH_UNROLL
-  for (u32 column = 0; column < column_count<Key>; ++column) {
+  const auto word = [&](u32 column) -> u64 {
     const auto bits = widened_column(key, column);
     if constexpr (is_same<Column, f32>) {
-      words[column] = canonical_bits(ieee_widen(bit_cast<f32>(bits)));
+      return canonical_bits(ieee_widen(bit_cast<f32>(bits)));
     } else if constexpr (is_signed_integer<Column> && sizeof(Column) < 8) {
-      words[column] = bits | u64(opaque(u32(i32(bits) >> 31))) << 32;
+      return bits | u64(opaque(u32(i32(bits) >> 31))) << 32;
     } else {
-      words[column] = bits;
+      return bits;
     }
-  }
-  return murmur3(words, seed);
+  };
+  return murmur3(word, 8 * column_count<Key>, seed);
 }
 
 // The register rules of Spark's HLL++ and of Apache DataSketches. cuhash/_jit/_modules.py lists
@@ -80,19 +79,23 @@ struct Sketch {
 
   // The key's register, followed by the first of the bits whose leading zeros give its rank.
   template <class Key>
-  CUHASH_FN u32 top_half(Key key) const {
+  CUHASH_FN u32 top_half(const Key& key) const {
     if (scheme == Scheme::xxh64) return u32(xxh64_of_key(key, xxh64_seed) >> 32);
     const u128 hashed = murmur3_of_key(key, murmur3_seed);
     return u32(hashed.low) << (32 - precision) | u32(hashed.high >> 32) >> precision;
   }
 
   template <class Key>
-  CUHASH_FN Observation observe(Key key) const {
-    if (scheme == Scheme::datasketches) {
-      const u128 hashed = murmur3_of_key(key, murmur3_seed);
-      return {u32(hashed.low) % size(), leading_zeros(hashed.high | 2) + 1};
-    }
-    const u64 hashed = xxh64_of_key(key, xxh64_seed);
+  CUHASH_FN Observation observe(const Key& key) const {
+    return scheme == Scheme::datasketches ? from_murmur3(murmur3_of_key(key, murmur3_seed))
+                                          : from_xxh64(xxh64_of_key(key, xxh64_seed));
+  }
+
+  CUHASH_FN Observation from_murmur3(u128 hashed) const {
+    return {u32(hashed.low) % size(), leading_zeros(hashed.high | 2) + 1};
+  }
+
+  CUHASH_FN Observation from_xxh64(u64 hashed) const {
     return {u32(hashed >> 32) >> (32 - precision),
             leading_zeros(hashed << precision | 1u << (precision - 1)) + 1};
   }

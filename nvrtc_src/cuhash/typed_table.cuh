@@ -35,7 +35,7 @@ struct TypedTable {
     }
   }
 
-  static CUHASH_FN Key key_of(Word word) {
+  static CUHASH_FN Passed<Key> key_of(Word word) {
     if constexpr (is_wide_key<Key>) {
       return WideQuery<Key>::key_at(word);
     } else {

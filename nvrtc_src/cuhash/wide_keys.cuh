@@ -26,8 +26,8 @@ class WideQuery {
       : address_word_(address_word),
         slot_keys_(slot_keys),
         hash_(scramble_columns(key_at(address_word), seed)) {
-    CUHASH_UNROLL
-    for (u32 column = 0; column < column_count<Key>; ++column) {
+    CUHASH_UNROLL_SHORT
+    for (u32 column = 0; !is_long_key<Key> && column < column_count<Key>; ++column) {
       columns_[column] = canonical_column(key_at(address_word), column);
     }
   }
@@ -47,9 +47,9 @@ class WideQuery {
 
   // The thread that claimed the slot calls it.
   CUHASH_FN void publish(Slot<u64>* slot, u64 index) const {
-    CUHASH_UNROLL
+    CUHASH_UNROLL_SHORT
     for (u32 column = 0; column < column_count<Key>; ++column) {
-      slot_keys_[index].columns[column] = bit_cast<ColumnOf<Key>>(columns_[column]);
+      slot_keys_[index].columns[column] = bit_cast<ColumnOf<Key>>(own(column));
     }
     fence();
     atomics::store(&slot->key, word());
@@ -58,13 +58,17 @@ class WideQuery {
  private:
   static constexpr u64 address_flag = sign_bit<u64>;
 
+  CUHASH_FN Bits<ColumnOf<Key>> own(u32 column) const {
+    return is_long_key<Key> ? canonical_column(key_at(address_word_), column) : columns_[column];
+  }
+
   template <bool changing>
   CUHASH_FN bool equals(const Key& other) const {
     bool is_equal = true;
-    CUHASH_UNROLL
+    CUHASH_UNROLL_SHORT
     for (u32 column = 0; column < column_count<Key>; ++column) {
       const auto* const theirs = other.columns + column;
-      is_equal &= canonical_bits(changing ? atomics::load(theirs) : *theirs) == columns_[column];
+      is_equal &= canonical_bits(changing ? atomics::load(theirs) : *theirs) == own(column);
     }
     return is_equal;
   }
@@ -72,7 +76,7 @@ class WideQuery {
   u64 address_word_;
   Key* slot_keys_;
   u64 hash_;
-  Bits<ColumnOf<Key>> columns_[column_count<Key>];
+  Bits<ColumnOf<Key>> columns_[is_long_key<Key> ? 1 : column_count<Key>];
 };
 
 }  // namespace cuhash

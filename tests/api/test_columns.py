@@ -125,7 +125,7 @@ def test_one_column_is_still_an_axis(device):
 @pytest.mark.parametrize(
     ("key", "error"),
     [
-        (("int32", 9), ValueError),
+        (("int32", 257), ValueError),
         (("int32", 0), ValueError),
         (("int32", 2.0), TypeError),
         (("int32", "int64"), TypeError),

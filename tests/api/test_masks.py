@@ -234,9 +234,11 @@ def test_a_skipped_row_may_hold_a_null(with_a_null):
     assert contents(m) == {big: big, 5: 5}
 
 
-def test_a_chosen_null_is_still_refused(with_a_null):
+def test_a_chosen_null_is_a_key_to_a_function_and_none_to_a_container(with_a_null):
+    where = [False, True, True, True]
+    assert None in cuhash.unique_values(with_a_null, where=where, device="cpu").tolist()
     with pytest.raises(TypeError, match="null"):
-        cuhash.unique_values(with_a_null, where=[False, True, True, True], device="cpu")
+        cuhash.HashSet("int64", device="cpu").insert(with_a_null, where=where)
     with pytest.raises((TypeError, ValueError), match=r"null|where"):
         cuhash.unique_values(with_a_null, where=[True, False], device="cpu")
 

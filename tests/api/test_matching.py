@@ -155,7 +155,7 @@ def test_rows_against_an_empty_list(device):
 @pytest.mark.parametrize(
     ("left", "right", "options", "words"),
     [
-        ([1], [1], {"how": "outer"}, "how"),
+        ([1], [1], {"how": "cross"}, "how"),
         ([[1, 2]], [1], {}, "axis=0"),
         ([[1, 2]], [[1, 2, 3]], {"axis": 0}, "same number of columns"),
     ],

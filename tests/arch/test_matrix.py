@@ -119,7 +119,8 @@ OWN = '[[modules]]\nsource = "k.cu"\n'
         ("[modules]", "modules: must be a list"),
         ("[[modules]]", "modules[1]: names nothing"),
         ('[[modules]]\ncontainer = "HashMap"\nkey = "int64"', "modules[1].value: missing"),
-        ('[[modules]]\ncontainer = "KeyIndex"\nkey = "int8"\ncolumns = 9', "modules[1].columns"),
+        ('[[modules]]\ncontainer = "KeyIndex"\nkey = "int8"\ncolumns = 1025', "modules[1].columns"),
+        ('[[modules]]\ncontainer = "HashSet"\nkey = "string"', "modules[1].key"),
         (
             '[[modules]]\ncontainer = "HyperLogLog"\nkey = "half"',
             "modules[1].key: it must be one of",

@@ -118,3 +118,36 @@ cuhash.group_reduce(torch.tensor([7, 3, 7]), values, "mean").values.sum().backwa
 print(values.grad.tolist(), "cuhash.torch" in sys.modules)
 """
     assert python_output(code, CUHASH_DEVICE="cpu") == "[0.5, 1.0, 0.5] False"
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager", "inductor"])
+@pytest.mark.parametrize("skipna", [False, True])
+def test_through_group_by(torch, device, backend, skipna):
+    keys = torch.tensor([7, 3, 7, 5, 7], device=device)
+    values = torch.arange(10.0, device=device).reshape(5, 2)
+    values[0, 1] = torch.nan if skipna else 1
+    values.requires_grad_()
+
+    def loss(keys, values):
+        groups = cuhash.group_by(keys, where=keys != 5)
+        found = groups.agg(a=(values, "sum"), b=(values, "mean"), c=(values, "max"), skipna=skipna)
+        return (found["a"] * found["b"]).sum() + found["c"].sum()
+
+    (torch.compile(loss, backend=backend, fullgraph=True) if backend else loss)(
+        keys, values
+    ).backward()
+    parts = [values[keys == key] for key in (7, 3)]
+    kept = [column[~column.isnan()] for part in parts for column in part.T]
+    (expected,) = torch.autograd.grad(sum(part.sum() * part.mean() for part in kept), values)
+    torch.testing.assert_close(values.grad, expected)
+
+
+def test_through_groups_of_strings_and_of_slices(torch, device):
+    values = torch.tensor([1.0, 2, 3], device=device, requires_grad=True)
+    slices = torch.tensor([[4, 5, 4]], device=device)
+    for means in (
+        cuhash.group_by(["a", "b", "a"]).reduce(values, "mean"),
+        cuhash.group_reduce(slices, values, "mean", axis=1).values,
+        cuhash.group_reduce({"k": slices[0]}, values, "mean").values,
+    ):
+        assert torch.autograd.grad(means.sum(), values)[0].tolist() == [0.5, 1, 0.5]

@@ -6,7 +6,7 @@ import hypothesis.strategies as st
 import numpy as np
 import pandas as pd
 import pytest
-from containers import every_use
+from containers import USES
 from hypothesis import given
 from support import INTEGERS, contents, in_order, python_output
 
@@ -16,6 +16,10 @@ pa, pl = pytest.importorskip("pyarrow"), pytest.importorskip("polars")
 pc = pytest.importorskip("pyarrow.compute")
 
 B = 2**60
+
+
+def as_numbers(keys):
+    cuhash.HashSet("int64", device="cpu").insert(keys)
 
 
 class OnlyArrow:
@@ -77,31 +81,30 @@ def logical_columns(draw):
 
 
 @given(logical_columns())
-def test_every_library_and_layout_gives_one_answer_or_one_refusal(device, logical):
+def test_every_library_and_layout_gives_one_answer(device, logical):
     values, dtype, *_ = logical
     firsts = list(dict.fromkeys(values))
     for name, column in layouts(*logical).items():
-        if None in values:
-            with pytest.raises(TypeError, match=f"null.* in row {values.index(None)}\\."):
-                cuhash.unique_counts(column, device=device)
-            continue
         unique, counts = cuhash.unique_counts(column, device=device)
         assert (unique.dtype, unique.tolist()) == (dtype, firsts), name
         assert counts.tolist() == list(map(values.count, firsts)), name
 
 
-@every_use
-def test_every_call_reads_columns_so(use, device):
+@pytest.mark.parametrize("call", USES)
+def test_every_call_reads_columns_so(call, device):
+    use = USES[call]
     expected = use(np.array([B + 1, 3, B + 2, 3]), device=device)
     for name, column in layouts([B + 1, 3, B + 2, 3], "int64").items():
         assert use(column, device=device) == expected, name
+    if call in ("unique_all", "isin", "join", "approx_distinct"):
+        return
     for column in layouts([B + 1, B + 2, None, B + 3], "int64").values():
-        with pytest.raises(TypeError, match="null"):
+        with pytest.raises(TypeError, match=r"null.* in row 2\."):
             use(column, device=device)
 
 
 @pytest.mark.parametrize("layout", layouts([None, 0], "int64"))
-def test_a_null_in_any_argument_is_refused_by_name_and_changes_nothing(layout):
+def test_a_null_in_any_other_argument_is_refused_by_name_and_changes_nothing(layout):
     where, cells = {"device": "cpu"}, np.zeros(3)
     nulls, keys = layouts([1, None], "int32")[layout], np.array([1, 2])
     m, pairs = cuhash.HashMap("int64", "float64", **where), cuhash.MultiMap("i8", "f8", **where)
@@ -110,8 +113,6 @@ def test_a_null_in_any_argument_is_refused_by_name_and_changes_nothing(layout):
         ("values", lambda: pairs.insert(keys, nulls)),
         ("default", lambda: m.get(keys, nulls)),
         ("keys", lambda: m.insert([nulls, nulls], 1)),
-        ("test", lambda: cuhash.isin(keys, nulls, **where)),
-        ("right", lambda: cuhash.join(keys, nulls, **where)),
         ("values", lambda: cuhash.group_reduce(keys, nulls, **where)),
         ("by", lambda: cuhash.approx_distinct(keys, by=nulls, **where)),
         ("indices", lambda: cuhash.atomics.add(cells, nulls, 1, **where)),
@@ -146,10 +147,12 @@ def frames(columns):
         {"id": pd.Categorical([B + 1, B + 2]), "w": [0.5, 0.5]},
     ],
 )
-def test_a_mix_of_columns_that_would_lose_digits_is_refused(columns):
+def test_a_mix_of_columns_that_would_lose_digits_is_no_array(columns):
     for frame in frames(columns).values():
-        with pytest.raises(TypeError, match=r"column 'id' of x holds \d+, .*lose digits"):
-            cuhash.unique_counts(frame, axis=0, device="cpu")
+        assert cuhash.unique_counts(frame, axis=0, device="cpu").counts.tolist() == [1, 1]
+    for frame in frames(columns).values():
+        with pytest.raises(TypeError, match=r"column 'id' of keys holds \d+, .*lose digits"):
+            as_numbers(frame)
 
 
 @pytest.mark.parametrize(
@@ -189,8 +192,8 @@ def test_an_extension_type_is_read_for_what_it_means():
 def test_a_frame_names_the_column_that_it_cannot_read():
     for bad, cause in [(["a", "b"], "str"), (pd.array([1, None]), "null.*row 1")]:
         for frame in frames({"id": [1, 2], "bad": bad}).values():
-            with pytest.raises(TypeError, match=f"column 'bad' of x .*{cause}"):
-                cuhash.unique_values(frame, axis=0, device="cpu")
+            with pytest.raises(TypeError, match=f"column 'bad' of keys .*{cause}"):
+                as_numbers(frame)
 
 
 @pytest.mark.parametrize(
@@ -205,17 +208,17 @@ def test_a_frame_names_the_column_that_it_cannot_read():
         (pa.array(["a"]), "string"),
         (pa.array(["a"]).dictionary_encode(), "string"),
         (pa.array([[1], [2, 3]]), "list"),
-        (pa.array([1], pa.timestamp("s")), "timestamp"),
+        (pa.array([1], pa.timestamp("s")), "dates"),
         (pl.Series([datetime.timedelta(1)]), "duration"),
-        (pl.Series([1], dtype=pl.Int128), "could not read"),
-        (pd.Series(pd.to_datetime(["2020-01-01"])), "datetime64"),
+        (pl.Series([1], dtype=pl.Int128), "i128"),
+        (pd.Series(pd.to_datetime(["2020-01-01"])), "dates"),
         (pa.DictionaryArray.from_arrays([0, -1], [5, 6], safe=False), "outside the 2 values"),
     ],
     ids=lambda item: item if isinstance(item, str) else type(item).__name__,
 )
 def test_what_is_no_column_of_numbers_gets_our_own_error(column, cause):
     with pytest.raises(TypeError, match=cause) as raised:
-        cuhash.unique_values(column, device="cpu")
+        as_numbers(column)
     assert raised.type is TypeError
 
 
@@ -255,13 +258,13 @@ def test_a_column_of_rows(device, make):
     np.testing.assert_array_equal(values[inverse], rows[1:], strict=True)
 
 
-def test_polars_counts_times_beside_numbers_and_two_units_do_not_meet(device):
+def test_polars_counts_times_beside_numbers_and_two_units_meet(device):
     days = [datetime.datetime(2020, 1, day) for day in (1, 2, 1)]
     frame = pl.DataFrame({"day": days, "id": [B + 1] * 3})
     assert cuhash.unique_inverse(frame, axis=0, device=device)[1].tolist() == [0, 1, 0]
     assert cuhash.isin(frame, frame[:1], axis=0, device=device).tolist() == [True, False, True]
-    with pytest.raises(TypeError, match=r"micro.*column 0.*milli"):
-        cuhash.isin(frame, frame.cast({"day": pl.Datetime("ms")}), axis=0, device=device)
+    coarser = frame[1:2].cast({"day": pl.Datetime("ms")})
+    assert cuhash.isin(frame, coarser, axis=0, device=device).tolist() == [False, True, False]
 
 
 def test_a_stream_is_read_once(device):

@@ -14,8 +14,7 @@ import zipfile
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from saved_samples import SAMPLES
-from support import ROOT
+from saved_samples import SAMPLES, fixture_of
 
 import cuhash
 from cuhash._jit._coverage import specs_of
@@ -158,7 +157,7 @@ def test_a_manifest(tmp_path, manifest, data):
 
 
 def members_of(sample):
-    with zipfile.ZipFile(ROOT / "tests/fixtures/version_1" / f"{sample.__name__}.npz") as archive:
+    with zipfile.ZipFile(fixture_of(sample)) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 

@@ -11,12 +11,20 @@ import zipfile
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from saved_samples import SAMPLES, hash_map, multi_map, state
+from saved_samples import (
+    SAMPLES,
+    datasketches_sketch,
+    fixture_of,
+    hash_map,
+    multi_map,
+    state,
+    string_index,
+)
 from support import ROOT, distinct, drawn, needs_gpu, random_bits, run_python
 
 import cuhash
 
-FIXTURES = ROOT / "tests" / "fixtures" / "version_1"
+VERSION_1 = ROOT / "tests" / "fixtures" / "version_1"
 each_sample = pytest.mark.parametrize("sample", SAMPLES)
 
 
@@ -37,10 +45,13 @@ def test_a_container_comes_back_whole(sample, device, tmp_path):
 
 
 @each_sample
-def test_version_1_still_opens(sample, device):
-    expected = state(sample(device))
-    assert state(cuhash.load(FIXTURES / f"{sample.__name__}.npz", device)) == expected
-    assert state(pickle.loads((FIXTURES / f"{sample.__name__}.pickle").read_bytes())) == expected
+def test_each_version_still_opens_and_the_oldest_that_will_do_is_written(sample, device):
+    container, saved = sample(device), fixture_of(sample)
+    assert state(cuhash.load(saved, device)) == state(container)
+    assert state(pickle.loads(saved.with_suffix(".pickle").read_bytes())) == state(container)
+    container.save(file := io.BytesIO())
+    version = json.loads(zipfile.ZipFile(file).read("header.json"))["version"]
+    assert saved.parent.name == f"version_{version}"
 
 
 def test_many_chunks_on_another_strategy(device, atomics, monkeypatch):
@@ -124,7 +135,7 @@ def load_bytes(data):
     return cuhash.load(io.BytesIO(data), "cpu")
 
 
-@pytest.mark.parametrize("sample", [hash_map, SAMPLES[-1]])
+@pytest.mark.parametrize("sample", [hash_map, datasketches_sketch, string_index])
 def test_no_cut_or_changed_byte_gives_other_contents(sample, tmp_path):
     data, expected, refused = saved_bytes(sample("cpu")), state(sample("cpu")), 0
     for position in range(len(data)):
@@ -163,7 +174,7 @@ def npy(array, shape=None):
 @pytest.mark.parametrize(
     ("sample", "changes", "words"),
     [
-        (0, {"fields": {"version": 2}}, "version 2, from a newer cuhash"),
+        (0, {"fields": {"version": 3}}, "version 3, from a newer cuhash"),
         (0, {"fields": {"version": "1"}}, "version"),
         (0, {"fields": {"format": "other"}}, "not saved by cuhash"),
         (0, {"fields": {"kind": "Tree"}}, "Tree"),
@@ -177,7 +188,7 @@ def npy(array, shape=None):
         (0, {"values": None}, "no values.npy"),
         (0, {"keys": npy(np.zeros(5, "int64"))}, "a key twice"),
         (0, {"keys": npy(np.zeros(5, "int32"))}, "int32"),
-        (1, {"fields": {"key_columns": 9}}, "columns"),
+        (1, {"fields": {"key_columns": 257}}, "columns"),
         (1, {"fields": {"length": 10**11}}, "shape"),
         (
             1,
@@ -224,7 +235,7 @@ def test_what_is_not_one_container():
     with pytest.raises(cuhash.FormatError, match="something before"):
         load_bytes(saved_bytes(hash_map("cpu")) + saved_bytes(multi_map("cpu")))
     with pytest.raises(cuhash.FormatError, match=r"ShardedMap\.load"):
-        cuhash.load(FIXTURES / "sharded_map")
+        cuhash.load(VERSION_1 / "sharded_map")
 
 
 def test_a_fixed_capacity_beyond_the_device():
@@ -233,7 +244,7 @@ def test_a_fixed_capacity_beyond_the_device():
 
 
 def test_results_and_errors_that_the_first_release_pickled():
-    *results, error = pickle.loads((FIXTURES / "results.pickle").read_bytes())
+    *results, error = pickle.loads((VERSION_1 / "results.pickle").read_bytes())
     assert [tuple(result) for result in results] == [
         ([7], [2]),
         ([7], [0, 0]),

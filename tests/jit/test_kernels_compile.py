@@ -16,12 +16,17 @@ from support import (
 import cuhash
 from cuhash._core import _dtypes
 from cuhash._jit._modules import (
+    AGGREGATE,
     CELLS,
+    CODES,
     CONVERT,
     GROUPS,
+    HASHES,
     MAP_PARTS,
+    RANKS,
     ROUTES,
     ROW_TABLE_KERNELS,
+    STRINGS,
     ModuleSpec,
     group_sketches_module,
     map_module,
@@ -81,6 +86,7 @@ SPECS += [scatter_module(dtype("int32"))]
 SPECS += [routing_module(key_of("int64")), group_sketches_module(key_of("int64"))]
 SPECS += [partition_module(key_of("int64")), ROUTES, sparse_sketches_module(key_of("int64"))]
 SPECS += [reducing_module(key_of("int64")), sort_module("results", 8), sort_module("keys", 4)]
+SPECS += [CODES, RANKS, STRINGS, HASHES, AGGREGATE]
 
 
 @builds("9.0 12.0", exhaustively="6.1 7.0")
@@ -103,6 +109,7 @@ def test_every_kernel_for_the_card_with_the_fewest_threads(spec):
         map_part(map_module(key_of("int32"), dtype("int32")), "index"),
         row_table_module("unique", key_of(("float32", 3)), is_huge=True),
         partition_module(key_of(("int8", 3))),
+        map_module(key_of(("uint8", 1024)), dtype("int64")),
         sort_module("rows", 8),
     ],
     ids=lambda spec: spec.name,

@@ -20,7 +20,10 @@ def calls_of(module):
             yield member
         elif inspect.isclass(member) and not issubclass(member, Exception | tuple):
             # Only cuhash makes the others.
-            if member not in (cuhash.Array, cuhash.Kernel) and module is not cuhash.arch:
+            if (
+                member not in (cuhash.Array, cuhash.Kernel, cuhash.GroupBy)
+                and module is not cuhash.arch
+            ):
                 yield member
             methods = inspect.getmembers(member, inspect.isroutine)
             yield from (getattr(one, "__func__", one) for name, one in methods if name[0] != "_")

@@ -10,6 +10,7 @@
 #define CUHASH_FN inline __attribute__((always_inline))
 #define CUHASH_KERNEL(...) extern "C" __attribute__((visibility("default"))) void
 #define CUHASH_UNROLL
+#define CUHASH_UNROLL_SHORT
 #define CUHASH_KEEP_LOOP
 
 namespace cuhash {
@@ -89,6 +90,7 @@ CUHASH_FN u64 pinned(u64 value) { return value; }
 CUHASH_FN f64 ieee_sum(f64 a, f64 b) { return a + b; }
 CUHASH_FN f32 ieee_sum(f32 a, f32 b) { return a + b; }
 CUHASH_FN f64 ieee_widen(f32 narrow) { return narrow; }
+CUHASH_FN f64 square_root(f64 value) { return __builtin_sqrt(value); }
 CUHASH_FN u32 count_bits(u32 bits) { return __builtin_popcount(bits); }
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __builtin_clzll(nonzero); }
 CUHASH_FN u32 leading_zeros(u32 nonzero) { return __builtin_clz(nonzero); }

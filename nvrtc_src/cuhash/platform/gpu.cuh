@@ -9,6 +9,8 @@
 #define CUHASH_KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__) void
 
 #define CUHASH_UNROLL _Pragma("unroll")
+// A short loop whole, and a longer one in part.
+#define CUHASH_UNROLL_SHORT _Pragma("unroll 8")
 #define CUHASH_KEEP_LOOP _Pragma("unroll 1")
 
 #if defined(__CUDA_ARCH__)
@@ -132,6 +134,8 @@ CUHASH_FN f64 ieee_widen(f32 narrow) {
   asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(narrow));
   return wide;
 }
+
+CUHASH_FN f64 square_root(f64 value) { return __dsqrt_rn(value); }
 
 CUHASH_FN u32 count_bits(u32 bits) { return __popc(bits); }
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __clzll(nonzero); }

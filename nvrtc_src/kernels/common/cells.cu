@@ -63,3 +63,30 @@ CUHASH_ENTRY(scan_cells, (256), u64* cells, u64 count, u64* tallies, u64 is_seco
   }
   if (warp_in_grid() == warps_in_grid() - 1 && lane() == 0) cells[count] = sum;
 }
+
+// Lists the rows that are `chosen` in order, each beside its partner or -1, after the *earlier
+// pairs and as far as there is `capacity`. It runs on one grid, first to fill `tallies`, and then
+// to write the pairs, or their number in all to `length`, or both.
+CUHASH_ENTRY(list_chosen, (256), const u8* chosen, u64 count, const i64* partners, u64* tallies,
+             u64 is_second, const u64* earlier, u64 capacity, i64* rows, i64* others, i64* length) {
+  const u64 share = (count / warps_in_grid() / warp_size + 1) * warp_size;
+  const u64 begin = share * warp_in_grid(), end = smaller(begin + share, count);
+  u64 place = 0;
+  if (!is_second) {
+    for (u64 row = begin + lane(); row < end; row += warp_size) place += chosen[row] != 0;
+    place = warp_reduce<Op::add>(place);
+    if (lane() == 0) tallies[warp_in_grid()] = place;
+    return;
+  }
+  place = sum_before_warp(tallies) + (earlier ? *earlier : 0);
+  if (length && warp_in_grid() == warps_in_grid() - 1 && lane() == 0) {
+    tell_host(length, place + tallies[warp_in_grid()]);
+  }
+  for (u64 row = begin + lane(); row - lane() < end && place < capacity; row += warp_size) {
+    const bool is_chosen = row < end && chosen[row];
+    const u64 own = place + lower_lanes_where(is_chosen);
+    if (is_chosen && own < capacity) rows[own] = row;
+    if (is_chosen && own < capacity) others[own] = partners ? partners[row] : -1;
+    place += lanes_where(is_chosen);
+  }
+}

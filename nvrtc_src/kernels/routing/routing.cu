@@ -40,7 +40,7 @@ CUHASH_ENTRY(route, (256), const Key* keys, u64 count, const u8* where, u64 rank
     u64 next = places && own < owners ? *cell : 0;
     if (places && own < owners && warp_in_grid() == 0) starts[own] = next;
     for (u64 row = begin + lane(); row - lane() < end; row += warp_size) {
-      const Key key = row < end ? keys[row] : Key{};
+      const Passed<Key> key = keys[smaller(row, end - 1)];
       const bool is_skipped = where && row < end && !where[row];
       const u64 owner = is_skipped ? ranks : multiply_high(xxh64_of_key(key, owner_seed), ranks);
       const u64 offset = row < end ? owner - first_owner : warp_size;

@@ -12,7 +12,7 @@ struct TopHalf {
   u32 bits, precision;
 
   template <class Key>
-  static CUHASH_FN TopHalf of(Key key, Sketch sketch) {
+  static CUHASH_FN TopHalf of(const Key& key, Sketch sketch) {
     return {sketch.top_half(key), sketch.precision};
   }
 
@@ -47,15 +47,15 @@ CUHASH_FN void for_each_pack(const Key* keys, u64 count, Visit visit) {
   }
   for_each_index(count - packed, [&](u64 index, bool in_range) {
     if (!in_range) return;
-    const Key single[] = {keys[index < head ? index : index + packed]};
-    visit(single);
+    const Passed<Key> single = keys[index < head ? index : index + packed];
+    visit(reinterpret_cast<const Key(&)[1]>(single));
   });
 }
 
 // The same key, for the rare one that needs its whole hash. Were the optimiser to know that, it
 // would compute the whole hash of every key.
 template <class Key>
-CUHASH_FN Key disguised(Key key) {
+CUHASH_FN Passed<Key> disguised(const Key& key) {
   if constexpr (column_count<Key> == 1) {
     return bit_cast<Key>(Bits<Key>(bits_of(key) ^ opaque(0)));
   } else {
@@ -69,14 +69,14 @@ CUHASH_FN void for_each_top_half(Sketch sketch, const Key* keys, u64 count, Note
   for_each_pack(keys, count, [&](const auto& pack) {
     bool any_short = false;
     CUHASH_UNROLL
-    for (const Key key : pack) {
+    for (const Key& key : pack) {
       const TopHalf top = TopHalf::of(key, sketch);
       any_short |= top.is_short();
       note(top);
     }
     if (!any_short) return;
     CUHASH_UNROLL
-    for (const Key key : pack) sketch.record(sketch.observe(disguised(key)));
+    for (const Key& key : pack) sketch.record(sketch.observe(disguised(key)));
   });
 }
 
@@ -153,7 +153,7 @@ CUHASH_FN void add_above_floor(Sketch sketch, const Key* keys, u64 count, u32 fl
     for (u32 n = 0; n < length; ++n) {
       const TopHalf top{tops[n], sketch.precision};
       if (held[n] == ~0u || top.rest() > ~0u >> smaller(held[n], 31u)) continue;
-      const Key same = disguised(pack[n]);
+      const Passed<Key> same = disguised(pack[n]);
       const u32 rank = top.is_short() ? sketch.observe(same).rank : top.rank();
       atomics::fetch<Op::max>(sketch.registers + top.index(), rank);
     }

@@ -32,20 +32,31 @@ struct Entry {
   Word key, value;
   ColumnOf<Key> wide_key[column_count<Key>];
 
-  static CUHASH_FN Entry read(const Table<Word>& table, u64 index) {
-    Entry entry{atomics::load(&table.slot(index)->key), atomics::load(&table.slot(index)->value)};
-    for (u32 column = 0; column != columns; ++column) {
-      entry.wide_key[column] = atomics::load(cell(table, index, column));
+  CUHASH_FN void read(const Table<Word>& table, u64 index) {
+    key = atomics::load(&table.slot(index)->key);
+    value = atomics::load(&table.slot(index)->value);
+    CUHASH_UNROLL_SHORT
+    for (u32 column = 0; key >= stand_in_key && column != columns; ++column) {
+      wide_key[column] = atomics::load(cell(table, index, column));
     }
-    return entry;
   }
 
-  CUHASH_FN void write(const Table<Word>& table, u64 index) const {
-    atomics::store(&table.slot(index)->key, key);
-    atomics::store(&table.slot(index)->value, value);
+  // Leaves it in the slot, and becomes what was there if it `lifts` that, or else a free one. There
+  // is never a second Entry, which for a long key would be a kilobyte for each thread.
+  CUHASH_FN void swap(const Table<Word>& table, u64 index, bool lifts) {
+    swap_part(&table.slot(index)->key, key, lifts);
+    swap_part(&table.slot(index)->value, value, lifts);
+    CUHASH_UNROLL_SHORT
     for (u32 column = 0; column != columns; ++column) {
-      atomics::store(cell(table, index, column), wide_key[column]);
+      swap_part(cell(table, index, column), wide_key[column], lifts);
     }
+  }
+
+  template <class T>
+  static CUHASH_FN void swap_part(T* stored, T& own, bool lifts) {
+    const T displaced = lifts ? atomics::load(stored) : T{};
+    atomics::store(stored, own);
+    own = displaced;
   }
 
   static CUHASH_FN ColumnOf<Key>* cell(const Table<Word>& table, u64 index, u32 column) {
@@ -53,24 +64,22 @@ struct Entry {
   }
 };
 
-// Places `entry`, and returns the entry that this lifted in turn, or a free one.
-CUHASH_FN Entry place(const Table<Word>& table, Entry entry) {
+// Places `entry`, which becomes the entry that this lifted in turn, or a free one.
+CUHASH_FN void place(const Table<Word>& table, Entry& entry) {
   Probe at = table.probe(entry.key);
   do {
     for (u32 offset = 0; offset < table.bucket_slots; ++offset) {
       const u64 index = at.bucket() * table.bucket_slots + offset;
       const u32 before = set_marks(table.marks(), index, lifted | placed);
       if (before & placed) continue;
-      const Entry displaced = before & lifted ? Entry{} : Entry::read(table, index);
       // Pairs with the fence in rehash_in_place(): whoever lifted this slot has finished reading
       // it.
       if (before & lifted) fence();
-      entry.write(table, index);
-      return displaced;
+      return entry.swap(table, index, !(before & lifted));
     }
   } while (table.advance(at));
   atomics::store(&table.counters->broken, 1ull);
-  return {};
+  entry.key = 0;
 }
 
 CUHASH_FN void rehash_in_place(const Table<Word>& table) {
@@ -78,13 +87,14 @@ CUHASH_FN void rehash_in_place(const Table<Word>& table) {
     if (!in_range) return;
     // Read before the mark is set, since from then on the slot may be overwritten. If it already
     // has been, the mark says so and what was read is dropped.
-    Entry entry = Entry::read(table, index);
+    Entry entry;
+    entry.read(table, index);
     if (entry.key < stand_in_key) return;
     fence();
     if (set_marks(table.marks(), index, lifted) & lifted) return;
     // Every round fills a slot for good, unless something else zeroes the marks meanwhile.
     for (u64 left = table.main_slots(); left > 0 && entry.key >= stand_in_key; --left) {
-      entry = place(table, entry);
+      place(table, entry);
     }
     if (entry.key >= stand_in_key) atomics::store(&table.counters->broken, 1ull);
   });

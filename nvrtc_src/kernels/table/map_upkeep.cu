@@ -93,7 +93,8 @@ CUHASH_ENTRY(map_sketch_batch, (512), Map map, const Key* keys, u64 count, RowMa
     CUHASH_UNROLL
     for (u32 n = 0; n < group; ++n) {
       const u64 row = smaller(first + n * warp_size, count - 1);
-      sampled |= u32((scramble_columns(Key(keys[row]), ~map.table.seed) & (step - 1)) == 0) << n;
+      sampled |= u32((scramble_columns(Passed<Key>(keys[row]), ~map.table.seed) & (step - 1)) == 0)
+                 << n;
     }
     for (; mask_of_lanes(sampled); sampled &= sampled - 1) {
       const u64 row = sampled ? first + lowest_bit(sampled) * warp_size : count;

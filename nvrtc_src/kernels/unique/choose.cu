@@ -13,7 +13,7 @@ CUHASH_ENTRY(choose_rows, (row_table_threads, row_table_blocks), u64 phases, u8*
   // The last row is the first of the batch read backwards.
   const auto turned = [=](u64 row) { return is_last ? count - 1 - row : row; };
   table.build<true>(
-      launch, [=](u64 row) { return keys[turned(row)]; },
+      launch, [=](u64 row) -> Passed<Key> { return keys[turned(row)]; },
       [=](u64 row) { return chosen_by(where)(turned(row)); });
   if (launch.enter(Phase::write)) {
     chosen.fill(count, [&](u64 row) { return table.is_first(turned(row)); });

@@ -42,6 +42,16 @@ struct RowTableShape {
   u64 links_offset, slots_offset;  // in the workspace; there are no links at offset 0
 };
 
+// The row's key, or else any.
+template <class Keys>
+CUHASH_FN Passed<Key> key_if(bool is_wanted, Keys keys, RowNumber row) {
+  if constexpr (is_long_key<Key>) {
+    return keys(is_wanted ? row : 0);
+  } else {
+    return is_wanted ? keys(row) : Key{};
+  }
+}
+
 // Whole blocks call every function but find() and id_of().
 struct RowTable {
   static constexpr RowNumber none = ~RowNumber(0);
@@ -226,7 +236,7 @@ struct RowTable {
         fence();
       const RowNumber row = index;
       bool is_pending = in_range && is_chosen(row);
-      const Key key = is_pending ? keys(row) : Key{};
+      const Passed<Key> key = key_if(is_pending, keys, row);
       const u64 hash = scramble_columns(key, shape.seed);
       // A look that leaves some lane unsettled only adds to the wait, so the next is put off.
       looks_first |= ++round % rounds_per_look == 4;
@@ -327,7 +337,7 @@ struct RowTable {
 };
 
 CUHASH_FN auto rows_of(const Key* keys) {
-  return [=](RowNumber row) { return keys[row]; };
+  return [=](RowNumber row) -> Passed<Key> { return keys[row]; };
 }
 
 // With no mask, every row.
