@@ -12,7 +12,17 @@ from cuhash._api._group_reduce import result_dtype
 from cuhash._api._taking import take
 from cuhash._core import _arguments
 from cuhash._core._dtypes import INT64, DType
-from cuhash._interop import Buffers, Keys, Shape, _column, _placing, as_array, read_keys, replayable
+from cuhash._interop import (
+    Buffers,
+    Keys,
+    Shape,
+    View,
+    _column,
+    _placing,
+    as_array,
+    read_keys,
+    replayable,
+)
 from cuhash._interop._python_values import scalar_bits
 from cuhash._ops import _aggregate
 from cuhash._ops._aggregate import Grouped, Moments, Outcome, Pass
@@ -66,6 +76,17 @@ def read_values(source: Any, role: str, row_shape: Shape) -> Keys:
     return values
 
 
+def identity_of(source: Any, values: Keys) -> Any:
+    """A frame makes a new object each time that it is asked for a column, on the same memory."""
+    (column,) = values.columns
+    if column.arrays or column.meaning != _column.NUMBERS or column.has_absences:
+        return id(source)
+    chunks = [piece.contents for piece in column.pieces]
+    return values.like.row_shape, *(
+        (one.ctypes.data, one.shape, one.strides, one.dtype) for one in chunks
+    )
+
+
 def check_applies(op: str, values: Keys, row_shape: Shape) -> None:
     (column,) = values.columns
     if column.meaning in (_column.NUMBERS, _column.NOTHING) or op in _COUNTS:
@@ -105,23 +126,38 @@ def rows_by_pass(buffers: Buffers, grouped: Grouped, kind: Pass, firsts: int = 0
     return rows
 
 
+class Groups:
+    """Numbered rows on the device, for one call."""
+
+    def __init__(self, buffers: Buffers, ids: View, length: int) -> None:
+        self.buffers, self.length = buffers, length
+        self.ids, self.row_shape = buffers.read(ids, INT64), (*ids.shape,)
+
+    def of_width(self, width: int) -> Grouped:
+        return Grouped(self.ids, math.prod(self.row_shape), width, self.length)
+
+    @functools.cached_property
+    def sizes(self) -> int:
+        sizes = self.buffers.temporary(INT64.width * self.length).address
+        _aggregate.run(
+            self.buffers.loader, self.buffers.stream, self.of_width(1), Pass.COUNT, Moments(), sizes
+        )
+        return sizes
+
+
 class Aggregator:
     """Of one array of values, which goes to the device once. Its aggregates share their passes."""
 
-    def __init__(
-        self,
-        buffers: Buffers,
-        ids: int,
-        row_shape: Shape,
-        groups: int,
-        values: Keys,
-        skips_nan: bool,
-    ) -> None:
+    def __init__(self, groups: Groups, values: Keys, skips_nan: bool) -> None:
+        self._groups, buffers = groups, groups.buffers
         self._buffers, self._placed = buffers, Placed(buffers, values)
         (self._column,), (placed,) = values.columns, self._placed.columns
-        self._like, self._shape = values.like, (groups, *values.like.row_shape[len(row_shape) :])
+        self._like, self._shape = (
+            values.like,
+            (groups.length, *values.like.row_shape[len(groups.row_shape) :]),
+        )
         self._is_in_words = self._column.meaning in (_column.STRINGS, _column.DECIMALS)
-        grouped = Grouped(ids, math.prod(row_shape), math.prod(self._shape[1:]), groups)
+        grouped = groups.of_width(math.prod(self._shape[1:]))
         if not self._is_in_words:
             skips_nan &= self._column.dtype.is_float
             grouped = grouped._replace(values=placed.data, dtype=placed.dtype, skips_nan=skips_nan)
@@ -131,9 +167,15 @@ class Aggregator:
         self._grouped = grouped
         self._cells_of = functools.cache(functools.partial(reduce, buffers, grouped))
 
+    @property
+    def _counts(self) -> int:
+        grouped = self._grouped
+        has_every_row = grouped.width == 1 and not (grouped.chosen or grouped.skips_nan)
+        return self._groups.sizes if has_every_row else self._cells_of(Pass.COUNT)
+
     def result(self, op: str) -> Any:
         if op == "count":
-            return self._finished(Outcome.CELL, self._cells_of(Pass.COUNT), INT64)
+            return self._finished(Outcome.CELL, self._counts, INT64)
         if op == "nunique":
             return self._count_distinct()
         if self._column.meaning not in (_column.NUMBERS, _column.NOTHING):
@@ -158,7 +200,7 @@ class Aggregator:
     ) -> Any:
         buffers, grouped = self._buffers, self._grouped
         may_be_blank &= bool(grouped.chosen or grouped.skips_nan)
-        counts = self._cells_of(Pass.COUNT) if may_be_blank or outcome >= Outcome.MEAN else 0
+        counts = self._counts if may_be_blank or outcome >= Outcome.MEAN else 0
         results, address = buffers.new(self._like, self._shape, dtype)
         is_empty = (
             buffers.scratch(grouped.cells)
@@ -194,7 +236,7 @@ class Aggregator:
         """Deviations are taken from a value of the group's own, so that no digits go to a mean that
         is far from zero."""
         moments = Moments(
-            self._cells_of(Pass.COUNT), self._in_scratch(self._grouped, "first", self._column.dtype)
+            self._counts, self._in_scratch(self._grouped, "first", self._column.dtype)
         )
         deviations = reduce(self._buffers, self._grouped, Pass.DEVIATIONS, moments)
         return reduce(

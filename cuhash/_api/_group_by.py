@@ -252,25 +252,27 @@ def _aggregate(
     ids: Any, groups: int, requests: Mapping[str, Any], skipna: bool, options: Mapping[str, Any]
 ) -> dict[str, Any]:
     skipna = _arguments.flag("skipna", skipna)
-    view, read, ops = as_array(ids, None, "ids"), {}, {}
+    view, sources, ops = as_array(ids, None, "ids"), {}, {}
     row_shape = (*view.shape,)
-    for name, (values, op) in requests.items():
-        if id(values) not in read:
-            read[id(values)] = _aggregates.read_values(values, str(name), row_shape)
-        ops[name] = _aggregates.checked_operation(op)
-        _aggregates.check_applies(ops[name], read[id(values)], row_shape)
+    # Each array of values, and the names of its aggregates.
+    read: dict[Any, tuple[Keys, list[str]]] = {}
+    for name, (source, op) in requests.items():
+        if id(source) not in sources:
+            sources[id(source)] = _aggregates.read_values(source, str(name), row_shape)
+        values, ops[name] = sources[id(source)], _aggregates.checked_operation(op)
+        _aggregates.check_applies(ops[name], values, row_shape)
+        read.setdefault(_aggregates.identity_of(source, values), (values, []))[1].append(name)
 
     def work(buffers: Buffers) -> dict[str, Any]:
-        ids_at = buffers.read(view, INT64)
+        numbered = _aggregates.Groups(buffers, view, groups)
         found: dict[str, Any] = {}
-        for source, values in read.items():
+        for values, names in read.values():
             with buffers.scratch_scope():
-                aggregator = Aggregator(buffers, ids_at, row_shape, groups, values, skipna)
-                own = (name for name in requests if id(requests[name][0]) == source)
-                found |= {name: aggregator.result(ops[name]) for name in own}
+                aggregator = Aggregator(numbered, values, skipna)
+                found |= {name: aggregator.result(ops[name]) for name in names}
         return found
 
-    found = run_on_columns(work, options, view, *read.values())
+    found = run_on_columns(work, options, view, *sources.values())
     for name, (values, _) in requests.items():
         if getattr(values, "requires_grad", False) and ops[name] in ("sum", "mean"):
             found[name] = _gradients.of_an_aggregate(ops[name], ids, values, skipna, found[name])

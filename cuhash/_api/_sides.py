@@ -9,6 +9,7 @@ misfit matches nothing. Results are only masks and positions, so neither is ever
 import contextlib
 import functools
 import itertools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,7 +98,7 @@ def _placed(buffers: Buffers, one: Column, other: Column, mask: int) -> tuple[Ke
     if one.meaning == STRINGS:
         return _placing.place(buffers, one, mask), _placing.place(buffers, other)
     views = {"one": _placing.numbers_of(buffers, one), "other": _placing.numbers_of(buffers, other)}
-    sides = _of_numbers(views, None)
+    sides = _of_views(views, None)
     assert sides
     dtype = _placing.held_as(sides.key.dtype)
     return tuple(
@@ -109,12 +110,23 @@ def _placed(buffers: Buffers, one: Column, other: Column, mask: int) -> tuple[Ke
 def two_sides(sides: dict[str, Any], axis: Any, where: Any = None) -> Sides | ColumnSides:
     """`sides` has two arguments by their names, and `where` is for the first."""
     (role, first), (other_role, second) = sides.items()
-    if not (library_of_type(type(first)) and library_of_type(type(second))):
+    library, other_library = library_of_type(type(first)), library_of_type(type(second))
+    if not (library and other_library):
         first, second = replayable(first, role), replayable(second, other_role)
     mask = None if where is None else as_mask(where)
     try:
-        chosen = without_skipped(first, role, mask) if mask else first
-        plain = _of_numbers({role: chosen, other_role: second}, axis)
+        if library and other_library:
+            plain = _of_views(
+                {
+                    role: library.view(first, role),
+                    other_role: other_library.view(second, other_role),
+                },
+                axis,
+            )
+        else:
+            chosen = without_skipped(first, role, mask) if mask else first
+            views, stand_ins = _views({role: chosen, other_role: second})
+            plain = _of_views(views, axis, stand_ins)
     except TypeError:  # if they are no keys at all, reading them as columns says why
         plain = None
     if plain is None:
@@ -125,15 +137,11 @@ def two_sides(sides: dict[str, Any], axis: Any, where: Any = None) -> Sides | Co
     return plain
 
 
-def _of_numbers(sides: dict[str, Any], axis: Any) -> Sides | None:
+def _of_views(
+    views: dict[str, View], axis: Any, stand_ins: Mapping[str, StandIns] = {}
+) -> Sides | None:
     """None if their rows are too wide, or their units differ."""
-    (role, first), (other_role, second) = sides.items()
-    stand_ins: dict[str, StandIns] = {}
-    if is_array(first) and is_array(second):
-        views = {role: as_array(first, None, role), other_role: as_array(second, None, other_role)}
-    else:
-        views, stand_ins = _views(sides)
-    one, two = views.values()
+    (role, one), (other_role, two) = views.items()
     dtype = one.dtype if one.dtype is two.dtype else _common_dtype(one.dtype, two.dtype)
     if dtype is None:
         stand_ins = dict.fromkeys(
@@ -173,8 +181,7 @@ def _common_axes(views: dict[str, View], axis: Any) -> Shape | None:
 
 
 def _views(sides: dict[str, Any]) -> tuple[dict[str, View], dict[str, StandIns]]:
-    """Of sides that are not both arrays. Each is read once. If no dtype holds a list, the other
-    side gets stand-ins."""
+    """Each is read once. If no dtype holds a list, the other side gets stand-ins."""
     arrays = {role: as_array(side, None, role) for role, side in sides.items() if is_array(side)}
     views = dict(arrays)
     for role in sides.keys() - arrays.keys():

@@ -242,31 +242,34 @@ class _CudaStream(Stream):
             check(driver.cuMemcpyAsync(target, source, nbytes, self.raw))
 
     def upload(self, target: int, source: np.ndarray[Any, Any]) -> None:
-        self.upload_all([(target, source)])
+        if source.nbytes >= FEWEST_BYTES and self._stages(
+            [(target, source.ctypes.data, source.nbytes)], True
+        ):
+            return
+        super().upload(target, source)
+        # The driver has read pageable memory by now, but reads pinned memory later.
+        if is_pinned(source.ctypes.data):
+            check(driver.cuStreamSynchronize(self.raw))
 
     def upload_all(self, arrays: Sequence[tuple[int, np.ndarray[Any, Any]]]) -> None:
         copies = [(target, source.ctypes.data, source.nbytes) for target, source in arrays]
-        if self._stages(copies, is_upload=True):
-            return
-        for copy in copies:
-            self.copy(*copy)
-        # The driver has read pageable memory by now, but reads pinned memory later.
-        if any(is_pinned(source) for _, source, _ in copies):
-            check(driver.cuStreamSynchronize(self.raw))
-
-    def _stages(self, copies: list[Copy], is_upload: bool) -> bool:
-        """False if they are left to the driver."""
-        if sum(copy[2] for copy in copies) < FEWEST_BYTES or self.handle == PER_THREAD_STREAM:
-            return False
-        if is_pinned(copies[0][is_upload]) or self.is_capturing():
-            return False
-        return self._device.staging.run(self.raw, copies, is_upload)
+        if sum(nbytes for *_, nbytes in copies) < FEWEST_BYTES or not self._stages(copies, True):
+            super().upload_all(arrays)
 
     def download(self, target: np.ndarray[Any, Any], source: int) -> None:
-        if not self._stages([(target.ctypes.data, source, target.nbytes)], is_upload=False):
+        if target.nbytes < FEWEST_BYTES or not self._stages(
+            [(target.ctypes.data, source, target.nbytes)], False
+        ):
             super().download(target, source)
         self.synchronize()
         self._device.in_flight.collect()
+
+    def _stages(self, copies: list[Copy], is_upload: bool) -> bool:
+        """False if they are left to the driver."""
+        on_host = copies[0][1 if is_upload else 0]
+        if self.handle == PER_THREAD_STREAM or is_pinned(on_host) or self.is_capturing():
+            return False
+        return self._device.staging.run(self.raw, copies, is_upload)
 
     def synchronize(self, until: ctypes.c_int64 | None = None) -> None:
         if until is not None:

@@ -167,7 +167,6 @@ def test_a_frame_of_plain_numbers_is_still_flattened(device):
         pd.Series(pd.cut([1, 5, 1, 9, NAN], [0, 2, 6])),
         pd.period_range("2020", periods=3, freq="M").take([1, 0, 1]),
         pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("a", 1)]),
-        pd.Series(["\ud83d", "\ud83e", "\ud83d"], dtype=object),
         pd.Series(pd.to_datetime([1, 2, 1])).astype(object),
     ],
     ids=lambda column: str(column.dtype),
@@ -176,6 +175,11 @@ def test_the_rarer_columns_of_pandas(device, column):
     values, inverse = cuhash.unique_inverse(column, device=device)
     assert inverse.tolist() == pd.factorize(column, use_na_sentinel=False)[0].tolist()
     assert list(map(str, values)) == list(map(str, column.drop_duplicates()))
+
+
+def test_half_a_character_is_a_string_too(device):
+    halves = ["\ud83d", "\ud83e", "\ud83d"]
+    assert cuhash.isin(np.array(halves), halves[:1], device=device).tolist() == [True, False, True]
 
 
 def test_numpy_strings_times_and_records_of_any_shape(device):

@@ -223,13 +223,16 @@ def test_keys_of_any_shape_and_none_at_all(device):
         assert (len(empty), len(empty.keys), empty.sizes.tolist()) == (0, 0, [])
 
 
-def test_values_go_to_the_device_once_and_keys_are_grouped_once(device, launched):
-    groups, values = cuhash.group_by(["a", "b", "a"], device=device), np.arange(6.0)[::2]
+def test_aggregates_share_their_passes(device, launched):
+    groups, table = (
+        cuhash.group_by(["a", "b", "a"], device=device),
+        pa.table({"v": [1.0, 2, 4], "w": [1.0, 1, 1]}),
+    )
     launched.clear()
-    groups.agg({op: (values, op) for op in ("sum", "mean", "count")})
+    found = groups.agg({name + op: (table[name], op) for name in "vw" for op in ("sum", "mean")})
     names = [name for name, _ in launched]
-    assert (names.count("aggregate_values"), names.count("add_keys")) == (2, 0)
-    assert names.count("convert") == (device == "cpu")
+    assert (names.count("aggregate_values"), names.count("add_keys")) == (3, 0)
+    assert [sums.tolist() for sums in found.values()] == [[5, 2], [2.5, 2], [2, 1], [1, 1]]
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,17 @@ def test_several_columns_against_a_peer(device, any_hash, how, nulls_equal, peer
         sides = [
             {name: drawn(draw, kind, rows) for name, kind in kinds.items()} for rows in (60, 45)
         ]
+        if peer is by_pandas:  # before 3.1 it compares strings only as far as a zero
+            sides = [
+                {
+                    name: [
+                        key and key.replace("\0", "0") if kinds[name] == "string" else key
+                        for key in side[name]
+                    ]
+                    for name in side
+                }
+                for side in sides
+            ]
         tables = [
             pa.table(
                 {name: pa.array(side[name], KINDS[kinds[name]][0]) for name in side}

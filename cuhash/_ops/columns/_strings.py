@@ -101,4 +101,4 @@ class Packing(NamedTuple):
             data=data,
             nulls=nulls,
         )
-        self.loader(STRINGS).launch(stream, max(self.chosen.length, len(span) // 16), packing)
+        self.loader(STRINGS).launch(stream, max(self.chosen.length, len(span) // 32), packing)

@@ -11,7 +11,8 @@ from cuhash._runtime import Loader, Pointer, Stream, entry_point
 SLOT_BYTES = 8
 # The bits of a hash that count. Tests keep a few, so that equality is what decides.
 HASH_MASK = -1
-_LOAD = 2 / 3
+# A warp waits for its longest probe, so a table that stays in the cache is sparse.
+_SLOTS_PER_KEY, _SPARSE_SLOTS_PER_KEY, _MOST_SPARSE_SLOTS = 2, 8, 1 << 20
 
 
 class KeyTable(NamedTuple):
@@ -50,8 +51,9 @@ def find_keys(
 def follow_codes(*, slots: Pointer, codes: Cells, count: int, rows: Cells) -> None: ...
 
 
-def slots_for(keys: int, load: float = _LOAD) -> int:
-    return int(keys / load) + 16
+def slots_for(keys: int) -> int:
+    """Of one that lasts for a batch."""
+    return max(_SLOTS_PER_KEY * keys, min(_SPARSE_SLOTS_PER_KEY * keys, _MOST_SPARSE_SLOTS)) + 1
 
 
 def start(

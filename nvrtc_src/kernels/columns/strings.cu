@@ -122,7 +122,7 @@ CUHASH_ENTRY(pack_strings, (256), KeyColumn column, Chosen chosen, const u64* st
     if (nulls && index < chosen.count)
       nulls[index] = chosen.field(column, index).absence != Absence::none;
   });
-  constexpr u64 share = on_gpu ? 16 : 4096;
+  constexpr u64 share = on_gpu ? 32 : 4096;
   const u64 total = smaller(starts[chosen.count], room);
   for_each_index((total + share - 1) / share, [&](u64 part, bool in_range) {
     const u64 end = in_range ? smaller(part * share + share, total) : 0;
@@ -135,8 +135,17 @@ CUHASH_ENTRY(pack_strings, (256), KeyColumn column, Chosen chosen, const u64* st
       }
       const Field field = chosen.field(column, index);
       const u64 start = starts[index], stop = smaller(end, starts[index + 1]);
-      for (; byte < stop; ++byte)
-        data[base + byte] = byte - start < field.length ? field.start[byte - start] : 0;
+      while (byte < stop) {
+        u8* const target = data + base + byte;
+        const u64 within = byte - start;
+        if (u64(target) % 8 == 0 && byte + 8 <= stop && within + 8 <= field.length) {
+          *reinterpret_cast<u64*>(target) = column.bytes_at({field.start + within, 8}, 0);
+          byte += 8;
+        } else {
+          *target = within < field.length ? field.start[within] : 0;
+          ++byte;
+        }
+      }
     }
   });
 }
