@@ -267,7 +267,7 @@ class _CudaStream(Stream):
     def _stages(self, copies: list[Copy], is_upload: bool) -> bool:
         """False if they are left to the driver."""
         on_host = copies[0][1 if is_upload else 0]
-        if self.handle == PER_THREAD_STREAM or is_pinned(on_host) or self.is_capturing():
+        if is_pinned(on_host) or self.is_capturing():
             return False
         return self._device.staging.run(self.raw, copies, is_upload)
 

@@ -51,6 +51,39 @@ def use_the_functions(key, keys):
     for order in ("first", "any", "sorted"):
         cuhash.unique_counts(keys, axis=0, order=order)
         cuhash.group_reduce(keys, 1, axis=0, order=order)
+    cuhash.group_by(keys, dropna=True, axis=0).agg(a=(keys, "min"), b=(keys, "nunique"))
+    cuhash.join(keys, keys[:9], "semi", axis=0)
+    cuhash.xxh64(keys)
+
+
+@pytest.fixture
+def assert_covers(tmp_path, monkeypatch, force_path):
+    """Whether a module with those lines has every image that was loaded."""
+    loaded, load = set(), Loader.__call__
+    monkeypatch.setattr(Loader, "__call__", lambda self, spec: loaded.add(spec) or load(self, spec))
+    monkeypatch.setattr("cuhash._api._partitions.LONG_BATCH", 100)
+    monkeypatch.setenv("CUHASH_DEVICE", "cpu")
+    force_path("partitioned")
+
+    def check(lines):
+        (matrix := tmp_path / "matrix.toml").write_text(f"modules = [{{ {lines} }}]")
+        assert len(loaded) > 2
+        assert loaded <= set(specs_of(load_matrix(matrix).modules[0]))
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("container", "use"),
+    [
+        ("KeyIndex", use_an_index),
+        ("HyperLogLog", use_the_sketches),
+        ("functions", use_the_functions),
+    ],
+)
+def test_every_image_for_strings_is_covered(container, use, assert_covers):
+    use("string", drawn(20_000, 10_000).astype(str))
+    assert_covers(f'container = "{container}", key = "string"')
 
 
 @pytest.mark.parametrize("columns", [1, 3])
@@ -66,15 +99,7 @@ def use_the_functions(key, keys):
         ('container = "functions"', use_the_functions),
     ],
 )
-def test_every_image_is_covered(lines, use, columns, tmp_path, monkeypatch, force_path):
-    matrix = tmp_path / "matrix.toml"
-    matrix.write_text(f'modules = [{{ {lines}, key = "int32", columns = {columns} }}]')
-    loaded, load = set(), Loader.__call__
-    monkeypatch.setattr(Loader, "__call__", lambda self, spec: loaded.add(spec) or load(self, spec))
-    monkeypatch.setattr("cuhash._api._partitions.LONG_BATCH", 100)
-    monkeypatch.setenv("CUHASH_DEVICE", "cpu")
-    force_path("partitioned")
+def test_every_image_is_covered(lines, use, columns, assert_covers):
     key = "int32" if columns == 1 else ("int32", columns)
     use(key, drawn(20_000, 10_000, key)[::-1])
-    assert len(loaded) > 2
-    assert loaded <= set(specs_of(load_matrix(matrix).modules[0]))
+    assert_covers(f'{lines}, key = "int32", columns = {columns}')

@@ -5,6 +5,7 @@ import runpy
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from support import ROOT, contents
@@ -76,3 +77,17 @@ def test_a_resumed_run_matches_an_unbroken_one(example, traced, device):
     assert contents(resumed.counts) == Counter(ids.tolist())
     assert resumed.vocabulary.keys().tolist() == unbroken.vocabulary.keys().tolist()
     traced.testing.assert_close(resumed.scores.weight, unbroken.scores.weight, atol=0.01, rtol=0)
+
+
+def test_a_report_from_parquet(example):
+    pytest.importorskip("pyarrow")
+    ran = example("parquet_report.py")
+    sales, shops, found = (ran[name].to_pandas() for name in ("sales", "shops", "result"))
+    ways = {
+        "revenue": ("price", "sum"),
+        "mean_price": ("price", "mean"),
+        "customers": ("customer", "nunique"),
+    }
+    daily = sales.groupby(["shop", "day"], dropna=False).agg(**ways).reset_index()
+    found = found.sort_values(["shop", "day"], ignore_index=True)
+    pd.testing.assert_frame_equal(found, daily.merge(shops, "left", "shop"))
