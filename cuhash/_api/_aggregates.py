@@ -8,10 +8,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from cuhash._api._codes import Placed, complete_rows, table_of
+from cuhash._api._gathering import take
 from cuhash._api._group_reduce import result_dtype
-from cuhash._api._taking import take
 from cuhash._core import _arguments
-from cuhash._core._dtypes import INT64, DType
+from cuhash._core._dtypes import INT64, OF_ARRAY, DType
 from cuhash._interop import (
     Buffers,
     Keys,
@@ -19,6 +19,7 @@ from cuhash._interop import (
     View,
     _column,
     _placing,
+    _taking,
     as_array,
     read_keys,
     replayable,
@@ -59,7 +60,9 @@ def read_values(source: Any, role: str, row_shape: Shape) -> Keys:
     values = read_keys(source, role)
     if values.members is not None:
         raise TypeError(f"{role} must be one column or array, not a dict: pass each to agg()")
-    if values.parts[0].names is not None or not values.like.row_shape:
+    if values.parts[0].names is not None and _has_nulls_or_no_numbers(values):
+        values = _of_a_frame(values, role)
+    elif values.parts[0].names is not None or not values.like.row_shape:
         array = copy.copy(as_array(source, None, role))
         if not array.shape:  # one for all rows
             array.shape, array.strides, array.packed_on = row_shape, (0,) * len(row_shape), None
@@ -74,6 +77,30 @@ def read_values(source: Any, role: str, row_shape: Shape) -> Keys:
             "pass one value, or one row of them, for each key"
         )
     return values
+
+
+def _has_nulls_or_no_numbers(frame: Keys) -> bool:
+    return any(one.has_absences or one.meaning != _column.NUMBERS for one in frame.columns)
+
+
+def _of_a_frame(frame: Keys, role: str) -> Keys:
+    """Numbers are an array of shape (n, d), and one column of anything else is itself."""
+    columns = frame.columns
+    if len(columns) == 1 and columns[0].meaning != _column.NUMBERS:
+        return frame
+    if any(one.meaning != _column.NUMBERS for one in columns):
+        raise TypeError(f"{role} has several columns that are not all numbers: pass each to agg()")
+    arrays = [_taking.as_numpy(one, np.arange(one.rows)) for one in columns]
+    common = OF_ARRAY[np.result_type(*arrays)]
+    if not all(
+        common.holds_all_of(one.dtype) or abs(array).max() <= 2**53
+        for one, array in zip(columns, arrays, strict=True)
+        if array.size and not np.ma.getmaskarray(array).all()
+    ):
+        raise TypeError(
+            f"{role} has integers that would lose digits as {common}: pass each to agg()"
+        )
+    return read_keys(np.ma.stack(arrays, axis=1), role)
 
 
 def identity_of(source: Any, values: Keys) -> Any:

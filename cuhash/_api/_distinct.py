@@ -6,8 +6,8 @@ from typing import Any
 from cuhash._api import _long_unique, _partitions, _sorting
 from cuhash._api._codes import Placed
 from cuhash._api._functions import FIRST, SORTED
+from cuhash._api._gathering import take
 from cuhash._api._lengths import Column, distinct_results
-from cuhash._api._taking import take
 from cuhash._core._dtypes import INT64
 from cuhash._interop import Buffers, Keys, View
 from cuhash._keys import KeyType

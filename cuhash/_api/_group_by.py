@@ -10,7 +10,7 @@ from cuhash._api._aggregates import Aggregator, Operation
 from cuhash._api._codes import Placed
 from cuhash._api._distinct import INVERSE, list_numbers
 from cuhash._api._functions import SORTED, FunctionOptions, Order, checked_order, run_on_columns
-from cuhash._api._taking import take
+from cuhash._api._gathering import take
 from cuhash._core import _arguments
 from cuhash._core._dtypes import INT64
 from cuhash._interop import Buffers, Keys, View, as_array, read_keys
@@ -229,6 +229,8 @@ class GroupBy:
         >>> found["total"].tolist(), found["users"].tolist()
         ([5, 2], [1, 1])
         """
+        if not isinstance(aggregates, Mapping | None):
+            raise TypeError("each aggregate needs a name: pass keywords, or a dict")
         requests = {**(aggregates or {}), **named}
         for name, request in requests.items():
             if not (isinstance(request, tuple | list) and len(request) == 2):

@@ -16,8 +16,8 @@ from cuhash._api._functions import (
     run_function,
     run_on_columns,
 )
+from cuhash._api._gathering import take
 from cuhash._api._lengths import checked_padding, checked_size, distinct_results
-from cuhash._api._taking import take
 from cuhash._core import _dtypes
 from cuhash._core._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType, Kind
 from cuhash._interop import Buffers, Keys, View, as_array, as_values, is_array, without_skipped

@@ -97,8 +97,16 @@ class ColumnSides(NamedTuple):
 def _placed(buffers: Buffers, one: Column, other: Column, mask: int) -> tuple[KeyColumn, ...]:
     if one.meaning == STRINGS:
         return _placing.place(buffers, one, mask), _placing.place(buffers, other)
-    views = {"one": _placing.numbers_of(buffers, one), "other": _placing.numbers_of(buffers, other)}
-    sides = _of_views(views, None)
+    views, stand_ins = _views(
+        {
+            f"{side} side's {column.title}": _placing.numbers_of(buffers, column)
+            if column.listed is None
+            else column.listed.tolist()
+            for side, column in (("one", one), ("the other", other))
+        }
+    )
+    buffers.held += tuple(views.values())
+    sides = _of_views(views, None, stand_ins)
     assert sides
     dtype = _placing.held_as(sides.key.dtype)
     return tuple(

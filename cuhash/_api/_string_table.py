@@ -160,7 +160,7 @@ class StringTable:
         if capacity <= self.capacity:
             return
         loader, stream = buffers.loader, buffers.stream
-        slot_count = int(capacity / self.options.max_load) + 1
+        slot_count = capacity * 1000 // int(1000 * self.options.max_load) + 1
         slots = self._moved(buffers, self._slots, 0, slot_count * _table.SLOT_BYTES)
         offsets = self._moved(buffers, self._offsets, 8 * (self.length + 1), 8 * (capacity + 1))
         nulls = self._moved(buffers, self._nulls, self.length, capacity)

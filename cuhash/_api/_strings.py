@@ -10,7 +10,7 @@ from cuhash._api._functions import run_on_columns
 from cuhash._core import _arguments
 from cuhash._core._dtypes import BOOL, INT64, UINT8
 from cuhash._interop import Buffers, Keys, View, _column, _meeting, _placing, read_keys
-from cuhash._interop._column import Column, StringArrays
+from cuhash._interop._column import Column, Numbers, StringArrays
 from cuhash._interop._keys import string_views
 from cuhash._ops.columns import _strings
 from cuhash._ops.columns._fields import LONGEST_FIELD, KeyColumn
@@ -53,7 +53,7 @@ class Strings(StringArrays):
         self.is_binary = _arguments.flag("is_binary", is_binary)
         views = string_views(self)
         if views.offsets.ordinal == HOST:
-            _check_on_the_host(views)
+            _check_on_the_host(views.offsets.as_numpy(), views.data.nbytes)
         else:
             keys = read_keys(self, "the strings")
             run_on_columns(functools.partial(_check, keys.columns[0]), {}, keys)
@@ -156,6 +156,15 @@ class Strings(StringArrays):
         from cuhash._interop import _arrow  # nanoarrow takes 12 ms to import
 
         offsets, data, nulls = self._on_the_host()
+        # Other libraries take both on trust.
+        _check_on_the_host(offsets, len(data))
+        if not self.is_binary:
+            text = data.view(np.uint8)[: offsets[-1]]
+            text[offsets[0] :].tobytes().decode()
+            if (text[offsets[offsets < len(text)]] >> 6 == 0b10).any():
+                raise ValueError(
+                    "a string starts inside a character: make them with is_binary=True"
+                )
         return _arrow.of_strings(offsets, data, nulls, self.is_binary).__arrow_c_array__()
 
     def _on_the_host(self) -> tuple[Any, ...]:
@@ -178,26 +187,27 @@ def _as_numpy(view: View) -> np.ndarray[Any, Any]:
 
 def _check(column: Column, buffers: Buffers) -> None:
     if not buffers.is_capturing:
-        _placing.check_strings(buffers, _placing.place(buffers, column), column, 0)
+        _placing.check_strings(
+            buffers, _placing.place(buffers, column)._replace(nulls=0), column, 0
+        )
 
 
-def _check_on_the_host(views: _column.StringViews) -> None:
-    offsets = views.offsets.as_numpy()
+def _check_on_the_host(offsets: Numbers, nbytes: int) -> None:
     begins, ends = offsets[:-1], offsets[1:]
-    is_present = True if views.nulls is None else ~_as_numpy(views.nulls)
     for cause, is_wrong in (
         (
             _strings.BAD_BOUNDS,
-            (begins < 0) | (ends < begins) | (ends > np.int64(views.data.nbytes)),
+            (begins < 0) | (ends < begins) | (ends > np.int64(nbytes)),
         ),
         (_strings.TOO_LONG, ends - begins > LONGEST_FIELD),
     ):
-        if (is_wrong := is_wrong & is_present).any():
+        if is_wrong.any():
             raise _placing.string_fault("the strings", int(is_wrong.argmax()), cause)
 
 
 def as_strings(source: Any, where: Any, role: str = "keys") -> Keys:
-    """For what takes nothing else. There a bytes object can only be one of them."""
+    """For what takes nothing else. There a bytes object can only be one of them, and NaN is a
+    null."""
     keys = read_keys(
         np.array(source, object) if type(source) is bytes else source, role, None, where
     )
@@ -208,6 +218,8 @@ def as_strings(source: Any, where: Any, role: str = "keys") -> Keys:
         raise TypeError(
             f"{role} must be strings, not {'several columns' if others else column.meaning}"
         )
+    else:
+        keys.parts[0].columns[0] = column.with_nan_as_null()
     return keys
 
 
@@ -217,11 +229,13 @@ def packed(
     placed: KeyColumn,
     rows: View | None,
     like: View | None,
-    room: int | None = None,
+    is_padded: bool = False,
 ) -> Strings:
-    """Those rows or all, in arrays like that. It waits to hear their bytes, unless they get so much
-    `room`."""
+    """Those rows or all, in arrays like that. It waits to hear their bytes, unless they are padded
+    ones of a Strings."""
     stream = buffers.stream
+    # Distinct rows of packed strings have no more bytes than all of them.
+    room = placed.nbytes if is_padded and column.arrays else None
     chosen = _strings.Chosen(rows.address, rows.size) if rows else _strings.Chosen(0, column.rows)
     packing = _strings.Packing.plan(buffers.loader, placed, chosen)
     workspace = buffers.scratch(packing.scan.workspace_bytes)
@@ -230,7 +244,7 @@ def packed(
     offsets, offsets_at = buffers.new(like, (chosen.length + 1,), INT64)
     data, data_at = buffers.new(like, (nbytes,), UINT8)
     nulls, nulls_at = (
-        buffers.new(like, (chosen.length,), BOOL) if column.has_absences else (None, 0)
+        buffers.new(like, (chosen.length,), BOOL) if column.has_absences or is_padded else (None, 0)
     )
     if room:
         stream.zero(data_at, room)

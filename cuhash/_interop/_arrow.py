@@ -3,6 +3,7 @@ strings of Arrow's C data interface."""
 
 from dataclasses import replace
 from fractions import Fraction
+from types import SimpleNamespace
 from typing import Any
 
 import nanoarrow
@@ -127,6 +128,8 @@ def _decoded(meaning: str, schema: Any, array: Any, first: int, length: int) -> 
     if kind == _RUNS:
         ends, source = array.children
         runs = _stored(schema.child(0).format, ends, ends.offset, ends.length)
+        if (np.diff(runs) <= 0).any():
+            raise ValueError("the ends of its runs descend")
         indices = np.searchsorted(runs, np.arange(start, start + length), side="right")
     elif values is not None:
         indices, source = _stored(kind, array, start, length), array.dictionary
@@ -162,15 +165,24 @@ def _strings(kind: str, view: Any, start: int, length: int, nulls: Numbers | Non
 
 
 def _stored(kind: str, array: Any, start: int, length: int) -> Numbers:
+    if kind.startswith("d:"):
+        return _decimals(int([*kind.split(","), "128"][2]), array, start, length)
     data = array.view().buffer(1) if length else b""
     if kind == "b":
         return _bits(data, start, length)
-    if kind.startswith("d:"):
-        bits = int([*kind.split(","), "128"][2])
-        words = np.frombuffer(data, "i4" if bits == 32 else "i8").reshape(-1, max(bits // 64, 1))
-        return words[start : start + length].astype(np.int64, copy=False)
     dtype = "f4" if kind == _NULL else _NUMBERS.get(kind, "i4" if kind in _NARROW_TIMES else "i8")
     return np.frombuffer(data, dtype)[start : start + length]
+
+
+def _decimals(bits: int, array: Any, start: int, length: int) -> Numbers:
+    """By address, since nanoarrow gives no buffer for those of 32 or 64 bits."""
+    shape, dtype = (length, max(bits // 64, 1)), "<i4" if bits == 32 else "<i8"
+    if not length:
+        return np.empty(shape, np.int64)
+    address = array.buffers[1] + start * bits // 8
+    interface = {"version": 3, "data": (address, True), "shape": shape, "typestr": dtype}
+    words = np.asarray(SimpleNamespace(__array_interface__=interface, array=array))
+    return words.astype(np.int64, copy=False)
 
 
 def _nulls(array: Any, first: int, length: int) -> Numbers | None:

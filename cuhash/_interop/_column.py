@@ -23,6 +23,9 @@ EXTENSION = "the extension type "
 TIMES = (DATES, INSTANTS, DURATIONS, TIMES_OF_DAY)
 # What a piece's `absences` hold besides zero, as Absence in kernels/columns/fields.cuh.
 NULL, NAN = 1, 2
+# Among numbers, a row whose index is outside its dictionary. Only a skipped one gets past the
+# reader.
+_BAD_INDEX = 4
 
 SECONDS_IN = {
     **{
@@ -91,8 +94,10 @@ class Column:
     # What the number 1 stands for: so many seconds, or so much of a decimal.
     tick: Fraction = Fraction(1)
     is_binary: bool = False
-    # It was Python's numbers, whose floats round to the dtype of what they are compared with.
-    is_listed: bool = False
+    # Of a list of numbers: those, with 0 for a null. They take the dtype of what they are compared
+    # with, and if they have none of their own, `why_unfit` says so and the pieces are zeros.
+    listed: Numbers | None = None
+    why_unfit: str = ""
 
     @property
     def rows(self) -> int:
@@ -130,11 +135,38 @@ class Column:
         pieces = [one._replace(contents=change(one.contents, one.absences)) for one in self.pieces]
         return replace(self, pieces=pieces, **fields)
 
+    def refuse_bad_indices(self, chosen: Numbers | None) -> None:
+        if self.meaning == STRINGS or all(
+            one.absences is None or one.absences.dtype == bool for one in self.pieces
+        ):
+            return
+        marks = [
+            np.zeros(rows, bool) if absences is None else absences >= _BAD_INDEX
+            for rows, _, absences in self.pieces
+        ]
+        is_bad = np.concatenate(marks)
+        if chosen is not None and chosen.shape == is_bad.shape:
+            is_bad &= chosen
+        if is_bad.any():
+            raise Refusal(bad_index(self.title, int(is_bad.argmax())))
+
+    def with_nan_as_null(self) -> "Column":
+        """Of strings."""
+        pieces = [
+            one._replace(absences=one.absences != 0) if one.absences is not None else one
+            for one in self.pieces
+        ]
+        return replace(self, pieces=pieces)
+
     def refuse_nulls(self, chosen: Numbers | None) -> None:
         first_row = 0
         for piece in self.pieces:
             refuse_nulls(piece.absences, self.title, chosen, first_row)
             first_row += piece.rows
+
+
+def bad_index(title: str, row: int) -> str:
+    return f"in row {row:,} of {title} an index lies outside the values that it encodes"
 
 
 def title_of(role: str, name: Any) -> str:
@@ -163,15 +195,17 @@ def looked_up(values: Piece, meaning: str, indices: Numbers, nulls: Numbers | No
     nulls = if_any(nulls)
     if meaning == STRINGS:  # the device looks those up, and checks the indices
         return Piece(len(indices), Encoded(indices, values), nulls)
-    numbers = values.contents
-    if nulls is not None and nulls.all():
-        return piece_of(np.zeros((len(indices), *numbers.shape[1:]), numbers.dtype), nulls)
+    numbers, absences = values.contents, nulls
     if nulls is not None:
         indices = np.where(nulls, 0, indices)
     if len(indices) and not 0 <= indices.min() <= indices.max() < values.rows:
-        raise ValueError(f"an index lies outside the {values.rows:,} values that it encodes")
+        is_bad = (indices < 0) | (indices >= values.rows)
+        indices, absences = np.where(is_bad, 0, indices), is_bad * np.uint8(_BAD_INDEX)
+        absences = absences if nulls is None else np.where(nulls, np.uint8(NULL), absences)
+    if not values.rows:
+        return piece_of(np.zeros((len(indices), *numbers.shape[1:]), numbers.dtype), absences)
     inner = None if values.absences is None else values.absences[indices]
-    return piece_of(numbers[indices], either(nulls, inner))
+    return piece_of(numbers[indices], either(absences, inner))
 
 
 def fixed_bytes(data: Numbers, rows: int, nulls: Numbers | None) -> Piece:
@@ -186,7 +220,7 @@ def refuse_nulls(
     """Only in the rows that are `chosen`, if that is given."""
     if nulls is not None and chosen is not None:
         marks = chosen[first_row : first_row + len(nulls)]
-        nulls = nulls & marks if marks.shape == nulls.shape else nulls
+        nulls = (nulls != 0) & marks if marks.shape == nulls.shape else nulls
     if nulls is not None and nulls.any():
         raise Refusal(
             f"{title} has a null, or missing value, in row {first_row + int(nulls.argmax()):,}. "

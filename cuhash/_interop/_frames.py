@@ -2,6 +2,7 @@
 all. Their own `__array__` turns integers into float64 when a null or a float is beside them."""
 
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -47,28 +48,40 @@ def read(source: Any, role: str, chosen: Numbers | None) -> dict[Any, Column] | 
     """A frame's columns, each by its position and name, or the one that it is."""
     with reading(source, role):
         if _pandas.is_from_pandas(source):
-            return _pandas.read(source, role, chosen)
-        from cuhash._interop import _arrow
+            found = _pandas.read(source, role, chosen)
+        else:
+            from cuhash._interop import _arrow
 
-        return _arrow.read(source, role, chosen)
+            _refuse_polars_objects(source, role)
+            found = _arrow.read(source, role, chosen)
+        for column in [found] if isinstance(found, Column) else found.values():
+            column.refuse_bad_indices(chosen)
+        return found
+
+
+def _refuse_polars_objects(source: Any, role: str) -> None:
+    """It exports their addresses, as binary like any other."""
+    if library_name(source) == "polars":
+        dtypes = source.dtypes if hasattr(source, "dtypes") else [source.dtype]
+        if sys.modules["polars"].Object in dtypes:
+            raise Refusal(
+                f"{role} has polars' type Object, which is no key: cast it, or pass its to_list()"
+            )
 
 
 def to_numpy(source: Any, role: str, chosen: Numbers | None = None) -> tuple[Numbers, Units]:
     """A frame becomes an array of shape (rows, columns). A row that is not `chosen`, if that is
     given, is never refused and may come back as any number."""
     # Where the libraries' own conversions differ, a frame is read as its own library would.
-    is_pandas, is_polars = (
-        _pandas.is_from_pandas(source),
-        type(source).__module__.startswith("polars"),
-    )
+    is_pandas = _pandas.is_from_pandas(source)
+    is_polars = type(source).__module__.startswith("polars")
     with reading(source, role):
         if isinstance(source, StringArrays):
             raise _no_numbers(role, _column.STRINGS)
         if is_pandas and source.ndim == 2:
             dtype, *others = set(source.dtypes) or [np.dtype(np.float64)]
-            if (
-                not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-            ):  # one block, as a rule
+            # As a rule that is one block.
+            if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
                 return source.to_numpy(), ()
     found = read(source, role, chosen)
     columns = [found] if isinstance(found, Column) else list(found.values())

@@ -21,6 +21,7 @@ from cuhash._interop._view import Shape, View, unless_c_order
 from cuhash._ops.columns._fields import LONGEST_FIELD
 from cuhash._runtime import HOST
 
+_MOST_COLUMNS = 4096
 ON_THE_HOST = NUMPY.view(np.empty(0))
 
 
@@ -73,6 +74,7 @@ def read_keys(source: Any, role: str, axis: Any = None, where: Any = None) -> Ke
         keys.like.is_unordered = _is_unordered(source)
     if not keys.columns:
         raise ValueError(f"{role} has no columns: pass at least one")
+    _refuse_too_many(len(keys.columns), role)
     if mask:
         masked(keys.like, mask)
     return keys
@@ -100,6 +102,14 @@ def _of_members(
                 f"{parts[0].shape[0]:,}: all columns need the same length"
             )
     return Keys(parts, _like(parts), list(source))
+
+
+def _refuse_too_many(columns: int, role: str) -> None:
+    if columns > _MOST_COLUMNS:
+        raise ValueError(
+            f"a key of {role} has {columns:,} columns, and only one of plain numbers in an array "
+            f"may have more than {_MOST_COLUMNS:,}"
+        )
 
 
 def _is_unordered(source: Any) -> bool:
@@ -130,7 +140,7 @@ def _part(source: Any, role: str, axis: int | None, chosen: Numbers | None) -> P
     if is_array(source):
         return _of_an_array(as_array(source, None, role), role, axis)
     items = as_objects(source, role)
-    return _of_numpy(items, role, axis, chosen)._replace(is_listed=True)
+    return _of_numpy(items, role, axis, chosen, is_list=True)
 
 
 def _of_a_frame(source: Any, role: str, axis: int | None, chosen: Numbers | None) -> Part:
@@ -150,7 +160,9 @@ def _of_a_frame(source: Any, role: str, axis: int | None, chosen: Numbers | None
     return Part(source, columns, (columns[0].rows if columns else 0,), names=names)
 
 
-def _of_numpy(array: Numbers, role: str, axis: int | None, chosen: Numbers | None) -> Part:
+def _of_numpy(
+    array: Numbers, role: str, axis: int | None, chosen: Numbers | None, is_list: bool = False
+) -> Part:
     """Each field, and each place in a row, is a column."""
     if axis is None:
         shape, rows = array.shape, np.ravel(array)[:, None]
@@ -158,13 +170,14 @@ def _of_numpy(array: Numbers, role: str, axis: int | None, chosen: Numbers | Non
         axis = checked_axis(axis, array.shape, role)
         moved = array.transpose(axis, *(n for n in range(array.ndim) if n != axis))
         shape, rows = moved.shape[:1], moved.reshape(len(moved), math.prod(moved.shape[1:]))
+    _refuse_too_many(rows.shape[1], role)
     with reading(array, role):
         columns = [
-            _objects.from_numpy(field, role, chosen)
+            _objects.from_numpy(field, role, chosen, is_list=is_list)
             for column in rows.T
             for field in _fields(column)
         ]
-    return Part(array, columns, shape, axis, list(array.dtype.names or ()) or None)
+    return Part(array, columns, shape, axis, list(array.dtype.names or ()) or None, is_list)
 
 
 def _fields(column: Numbers) -> list[Numbers]:

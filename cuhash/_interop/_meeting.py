@@ -11,14 +11,24 @@ import numpy as np
 from cuhash._interop import _column
 from cuhash._interop._column import Column, Numbers, piece_of
 from cuhash._interop._keys import Keys
-from cuhash._interop._python_values import numbers_to_numpy
 from cuhash._interop._view import View, unless_c_order
 
 
 def meet(one: Keys, other: Keys) -> list[tuple[Column, Column]]:
-    ours, theirs = one.columns, other.columns
+    ours, theirs = _columns_of(one, other), _columns_of(other, one)
     names, other_names = _names(one), _names(other)
-    if len(set(names)) == len(ours) == len(theirs) and set(names) == set(other_names):
+    if (
+        names != other_names
+        and len(set(names)) == len(ours) == len(theirs)
+        and set(names) == set(other_names)
+    ):
+        if one.members is other.members is None and all(
+            column.meaning == _column.NUMBERS for column in ours + theirs
+        ):
+            raise ValueError(
+                f"one side has the columns {names} and the other {other_names}. Frames of plain "
+                "numbers are paired by position, so put these in one order"
+            )
         theirs = [theirs[other_names.index(name)] for name in names]
     # An empty list says nothing about columns.
     if len(ours) == 1 and not ours[0].rows:
@@ -35,6 +45,26 @@ def meet(one: Keys, other: Keys) -> list[tuple[Column, Column]]:
             "both need the same number"
         )
     return [_met(*pair) for pair in zip(ours, theirs, strict=True)]
+
+
+def _columns_of(keys: Keys, other: Keys) -> list[Column]:
+    """pandas lists a missing string as NaN. So that is a null, against a side that can hold no
+    NaN."""
+    if any(
+        isinstance(part.source, np.ndarray) or str(getattr(part.source, "dtype", "")) == "object"
+        for part in other.parts
+    ):
+        return keys.columns
+    meets_strings = all(column.meaning == _column.STRINGS for column in other.columns)
+    found = []
+    for part in keys.parts:
+        for column in part.columns:
+            if part.is_listed and column.meaning == _column.STRINGS:
+                column = column.with_nan_as_null()
+            elif meets_strings and column.listed is not None and np.isnan(column.joined()).all():
+                column = blank(column, other.columns[0])
+            found.append(column)
+    return found
 
 
 def _names(keys: Keys) -> list[object]:
@@ -94,53 +124,54 @@ def _met(one: Column, other: Column) -> tuple[Column, Column]:
             f"{one.title} holds {one.meaning} and {other.title} holds {other.meaning}: cast "
             "them to the same type"
         )
-    if one.tick != other.tick:
-        denominator = math.lcm(one.tick.denominator, other.tick.denominator)
-        tick = Fraction(
-            math.gcd(int(one.tick * denominator), int(other.tick * denominator)), denominator
-        )
-        return _rescaled(one, tick, other), _rescaled(other, tick, one)
+    denominator = math.lcm(one.tick.denominator, other.tick.denominator)
+    tick = Fraction(
+        math.gcd(int(one.tick * denominator), int(other.tick * denominator)), denominator
+    )
     if one.meaning == _column.DECIMALS:
-        words = max(one.axes + other.axes)
-        return _extended(one, words), _extended(other, words)
-    return _rounded(one, other), _rounded(other, one)
+        words = max(
+            side.axes[0] + -((1 - int(side.tick / tick)).bit_length() // -64)
+            for side in (one, other)
+        )
+        return _decimals_in(one, tick, words), _decimals_in(other, tick, words)
+    if one.tick == other.tick:
+        return one, other
+    return _times_in(one, tick, other), _times_in(other, tick, one)
 
 
-def _rescaled(column: Column, tick: Fraction, other: Column) -> Column:
+def _times_in(column: Column, tick: Fraction, other: Column) -> Column:
     factor = int(column.tick / tick)
     most = np.iinfo(np.int64).max // factor
 
-    def rescale(numbers: Numbers, absences: Numbers | None) -> Numbers:
-        rows = numbers.reshape(len(numbers), math.prod(column.axes)).astype(np.int64, copy=False)
-        rows = rows if absences is None else np.where(absences[:, None], 0, rows)
-        low, high = rows[:, :1], rows[:, 1:]
-        if len(rows) and not (
-            -most <= low.min() <= low.max() <= most and (high == low >> 63).all()
-        ):
+    def rescale(counts: Numbers, absences: Numbers | None) -> Numbers:
+        counts = (counts if absences is None else np.where(absences, 0, counts)).astype(np.int64)
+        if len(counts) and not -most <= counts.min() <= counts.max() <= most:
             raise TypeError(
-                f"{column.title} and {other.title} differ in unit or scale, and in the finer one "
+                f"{column.title} and {other.title} differ in unit, and in the finer one "
                 f"{column.title} would not fit in 64 bits: cast them to the same type"
             )
-        scaled: Numbers = low * factor if most and factor > 1 else low
-        return scaled if column.axes else scaled[:, 0]
+        return counts * factor if most else counts
 
-    return column.mapped(rescale, tick=tick)
-
-
-def _extended(decimals: Column, words: int) -> Column:
-    def extend(rows: Numbers, _: Numbers | None) -> Numbers:
-        return np.hstack([rows, *[rows[:, -1:] >> 63] * (words - rows.shape[1])])
-
-    return decimals if decimals.axes == (words,) else decimals.mapped(extend)
+    return column if factor == 1 else column.mapped(rescale, tick=tick)
 
 
-def _rounded(column: Column, other: Column) -> Column:
-    """Python's floats round to the other side's, as in every call."""
-    if not column.is_listed or column.pieces[0].contents.dtype.kind != "f":
-        return column
-    dtype = other.dtype
-    if not dtype.is_float:
-        return column
-    return column.mapped(
-        lambda floats, _: numbers_to_numpy(floats.astype(object), dtype, column.title)
+def _decimals_in(column: Column, tick: Fraction, words: int) -> Column:
+    """So many words have room for any of them."""
+
+    def rescale(rows: Numbers, _: Numbers | None) -> Numbers:
+        rows = np.hstack([rows, *[rows[:, -1:] >> 63] * (words - rows.shape[1])])
+        digits, factor = rows.view(np.uint32), int(column.tick / tick)
+        # Long multiplication, by as much of the power of ten at a time as fits in a digit.
+        while factor > 1:
+            step, carry = min(factor, 10**9), np.zeros(len(rows), np.uint64)
+            for digit in digits.T:
+                product = digit.astype(np.uint64) * np.uint64(step) + carry
+                digit[:], carry = product, product >> np.uint64(32)
+            factor //= step
+        return rows
+
+    return (
+        column
+        if (column.axes, column.tick) == ((words,), tick)
+        else column.mapped(rescale, tick=tick)
     )

@@ -17,6 +17,7 @@ from cuhash._interop._refusals import Refusal
 
 _PANDAS_NULLS = ("NAType", "NaTType")
 _TEXTS, _BYTES = (str,), (bytes, bytearray)
+_NEITHER_NUMBERS_NOR_STRINGS = (datetime.date, datetime.timedelta, datetime.time, decimal.Decimal)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _EPOCH = datetime.datetime(1970, 1, 1)
 _DECIMAL_WORDS = 4
@@ -29,7 +30,11 @@ def is_plain(array: Numbers) -> bool:
 
 
 def from_numpy(
-    array: Numbers, title: str, chosen: Numbers | None, nulls: Numbers | None = None
+    array: Numbers,
+    title: str,
+    chosen: Numbers | None,
+    nulls: Numbers | None = None,
+    is_list: bool = False,
 ) -> Column:
     """Of one axis. A row that is not `chosen`, if that is given, is never refused."""
     if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
@@ -40,8 +45,8 @@ def from_numpy(
     if kind in "OT":
         items = array.astype(object, copy=False)
         if kind == "T" and hasattr(array.dtype, "na_object"):
-            nulls = either(nulls, items != items)
-        column = from_objects(items, title, chosen, nulls)
+            nulls = either(nulls, np.isnan(array))
+        column = _from_objects(items, title, chosen, nulls, is_list)
         return as_blank_strings(column) if kind == "T" else column
     array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
     if kind in "SU":
@@ -73,8 +78,8 @@ def _times(array: Numbers, title: str, nulls: Numbers | None) -> Column:
     return Column(title, meaning, pieces, tick=count * SECONDS_IN[unit])
 
 
-def from_objects(
-    items: Numbers, title: str, chosen: Numbers | None, nulls: Numbers | None = None
+def _from_objects(
+    items: Numbers, title: str, chosen: Numbers | None, nulls: Numbers | None, is_list: bool
 ) -> Column:
     """The loops over rows are Python's own, except for times and decimals."""
     if chosen is not None and chosen.size == items.size:
@@ -84,10 +89,17 @@ def from_objects(
     absent = {kind for kind in kinds if kind is type(None) or kind.__name__ in _PANDAS_NULLS}
     if absent:
         found = np.fromiter(map(absent.__contains__, map(type, items)), bool, len(items))
-        return from_objects(items, title, None, either(nulls, found))
+        return _from_objects(items, title, None, either(nulls, found), is_list)
     if any(issubclass(kind, _TEXTS + _BYTES) for kind in kinds):
         return _strings(items, present, kinds, title, nulls)
-    column = _not_strings(present, kinds, title)
+    if float in kinds and any(issubclass(kind, _NEITHER_NUMBERS_NOR_STRINGS) for kind in kinds):
+        # Among those, NaN is how pandas says that one is missing.
+        is_nan = np.array([type(item) is float and item != item for item in items])
+        if (is_nan if nulls is None else is_nan & ~nulls).any():
+            return _from_objects(items, title, None, either(nulls, is_nan), is_list)
+    column = _not_strings(present, kinds, title, is_list)
+    if is_list and column.meaning == _column.NUMBERS:
+        column = replace(column, listed=items if nulls is None else np.where(nulls, False, items))
     if nulls is None:
         return column
     ((_, numbers, inner),) = column.pieces
@@ -125,14 +137,23 @@ def _strings(
     return Column(title, _column.STRINGS, [piece], is_binary=is_binary)
 
 
-def _not_strings(values: list[Any], kinds: set[type], title: str) -> Column:
+def _not_strings(values: list[Any], kinds: set[type], title: str, is_list: bool) -> Column:
     def are_all(*bases: type) -> bool:
         return all(issubclass(kind, bases) for kind in kinds)
 
     if not values:
         return Column(title, _column.NOTHING, [piece_of(np.empty(0, np.int8))])
     if are_all(np.datetime64) or are_all(np.timedelta64):
-        return _times(np.array(values), title, None)
+        times = np.array(values)
+        if any(
+            time.astype(value.dtype) != value
+            for time, value in zip(times, values, strict=True)
+            if value == value
+        ):
+            raise Refusal(
+                f"{title} holds times that {times.dtype}, their finest unit, cannot: cast them"
+            )
+        return _times(times, title, None)
     if decimal.Decimal in kinds and are_all(decimal.Decimal, int):
         return _decimals(list(map(decimal.Decimal, values)), title)
     if are_all(datetime.date) or are_all(datetime.timedelta) or are_all(datetime.time):
@@ -146,8 +167,12 @@ def _not_strings(values: list[Any], kinds: set[type], title: str) -> Column:
     try:
         numbers = _python_values.numbers_to_numpy(listed, None, title)
     except (TypeError, ValueError) as error:
-        raise Refusal(*error.args) from None
-    return Column(title, _column.NUMBERS, [piece_of(numbers)], is_listed=True)
+        if isinstance(error, TypeError) or not is_list:
+            raise Refusal(*error.args) from None
+        return Column(
+            title, _column.NUMBERS, [piece_of(np.zeros(len(values)))], why_unfit=str(error)
+        )
+    return Column(title, _column.NUMBERS, [piece_of(numbers)])
 
 
 def _in_nanoseconds(value: Any) -> tuple[str, int]:

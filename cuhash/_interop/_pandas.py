@@ -48,15 +48,21 @@ def _parts(column: Any, title: str, chosen: Numbers | None) -> list[Column]:
         if not isinstance(inner, Column):
             raise Refusal(f"{title} holds structs: give each field a column")
         return [inner]
-    if isinstance(dtype, pandas.CategoricalDtype):
+    # Categories of mixed objects are read row by row, so that only those in use decide the dtype.
+    if isinstance(dtype, pandas.CategoricalDtype) and (
+        dtype.categories.dtype != object or dtype.categories.inferred_type == "string"
+    ):
+        # Taking them all leaves Arrow's chunks as one.
+        categories = dtype.categories.take(np.arange(len(dtype.categories)))
         codes = np.ascontiguousarray(array.codes)
-        return [
-            _decoded(part, codes) for part in _parts(_in_one_piece(dtype.categories), title, None)
-        ]
+        return [_decoded(part, codes) for part in _parts(categories, title, None)]
     if isinstance(dtype, pandas.IntervalDtype):
         ends = [_parts(end, title, None)[0] for end in (array.left, array.right)]
-        nulls = _column.if_any(array.isna())
-        return [replace(end, pieces=[end.pieces[0]._replace(absences=nulls)]) for end in ends]
+        meaning = f"intervals of {ends[0].meaning} closed at {array.closed}"
+        return [
+            replace(end, meaning=meaning, pieces=[piece_of(end.joined(), array.isna())])
+            for end in ends
+        ]
     if isinstance(dtype, pandas.PeriodDtype):
         return [Column(title, str(dtype), [piece_of(array.asi8, array.isna())])]
     if isinstance(dtype, pandas.DatetimeTZDtype):
@@ -77,10 +83,6 @@ def _parts(column: Any, title: str, chosen: Numbers | None) -> list[Column]:
         refuse_lost_digits(column, present, title)
     found = _objects.from_numpy(values, title, chosen, nulls)
     return [_objects.as_blank_strings(found) if isinstance(dtype, pandas.StringDtype) else found]
-
-
-def _in_one_piece(categories: Any) -> Any:
-    return categories.take(np.arange(len(categories)))
 
 
 def _decoded(categories: Column, codes: Numbers) -> Column:

@@ -23,6 +23,8 @@ _BLOCK_ALIGNMENT = 16
 
 def place(buffers: Buffers, column: Column, where: int = 0) -> KeyColumn:
     """Only a row that the mask at `where` chooses can be refused."""
+    if column.why_unfit:
+        raise ValueError(column.why_unfit)
     if column.meaning != _column.STRINGS:
         numbers = numbers_of(buffers, column)
         return of_numbers(
@@ -106,9 +108,7 @@ def check_strings(buffers: Buffers, placed: KeyColumn, column: Column, where: in
 
 def string_fault(title: str, row: int, cause: int) -> Exception:
     if cause == _strings.BAD_INDEX:
-        return TypeError(
-            f"in row {row:,} of {title} an index lies outside the values that it encodes"
-        )
+        return TypeError(_column.bad_index(title, row))
     if cause == _strings.TOO_LONG:
         return ValueError(
             f"row {row:,} of {title} is too long: a string may have at most "

@@ -21,6 +21,5 @@ def reading(array: Any, role: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise TypeError(
-            f"{role} is a {type(array).__name__} that cuhash could not read, so pass a plain array "
-            f"of numbers. The cause: {error}"
+            f"{role} is a {type(array).__name__} that cuhash could not read. The cause: {error}"
         ) from error

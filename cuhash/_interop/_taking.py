@@ -17,26 +17,38 @@ def has_own_library(part: Part) -> bool:
     return isinstance(part.source, np.ndarray) or _frames.library_name(part.source) is not None
 
 
-def take(part: Part, rows: Numbers) -> Any:
-    """For one that has_own_library()."""
+def take(part: Part, rows: Numbers, fill: Any) -> Any:
+    """For one that has_own_library(). None if that has no way to take from its type. With a `fill`,
+    that stands for a negative row among NumPy's numbers."""
     if isinstance(part.source, np.ndarray):
-        return _from_numpy(part, rows)
+        return _from_numpy(
+            part,
+            rows,
+            fill if part.columns[0].meaning == _column.NUMBERS and not part.names else None,
+        )
     name = str(_frames.library_name(part.source))
     taker = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_pyarrow}[name]
-    return taker(sys.modules[name], part.source, rows)
+    try:
+        return taker(sys.modules[name], part.source, rows)
+    except (
+        NotImplementedError,
+        ValueError,
+    ):  # pyarrow's, for nested views and for some dictionaries
+        return None
 
 
-def _from_numpy(part: Part, rows: Numbers) -> Any:
+def _from_numpy(part: Part, rows: Numbers, fill: Any) -> Any:
     array, axis = (np.ravel(part.source), 0) if part.axis is None else (part.source, part.axis)
     if not array.shape[axis]:
         array = np.zeros_like(
             array, shape=[n if at != axis else 1 for at, n in enumerate(array.shape)]
         )
-    taken, blanks = array.take(np.maximum(rows, 0), axis), (slice(None),) * axis + (rows < 0,)
+    before: Any = (slice(None),) * axis
+    taken = array[*before, np.maximum(rows, 0)]
     if (rows < 0).any():
-        if array.dtype.kind not in "OmM":
-            taken = np.ma.array(taken)
-        taken[blanks] = None if array.dtype.kind in "OmM" else np.ma.masked
+        if fill is None and array.dtype.kind not in "OmM":
+            taken, fill = np.ma.array(taken), np.ma.masked
+        taken[*before, rows < 0] = fill
     return taken.tolist() if part.is_listed else taken
 
 
@@ -68,7 +80,7 @@ def _from_polars(polars: Any, source: Any, rows: Numbers) -> Any:
     indices = polars.Series(rows).set(polars.Series(rows < 0), None)
     if isinstance(source, polars.Series):
         return source.gather(indices)
-    return polars.DataFrame([column.gather(indices) for column in source.get_columns()])
+    return source.select(polars.all().gather(indices))
 
 
 def _from_pyarrow(pyarrow: Any, source: Any, rows: Numbers) -> Any:

@@ -1,7 +1,9 @@
 """The functions on every kind of key and layout, against Python's dict and pandas."""
 
 import datetime
+import itertools
 import random
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -226,7 +228,7 @@ def test_a_masked_array_has_a_null_for_each_element(device):
 def test_a_size_pads_with_nulls_or_the_fill_value(device):
     for make in layouts(["b", "a", "b"], "string", device).values():
         values, counts, length = cuhash.unique_counts(make(), size=3, device=device)
-        assert listed(values) in (listed(["b", "a", None]), listed(["b", "a", ""]))
+        assert listed(values) == listed(["b", "a", None])
         assert (counts.tolist(), int(length)) == ([2, 1, 0], 2)
         assert listed(cuhash.unique_values(make(), size=1, device=device).values) == listed(["b"])
     assert cuhash.unique_values([None, 4], size=3, fill_value=9, device=device)[0].tolist() == [
@@ -234,6 +236,12 @@ def test_a_size_pads_with_nulls_or_the_fill_value(device):
         4,
         9,
     ]
+    masked = cuhash.unique_values(
+        np.ma.masked_equal([1, 4], 1), size=3, fill_value=9, device=device
+    )
+    assert masked.values.tolist() == [None, 4, 9]
+    with pytest.raises(TypeError, match="padded with nulls"):
+        cuhash.unique_values(["a"], size=2, fill_value="?", device=device)
     frame = cuhash.unique_values(
         pd.DataFrame({"s": ["a"], "n": [B + 1]}), size=2, device=device
     ).values
@@ -276,10 +284,68 @@ def test_two_sides_meet_exactly_or_not_at_all(device):
         (days, [0], "dates .* numbers"),
         (["1"], [1], "strings .* numbers"),
         (np.array(["9000"], "M8[s]"), fine, "differ in unit"),
-        (pa.array([2**62], pa.decimal128(30, 0)), cents, "differ in unit or scale"),
+        (pd.interval_range(0, 2), pd.interval_range(0, 2, closed="left"), "closed at right"),
+        ([np.datetime64(1, "ns"), np.datetime64("9999")], [], "finest unit"),
     ]:
         with pytest.raises(TypeError, match=cause):
             isin(x, test)
+
+
+def test_decimals_of_any_two_widths_and_scales(device):
+    texts = ["-99999", "-1", "0", "10", "4295"]
+    kinds = [pa.decimal128(5, 0), pa.decimal128(38, 18), pa.decimal256(76, 70)]
+    kinds += [pa.decimal32(9, 2), pa.decimal64(18, 11)] if hasattr(pa, "decimal32") else []
+    columns = [pa.array([*map(Decimal, texts), None], kind) for kind in kinds]
+    for one, other in itertools.product(columns, [*columns, columns[0].to_pylist()]):
+        assert cuhash.isin(one[1:], other[:4], device=device).tolist() == [True] * 3 + [False] * 2
+    for column in columns:
+        assert cuhash.unique_values(column[::-1], order="sorted", device=device) == column
+
+
+def test_a_null_changes_nothing_about_how_a_list_compares(device):
+    for column, test in [
+        (pa.array([2**24, 0.1], pa.float32()), [2**24 + 1, 0.1]),
+        (pa.array([2**53 + 1, 1]), [2**53 + 1, 0.5, 2**70]),
+        (pa.array([2**64 - 1, 7], pa.uint64()), [-1, 7]),
+        (pa.array([0.1], pa.float32()), pd.Series([0.1], dtype=object)),
+    ]:
+        with_a_null = pa.concat_arrays([column, pa.nulls(1, column.type)])
+        expected = [*cuhash.isin(column, test, device=device).tolist(), False]
+        assert cuhash.isin(with_a_null, test, device=device).tolist() == expected
+    with pytest.raises(ValueError, match="cannot hold"):
+        cuhash.unique_values([2**70, None], device=device)
+
+
+def test_nan_as_pandas_lists_a_missing_value(device):
+    strings = pd.Series(["a", None], dtype="string")
+    assert cuhash.isin(strings, ["b", NAN], device=device).tolist() == [False, True]
+    assert cuhash.isin(strings, [NAN], device=device).tolist() == [False, True]
+    objects = pd.Series(["a", NAN, None], dtype=object)
+    assert cuhash.isin(objects, ["b", NAN], device=device).tolist() == [False, True, False]
+    days = pd.Series([datetime.date(2020, 1, 1), NAN, None])
+    assert cuhash.unique_counts(days, device=device).counts.tolist() == [1, 2]
+
+
+def test_categories_that_no_row_has_do_not_count(device):
+    for categories in ([1, 2, "a"], pd.Index([1, 2, 2.5], dtype=object)):
+        found = cuhash.unique_values(pd.Series(pd.Categorical([2, 1], categories)), device=device)
+        assert (found.dtype, found.tolist()) == (np.int64, [2, 1])
+
+
+def test_types_from_which_their_library_cannot_take(device):
+    words = ["b", None, "a", "b"]
+    views = pa.array(words, pa.string_view())
+    encoded = pa.chunked_array(
+        [pa.array(part).dictionary_encode("encode") for part in (words[:2], words[2:])]
+    )
+    for column in (encoded, pd.Series(pd.arrays.ArrowExtensionArray(views))):
+        assert listed(cuhash.unique_values(column, order="sorted", device=device)) == listed(
+            ["a", "b", None]
+        )
+    found = cuhash.unique_values(pa.StructArray.from_arrays([views], ["s"]), device=device)
+    assert listed(found) == listed([("b",), (None,), ("a",)])
+    records = np.ma.array(np.zeros(3, "i4,f4"), mask=[(0, 1), (0, 0), (0, 1)])
+    assert cuhash.unique_values(records, device=device).tolist() == [(0, None), (0, 0)]
 
 
 def test_a_skipped_row_may_hold_anything(device):

@@ -208,6 +208,15 @@ def test_tensors_give_tensors_and_nan_for_an_empty_group(device, torch):
     assert groups.reduce(2, "sum").tolist() in ([2, 2], [4, 2])
 
 
+def test_a_frame_of_values_with_nulls(device):
+    groups = cuhash.group_by([0, 0, 1], device=device)
+    frame = pa.table({"a": [1, None, None], "b": [0.5, 1, 2]})
+    assert groups.reduce(frame, "mean").tolist() == [[1, 0.75], [None, 2]]
+    assert groups.reduce(pa.table({"s": ["a", "b", None]}), "nunique").tolist() == [2, 0]
+    with pytest.raises(TypeError, match="lose digits"):
+        groups.reduce(frame.append_column("id", [[B + 1, 0, 0]]), "max")
+
+
 def test_keys_of_any_shape_and_none_at_all(device):
     groups = cuhash.group_by(np.array([[1, 2], [1, 2]]), device=device)
     assert (groups.ids.tolist(), groups.reduce(np.eye(2), "SUM ").tolist()) == (

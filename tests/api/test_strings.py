@@ -68,7 +68,7 @@ def test_tensors_of_strings_stay_on_the_gpu_and_can_be_captured(gpu_torch):
     graph.replay()
     assert (values.data.is_cuda, values.tolist(), inverse.tolist(), length) == (
         True,
-        ["ab", "zz", ""],
+        ["ab", "zz", None],
         [1, 0, 1],
         2,
     )
@@ -165,6 +165,22 @@ def test_an_index_of_strings_is_a_dict(device, atomics, any_hash, id_dtype):
             model.clear()
 
 
+def test_nan_among_strings_is_an_indexs_null(device):
+    index = cuhash.KeyIndex("string", device=device)
+    assert [index.add(["a", np.nan, None]).tolist() for _ in range(2)] == [[0, 1, 1]] * 2
+    assert index.keys().tolist() == ["a", None]
+
+
+def test_only_sound_arrow_data_goes_out():
+    offsets = np.array([0, 1, 2])
+    for data, cause in ((b"a\xff", "utf-8"), ("é".encode(), "inside a character")):
+        with pytest.raises(ValueError, match=cause):
+            cuhash.Strings(offsets, data).__arrow_c_array__()
+    strings, offsets[1] = cuhash.Strings(offsets, b"ab"), 99
+    with pytest.raises(ValueError, match="outside the data"):
+        strings.__arrow_c_array__()
+
+
 def test_the_rest_of_an_index(device):
     index = cuhash.KeyIndex(str, capacity=2, grow=False, device=device)
     out = np.zeros((1, 2), "int64")
@@ -196,6 +212,8 @@ def test_the_rest_of_an_index(device):
     ]:
         with pytest.raises(TypeError, match=cause):
             call()
+    with pytest.raises(cuhash.OutOfMemoryError):
+        index.reserve(10**400)
     assert index.nbytes > 0
     index.close()
     assert (index.nbytes, len(twin)) == (0, 2)

@@ -82,6 +82,7 @@ def test_an_index_is_left_as_it_was_and_a_skipped_row_is_no_error(device, damage
         (([0, 2, 1], b"ab"), ValueError, "row 1 .* descend"),
         (([0, 3], b"ab"), ValueError, "row 0 .* outside the data"),
         (([-1, 1], b"ab"), ValueError, "row 0 .* outside the data"),
+        (([0, 9, 1], b"a", [True, True]), ValueError, "row 0 .* outside the data"),
         (([], b""), ValueError, "one entry more"),
         (([0, 1], b"a", [True, False]), ValueError, "nulls one for each"),
         (([[0, 1]], b"a"), ValueError, "one axis"),
@@ -106,6 +107,7 @@ def test_bad_arrays_for_strings(arguments, error, cause):
         ({"a": [1, 2], "b": ["x"]}, ValueError, "column 'b' of x has 1 rows, and the first has 2"),
         ({"a": 1}, TypeError, "column 'a' of x must be an array"),
         ({"a": {"b": [1]}}, TypeError, "column 'a' of x must be an array"),
+        (np.zeros(1, [("a", "U1", 4097)]), ValueError, "more than 4,096"),
         ({}, ValueError, "no columns"),
         (pa.array([["a"], []]), TypeError, "type list"),
         (pa.array([["a"]], pa.list_(pa.string(), 1)), TypeError, "type list"),
@@ -140,7 +142,22 @@ def test_what_is_no_key(keys, error, cause):
         cuhash.unique_values(keys, device="cpu")
 
 
+def test_a_bad_index_among_numbers_and_objects_of_polars():
+    column = pa.DictionaryArray.from_arrays([1, 7], [5, 6], safe=False)
+    with pytest.raises(TypeError, match=r"row 1 .* index lies outside"):
+        cuhash.group_by(column, device="cpu")
+    assert cuhash.group_by(column, where=[True, False], device="cpu").keys.tolist() == [6]
+    assert cuhash.unique_values(column, where=[True, False], device="cpu").tolist() == [6]
+    pl = pytest.importorskip("polars")
+    with pytest.raises(TypeError, match="Object"):
+        cuhash.unique_values(pl.Series([object()], dtype=pl.Object), device="cpu")
+
+
 def test_sides_and_masks_that_do_not_fit():
+    with pytest.raises(ValueError, match="put these in one order"):
+        cuhash.join(
+            pa.table({"a": [1, None], "b": [2, 2]}), pa.table({"b": [2], "a": [1]}), device="cpu"
+        )
     with pytest.raises(ValueError, match="2 columns and those of the other 1"):
         cuhash.join({"a": ["x"], "b": [1]}, ["x"], device="cpu")
     with pytest.raises(ValueError, match="where has shape"):

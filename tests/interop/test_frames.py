@@ -212,7 +212,10 @@ def test_a_frame_names_the_column_that_it_cannot_read():
         (pl.Series([datetime.timedelta(1)]), "duration"),
         (pl.Series([1], dtype=pl.Int128), "i128"),
         (pd.Series(pd.to_datetime(["2020-01-01"])), "dates"),
-        (pa.DictionaryArray.from_arrays([0, -1], [5, 6], safe=False), "outside the 2 values"),
+        (
+            pa.DictionaryArray.from_arrays([0, -1], [5, 6], safe=False),
+            "row 1 .* outside the values",
+        ),
     ],
     ids=lambda item: item if isinstance(item, str) else type(item).__name__,
 )

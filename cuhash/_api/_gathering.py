@@ -13,6 +13,7 @@ from cuhash._api._strings import packed
 from cuhash._interop import Buffers, View, _column, _taking
 from cuhash._interop._column import Column, Numbers, StringViews
 from cuhash._interop._keys import ON_THE_HOST, Part
+from cuhash._interop._python_values import NUMBERS
 from cuhash._ops.columns import _fields
 from cuhash._ops.columns._fields import KeyColumn
 
@@ -21,6 +22,10 @@ def take(placed: Placed, rows: View, is_padded: bool = False, fill_value: Any = 
     """`rows` are int64 on the device. A negative one gives `fill_value` in an array of numbers, and
     a null elsewhere. Results that are padded take no wait where they stay on the device."""
     buffers, keys, columns = placed.buffers, placed.keys, iter(placed.columns)
+    if is_padded and not isinstance(fill_value, NUMBERS):
+        raise TypeError(
+            f"fill_value must be a number, not {fill_value!r:.40}: other keys are padded with nulls"
+        )
     taker = _Taker(buffers, rows, is_padded, fill_value if is_padded else 0)
     taken = [
         taker.of_part(
@@ -43,14 +48,22 @@ class _Taker:
     def of_part(self, part: Part, placed: list[KeyColumn], is_alone: bool) -> Any:
         if isinstance(part.source, View):
             return self._of_an_array(part.source, part.axis, placed[0])
+        if self._is_padded:
+            numbers = [one.dtype for one in part.columns if one.meaning == _column.NUMBERS]
+            for dtype in numbers if isinstance(part.source, np.ndarray) and not part.names else ():
+                checked_padding(0, self._fill_value, dtype)
         if _stays_in_its_library(part, is_alone):
-            return _taking.take(part, self._on_host)
+            own = _taking.take(part, self._on_host, self._fill_value if self._is_padded else None)
+            if own is not None:
+                return own
         taken = list(map(self._of_a_column, part.columns, placed))
         if part.names is None:
             return taken[0]
-        if len(set(part.names)) < len(taken):
-            raise ValueError(f"two columns have one name, among {part.names}: rename one")
-        return dict(zip(part.names, taken, strict=True))
+        return (
+            dict(zip(part.names, taken, strict=True))
+            if len(set(part.names)) == len(taken)
+            else dict(enumerate(taken))
+        )
 
     def _of_an_array(self, source: View, axis: int | None, placed: KeyColumn) -> Any:
         buffers, rows, shape = self._buffers, self._rows, (*source.shape,)
@@ -67,9 +80,7 @@ class _Taker:
             return _taking.as_numpy(column, self._on_host, self._fill_value)
         arrays = column.arrays
         like = arrays.offsets if isinstance(arrays, StringViews) else ON_THE_HOST
-        # Distinct rows of packed strings have no more bytes than all of them.
-        room = placed.nbytes if arrays and self._is_padded else None
-        return packed(self._buffers, column, placed, self._rows, like, room)
+        return packed(self._buffers, column, placed, self._rows, like, self._is_padded)
 
 
 def _stays_in_its_library(part: Part, is_alone: bool) -> bool:
