@@ -13,6 +13,7 @@ import cuhash
 KEYS = drawn(12_000, 9000)
 ROWS = drawn(12_000, 9000, ("int32", 3))
 VALUES = np.arange(len(KEYS)) - 20_000
+WORDS = KEYS[:1500].astype(str)
 
 
 class Scene(NamedTuple):
@@ -43,6 +44,12 @@ def merge_another(sketch, where):
     sketch.merge(holding(cuhash.HyperLogLog, keys=KEYS)(where))
 
 
+def two_aggregates(keys, **where):
+    groups = cuhash.group_by({"word": keys, "digit": KEYS[: len(keys)] % 10}, **where)
+    values = VALUES[: len(keys)]
+    return tuple(groups.agg(sum=(values, "sum"), distinct=(values, "nunique")).values())
+
+
 def function(call, *arrays, **options):
     return Scene(lambda _: arrays[0].copy(), lambda x, at: call(x, *arrays[1:], **options, **at))
 
@@ -66,6 +73,9 @@ SCENES = {
         lambda s, _: s.insert(ROWS, keep="first", return_new=True),
     ),
     "index": Scene(holding(cuhash.KeyIndex, "int64"), lambda x, _: x.add(KEYS)),
+    "string index": Scene(
+        holding(cuhash.KeyIndex, "string", keys=WORDS[:400]), lambda x, _: x.add(WORDS)
+    ),
     "multimap": Scene(a_multimap, lambda mm, _: mm.insert(KEYS, VALUES)),
     "multimap reserve": Scene(a_multimap, lambda mm, _: mm.reserve(50_000)),
     "multimap copy": Scene(a_multimap, lambda mm, _: mm.copy().find_all(KEYS)),
@@ -77,6 +87,8 @@ SCENES = {
     "unique": function(cuhash.unique_all, ROWS, axis=0),
     "group_reduce": function(cuhash.group_reduce, KEYS, VALUES),
     "join": function(lambda *a, **k: np.sort(cuhash.join(*a, **k)), KEYS, KEYS[:3000]),
+    "group_by": function(two_aggregates, WORDS),
+    "outer join": function(lambda *a, **k: np.sort(cuhash.join(*a, "outer", **k)), WORDS, ["7"]),
     "approx_distinct": function(cuhash.approx_distinct, KEYS, by=KEYS % 3),
 }
 
@@ -91,6 +103,8 @@ def state(thing):
         return state(thing.registers())
     if not hasattr(thing, "key_dtype"):
         return np.asarray(thing).tobytes() if thing is not None else None
+    if thing.key_dtype == "string":
+        return thing.keys().tolist(), state(thing.get(WORDS))
     rows = np.column_stack(
         thing.items(like=np) if hasattr(thing, "items") else [thing.keys(like=np)]
     )
