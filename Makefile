@@ -53,12 +53,13 @@ test-install: .venv/has-test
 	$(BIN)/python tests/install.py $(FROM)
 
 # The oldest supported releases, in an environment of their own. Each NVRTC builds every kernel for
-# one target: 12 for sm_70, and 13 for sm_90.
+# one target: 12 for sm_70, and 13 for sm_90. Of the slow builds with atomic_ref, the map's are kept.
 test-oldest:
 	$(PYTHON) -m venv build/oldest
 	build/oldest/bin/pip install --quiet --editable ".[cu12]" $(OLDEST) hypothesis pandas pytest pytest-xdist xxhash
 	build/oldest/bin/pytest $(IN_PARALLEL) tests/jit/test_kernels_compile.py tests/jit/test_build.py \
-	  -k "not (sm_52 or sm_61 or sm_75 or sm_120 or fewest or pre_pascal or every_dtype or every_scatter)"
+	  -k "not (sm_52 or sm_61 or sm_75 or sm_120 or fewest or pre_pascal or every_dtype or every_scatter \
+	  or every_target and atomic_ref and not cuhash.map.)"
 
 # The oldest and the newest torch and JAX that the docs name, each pair in an environment of its own.
 # The newest need Python 3.12.

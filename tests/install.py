@@ -69,8 +69,9 @@ def check(route, folder):
     run("python", "example.py")
     run("python", "-c", USES_ONLY_ITS_OWN)
     run("cuhash", "info")
-    run("cuhash", "build", "--arch", "9.0", "--out", "bundle")
-    assert any((work / "bundle").glob("cuhash.map.*.sm_90.atomic_ref.*.cubin"))
+    run("cuhash", "plan")
+    run("cuhash", "build", "--matrix", "small.toml", "--arch", "9.0", "--out", "bundle")
+    assert any((work / "bundle").glob("cuhash.hyperloglog.*.sm_90.atomic_ref.*.cubin"))
     print(f"Installed from the {route}, it works.", flush=True)
 
 

@@ -53,12 +53,13 @@ def key_of(spelling):
 
 
 def builds(always, exhaustively):
-    """A build with atomic_ref is slow, so each tier has that for one of its targets."""
+    """A build with atomic_ref is slow, so each tier has that for one of its targets. What Pascal
+    adds to Maxwell's cas is built by the scatters' test."""
     cases = [
         pytest.param(*build, marks=marks)
         for arch, marks in ((exhaustively, pytest.mark.exhaustive), (always, ()))
         for build in targets_and_strategies(arch)
-        if build not in (("sm_70", "atomic_ref"), ("sm_120", "atomic_ref"))
+        if build not in (("sm_61", "cas"), ("sm_70", "atomic_ref"), ("sm_120", "atomic_ref"))
     ]
     return pytest.mark.parametrize(("target", "atomics"), cases)
 
