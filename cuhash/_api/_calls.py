@@ -5,7 +5,15 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from cuhash._api import _aggregates, _group_by, _group_reduce, _join, _listing, _multimap, _unique
+from cuhash._api import (
+    _aggregate_arguments,
+    _group_by,
+    _group_reduce,
+    _join,
+    _listing,
+    _multimap,
+    _unique,
+)
 from cuhash._api._approx_distinct import approx_distinct
 from cuhash._api._hashmap import FindResult, HashMap
 from cuhash._api._hashset import HashSet
@@ -191,7 +199,7 @@ def described(
             axis = checked_axis(arguments["axis"], shape, call.parameters[0])
             before, rows, axes = shape[:axis], (shape[axis],), shape[axis + 1 :]
         if "skipna" in arguments:
-            value = _aggregates.dtype_of(arguments["op"], value)
+            value = _aggregate_arguments.dtype_of(arguments["op"], value)
         if "dtype" in arguments:
             values = arguments["values"]
             given = OF_ARRAY[values.dtype] if hasattr(values, "dtype") else values

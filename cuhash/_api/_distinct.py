@@ -7,14 +7,14 @@ from cuhash._api import _long_unique, _partitions, _sorting
 from cuhash._api._codes import Placed
 from cuhash._api._functions import FIRST, SORTED
 from cuhash._api._gathering import take
-from cuhash._api._lengths import Column, distinct_results
+from cuhash._api._lengths import ResultType, distinct_results
 from cuhash._core._dtypes import INT64
 from cuhash._interop import Buffers, Keys, View
 from cuhash._keys import KeyType
 from cuhash._ops import _unique
 from cuhash._ops._workspace import size_class
 
-_POSITIONS: tuple[Column] = ((INT64, ()),)
+_POSITIONS: tuple[ResultType] = ((INT64, ()),)
 
 # The results besides the values: the inverse, and how many of the counts and the first rows.
 Wanted = tuple[bool, int]

@@ -6,7 +6,14 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from cuhash._api import _aggregates, _gradients, _tracing
-from cuhash._api._aggregates import Aggregator, Operation
+from cuhash._api._aggregate_arguments import (
+    Operation,
+    check_applies,
+    checked_operation,
+    identity_of,
+    read_values,
+)
+from cuhash._api._aggregates import Aggregator
 from cuhash._api._codes import Placed
 from cuhash._api._distinct import INVERSE, list_numbers
 from cuhash._api._functions import SORTED, FunctionOptions, Order, checked_order, run_on_columns
@@ -260,10 +267,10 @@ def _aggregate(
     read: dict[Any, tuple[Keys, list[str]]] = {}
     for name, (source, op) in requests.items():
         if id(source) not in sources:
-            sources[id(source)] = _aggregates.read_values(source, str(name), row_shape)
-        values, ops[name] = sources[id(source)], _aggregates.checked_operation(op)
-        _aggregates.check_applies(ops[name], values, row_shape)
-        read.setdefault(_aggregates.identity_of(source, values), (values, []))[1].append(name)
+            sources[id(source)] = read_values(source, str(name), row_shape)
+        values, ops[name] = sources[id(source)], checked_operation(op)
+        check_applies(ops[name], values, row_shape)
+        read.setdefault(identity_of(source, values), (values, []))[1].append(name)
 
     def work(buffers: Buffers) -> dict[str, Any]:
         numbered = _aggregates.Groups(buffers, view, groups)

@@ -20,7 +20,7 @@ _MOST_WASTED_ROWS = _MOST_WASTED_BYTES // INT64.width
 _LARGEST_SIZE = 1 << 48
 
 # A result's dtype, and the axes of each of its entries.
-Column = tuple[DType, Shape]
+ResultType = tuple[DType, Shape]
 # run(stages, capacity, address for the length, *addresses of the results) queues an op.
 Run = Callable[..., None]
 # then(most entries, address of their length or 0 if that is it, addresses) follows it.
@@ -42,7 +42,7 @@ def checked_padding(size: Any, fill_value: Any, dtype: DType) -> tuple[int | Non
 
 
 def new_columns(
-    buffers: Buffers, like: View | None, length: int, columns: Sequence[Column]
+    buffers: Buffers, like: View | None, length: int, columns: Sequence[ResultType]
 ) -> tuple[list[Any], list[int]]:
     """The arrays, and the address at which to write each."""
     arrays, addresses = [], []
@@ -57,7 +57,7 @@ def distinct_results(
     buffers: Buffers,
     keys: View,
     size: int | None,
-    columns: Sequence[Column],
+    columns: Sequence[ResultType],
     run: Run,
     then: Then | None = None,
 ) -> list[Any]:
@@ -85,7 +85,7 @@ def distinct_results(
 
 
 def counted_results(
-    buffers: Buffers, keys: View, columns: Sequence[Column], run: Run, then: Then | None = None
+    buffers: Buffers, keys: View, columns: Sequence[ResultType], run: Run, then: Then | None = None
 ) -> list[Any] | None:
     """The same, made once their length is known. None if `run` is a trial that gives up."""
     word, word_at = buffers.new_word()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from cuhash._api._lengths import Column, new_columns
+from cuhash._api._lengths import ResultType, new_columns
 from cuhash._api._table import Table
 from cuhash._core._dtypes import INT64, DType
 from cuhash._interop import Buffers, View
@@ -74,7 +74,9 @@ def _listed(
     write: Callable[..., None],
 ) -> list[Any]:
     key, stream = table.key, buffers.stream
-    columns: list[Column] = [(key.dtype, key.axes)] * has_keys + ([(value, ())] if value else [])
+    columns: list[ResultType] = [(key.dtype, key.axes)] * has_keys + (
+        [(value, ())] if value else []
+    )
     arrays, addresses = new_columns(buffers, like, length, columns)
     if fill is not None:
         total, total_at = buffers.new(like, (), INT64)

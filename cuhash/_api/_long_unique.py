@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cuhash._api import _partitions, _sorting
 from cuhash._api._lengths import (
-    Column,
+    ResultType,
     Run,
     Then,
     can_shorten,
@@ -29,7 +29,7 @@ class Listing(NamedTuple):
     """Its columns are the values, and then any counts and first rows. `inverse` is an address."""
 
     key: KeyType
-    columns: Sequence[Column]
+    columns: Sequence[ResultType]
     inverse: int
     is_ordered: bool
     size: int | None

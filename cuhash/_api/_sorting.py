@@ -4,7 +4,7 @@ are so many that sorting the whole batch is quicker."""
 from collections.abc import Sequence
 from typing import Any
 
-from cuhash._api._lengths import Column, Then, counted_results
+from cuhash._api._lengths import ResultType, Then, counted_results
 from cuhash._interop import Buffers, View
 from cuhash._keys import KeyType
 from cuhash._ops import _sample, _sort
@@ -16,7 +16,7 @@ _SHARE_FOR_A_SORT = {("keys", 4): 0.08, ("keys", 8): 0.26, ("rows", 4): 0.38, ("
 
 
 def afterwards(
-    buffers: Buffers, key: KeyType, columns: Sequence[Column], inverse: int = 0, rows: int = 0
+    buffers: Buffers, key: KeyType, columns: Sequence[ResultType], inverse: int = 0, rows: int = 0
 ) -> Then:
     """What sorts results of those columns, and renumbers any inverse of so many rows."""
     widths = [dtype.width for dtype, _ in columns]
@@ -44,7 +44,7 @@ def from_a_sorted_batch(
     keys: View,
     key: KeyType,
     batch: Batch,
-    columns: Sequence[Column],
+    columns: Sequence[ResultType],
     inverse: int,
 ) -> list[Any] | None:
     """Those columns, with any inverse written, or None if another way is better."""

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import _register_namedtuple
 
-from cuhash._api import _aggregates, _gradients
+from cuhash._api import _aggregate_arguments, _gradients
 from cuhash._api._calls import CALLS, COUNT, Call, described
 from cuhash._core import _dtypes
 from cuhash._interop import Effect, View
@@ -199,7 +199,10 @@ class _Aggregate(_Operator):
 
     def remember(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         arguments = self.by_name(inputs)
-        ctx.op, ctx.skipna = _aggregates.checked_operation(arguments["op"]), arguments["skipna"]
+        ctx.op, ctx.skipna = (
+            _aggregate_arguments.checked_operation(arguments["op"]),
+            arguments["skipna"],
+        )
         if ctx.op in ("sum", "mean"):
             ctx.save_for_backward(
                 arguments["ids"], _gradients.kept_of(arguments["values"], ctx.skipna)
