@@ -58,7 +58,7 @@ test-oldest:
 	$(PYTHON) -m venv build/oldest
 	build/oldest/bin/pip install --quiet --editable ".[cu12]" $(OLDEST) hypothesis pandas pytest pytest-xdist xxhash
 	build/oldest/bin/pytest $(IN_PARALLEL) tests/jit/test_kernels_compile.py tests/jit/test_build.py \
-	  -k "not (sm_52 or sm_61 or sm_75 or sm_120 or fewest or pre_pascal or every_dtype or every_scatter \
+	  -k "not (sm_52 or sm_61 or oldest_card or sm_75 or sm_120 or fewest or pre_pascal or every_dtype or every_scatter \
 	  or every_target and atomic_ref and not cuhash.map.)"
 
 # The oldest and the newest torch and JAX that the docs name, each pair in an environment of its own.

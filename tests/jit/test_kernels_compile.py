@@ -53,13 +53,12 @@ def key_of(spelling):
 
 
 def builds(always, exhaustively):
-    """A build with atomic_ref is slow, so each tier has that for one of its targets. What Pascal
-    adds to Maxwell's cas is built by the scatters' test."""
+    """A build with atomic_ref is slow, so each tier has that for one of its targets."""
     cases = [
         pytest.param(*build, marks=marks)
         for arch, marks in ((exhaustively, pytest.mark.exhaustive), (always, ()))
         for build in targets_and_strategies(arch)
-        if build not in (("sm_61", "cas"), ("sm_70", "atomic_ref"), ("sm_120", "atomic_ref"))
+        if build not in (("sm_70", "atomic_ref"), ("sm_120", "atomic_ref"))
     ]
     return pytest.mark.parametrize(("target", "atomics"), cases)
 
@@ -90,10 +89,17 @@ SPECS += [reducing_module(key_of("int64")), sort_module("results", 8), sort_modu
 SPECS += [CODES, RANKS, STRINGS, HASHES, AGGREGATE]
 
 
-@builds("9.0 12.0", exhaustively="6.1 7.0")
+@builds("9.0 12.0", exhaustively="7.0")
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_every_kernel_for_every_target(spec, target, atomics):
     assert_builds(spec, atomics if spec.uses_atomics else "cas", target)
+
+
+@pytest.mark.parametrize("spec", SPECS[:3], ids=lambda spec: spec.name)
+@pytest.mark.exhaustive
+def test_the_containers_for_the_oldest_card_with_atomic_ref(spec):
+    """What Pascal adds to Maxwell is in the headers that these and the scatters use."""
+    assert_builds(spec, "atomic_ref", "sm_60")
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
@@ -140,13 +146,14 @@ def test_every_dtype(key, value):
 @pytest.mark.parametrize(
     ("value", "target", "atomics"),
     [
-        (value, target, atomics)
-        for value in VALUE_DTYPES
-        for target, atomics in targets_and_strategies("5.2 6.1 9.0")
-        # With atomic_ref a build is slow, and a sign changes only the name of an instruction.
-        if atomics == "cas" or not value.startswith("uint")
-        # What later cards add to the instructions of a strategy's oldest is for floats.
-        if (target, atomics) in (("sm_52", "cas"), ("sm_61", "atomic_ref")) or "float" in value
+        *((value, "sm_52", "cas") for value in VALUE_DTYPES),
+        # What later cards add to the instructions is for floats.
+        *((value, "sm_61", "cas") for value in ("float16", "float64")),
+        *((value, "sm_90", "cas") for value in ("float16", "bfloat16", "float32")),
+        # These builds are slow, so each width has one. test_atomics_support.py has the rest of
+        # the header.
+        *((value, "sm_61", "atomic_ref") for value in ("int8", "float32", "int64")),
+        ("bfloat16", "sm_90", "atomic_ref"),
     ],
 )
 @pytest.mark.exhaustive
