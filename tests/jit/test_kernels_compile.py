@@ -95,10 +95,12 @@ def test_every_kernel_for_every_target(spec, target, atomics):
     assert_builds(spec, atomics if spec.uses_atomics else "cas", target)
 
 
-@pytest.mark.parametrize("spec", SPECS[:3], ids=lambda spec: spec.name)
+@pytest.mark.parametrize(
+    "spec", [*SPECS[:3], row_table_module("unique", key_of("int64"))], ids=lambda spec: spec.name
+)
 @pytest.mark.exhaustive
-def test_the_containers_for_the_oldest_card_with_atomic_ref(spec):
-    """What Pascal adds to Maxwell is in the headers that these and the scatters use."""
+def test_the_oldest_card_with_atomic_ref(spec):
+    """These and the scatters have all that Pascal adds: some atomics, and the grid's barrier."""
     assert_builds(spec, "atomic_ref", "sm_60")
 
 
