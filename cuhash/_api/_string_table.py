@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cuhash._api._codes import encode
-from cuhash._api._distinct import VALUES, list_numbers
 from cuhash._api._functions import FIRST
 from cuhash._api._strings import Strings
 from cuhash._api._table_options import Options
@@ -87,6 +86,9 @@ class StringTable:
 
     def add(self, buffers: Buffers, batch: StringBatch, ids: int) -> None:
         """Everything that can fail comes before the first change."""
+        # It brings the partitions and the sort, which `import cuhash` does without.
+        from cuhash._api._distinct import VALUES, list_numbers
+
         is_absent = buffers.scratch_array((batch.length,), BOOL)
         self._find(buffers, batch, ids, is_absent.address, inverts=True)
         if not count_chosen(buffers, is_absent.address, batch.length):
