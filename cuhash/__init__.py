@@ -9,6 +9,7 @@ from cuhash._api._container import load
 from cuhash._api._hashmap import FindResult, HashMap
 from cuhash._api._hashset import HashSet
 from cuhash._api._hyperloglog import HyperLogLog
+from cuhash._api._keycache import KeyCache
 from cuhash._api._keyindex import KeyIndex
 from cuhash._api._multimap import MultiMap
 from cuhash._api._strings import Strings
@@ -42,6 +43,7 @@ __all__ = [
     "FindResult",
     "HashSet",
     "KeyIndex",
+    "KeyCache",
     "MultiMap",
     "HyperLogLog",
     "unique_values",

@@ -1,6 +1,7 @@
 """Notes the kernels that are launched. One that is loaded may never be."""
 
 from cuhash._ops import _group, _join, _unique
+from cuhash._ops.cache import _add
 from cuhash._ops.partition import _steps
 from cuhash._ops.table import _index
 from cuhash._runtime._cpu import _CpuKernel
@@ -26,5 +27,5 @@ def note_launches(patch):
 
 def forget_plans():
     plans = (_unique.plan, _unique._plan_choice, _group.plan, _join.plan_isin, _index.plan)
-    for plan in (*plans, _steps.plan):
+    for plan in (*plans, _steps.plan, _add.plan):
         plan.cache_clear()

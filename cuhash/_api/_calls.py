@@ -10,6 +10,7 @@ from cuhash._api import (
     _group_by,
     _group_reduce,
     _join,
+    _keycache,
     _listing,
     _multimap,
     _unique,
@@ -19,8 +20,9 @@ from cuhash._api._hashmap import FindResult, HashMap
 from cuhash._api._hashset import HashSet
 from cuhash._api._hyperloglog import HyperLogLog
 from cuhash._api._isin import isin
-from cuhash._api._keyed import KeyedContainer
+from cuhash._api._keycache import KeyCache
 from cuhash._api._keyindex import KeyIndex
+from cuhash._api._membership import Membership
 from cuhash._api._multimap import MultiMap
 from cuhash._api._scatter import FETCHES, scatter
 from cuhash._api._xxh64 import xxh64
@@ -134,7 +136,7 @@ CALLS: dict[str, Call] = {
         )
         for op in FETCHES
     },
-    "contains": _call(KeyedContainer.contains, "keys where", _MASK),
+    "contains": _call(Membership.contains, "keys where", _MASK),
     "erase": _call(_method("erase"), "keys where"),
     "clear": _call(_method("clear"), ""),
     "check": _call(_method("check"), "", is_never_captured=True),
@@ -162,6 +164,26 @@ CALLS: dict[str, Call] = {
     "set_insert_new": _call(HashSet.insert, "keys keep return_new where", _MASK),
     "index_add": _call(KeyIndex.add, "keys where", _ROW_VALUES),
     "index_get": _call(KeyIndex.get, "keys where", _ROW_VALUES),
+    "cache_add": _call(
+        KeyCache.add,
+        "keys scores protect where",
+        *(_ROW_NUMBERS, _MASK),
+        tuples=(_keycache.AddResult, None),
+    ),
+    "cache_add_evicted": _call(
+        KeyCache.add,
+        "keys scores protect return_evicted where",
+        *(_ROW_NUMBERS, _MASK, _MASK, Result("rows", "key")),
+        tuples=(_keycache.AddEvictedResult, None),
+    ),
+    "cache_get": _call(KeyCache.get, "keys where", _ROW_NUMBERS),
+    "cache_expire": _call(KeyCache.expire, "before"),
+    "cache_items": _call(
+        KeyCache.items,
+        "like since size fill_value",
+        *(_KEYS, _NUMBERS, _NUMBERS),
+        tuples=(_keycache.CacheItems, _keycache.SizedCacheItems),
+    ),
     "multimap_insert": _call(MultiMap.insert, "keys values where"),
     "multimap_count_each": _call(MultiMap.count_each, "keys where", _ROW_NUMBERS),
     "multimap_find_all": _call(

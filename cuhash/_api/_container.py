@@ -207,12 +207,11 @@ class Container(ABC):
         if self._descriptor:
             self._descriptor.raise_for_strangers(buffers)
 
-    @abstractmethod
     def _ref_fields(self) -> tuple[int, ...]:
-        """Those of nvrtc_src/cuhash/descriptor.cuh, from `memory` on."""
+        """Those of nvrtc_src/cuhash/descriptor.cuh, from `memory` on, if it has a ref()."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _after_kernel(self, buffers: Buffers) -> None:
+    def _after_kernel(self, buffers: Buffers) -> None:  # noqa: B027
         """Follows a user's kernel that had a ref to it."""
 
     @abstractmethod

@@ -2,18 +2,18 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NoReturn, Self, TypedDict
+from typing import Any, ClassVar, Self, TypedDict
 
 from cuhash._api import _batches, _tracing
-from cuhash._api._container import Container
 from cuhash._api._lengths import checked_padding
+from cuhash._api._membership import Membership
 from cuhash._api._table import Table
 from cuhash._api._table_options import Options, checked_load, open_table
 from cuhash._core import _arguments
-from cuhash._core._dtypes import BOOL, DType
+from cuhash._core._dtypes import DType
 from cuhash._core._errors import OutOfMemoryError
 from cuhash._core._signals import HeldSignals
-from cuhash._interop import Buffers, View, as_keys, as_like, as_output
+from cuhash._interop import Buffers, View, as_keys, as_like
 from cuhash._io import Contents, SavedFile
 from cuhash._jit._modules import map_module
 from cuhash._keys import KeyType
@@ -33,7 +33,7 @@ class TableArguments(TypedDict, total=False):
     stream: Any
 
 
-class KeyedContainer(Container):
+class KeyedContainer(Membership):
     """It holds a Table, which has the keys and decides when to wait or grow."""
 
     # The constructor's other dtype, by the name of its argument and its property.
@@ -64,12 +64,6 @@ class KeyedContainer(Container):
         self._timeline.state.append(self._table)
 
     @property
-    def key_dtype(self) -> Any:
-        """A NumPy dtype, or "string". For a row its `base` is the columns' dtype, and its `shape`
-        their number."""
-        return self._key.spelling
-
-    @property
     def capacity(self) -> int:
         """How many distinct keys fit without growth."""
         return self._table.slots.layout.capacity
@@ -88,44 +82,6 @@ class KeyedContainer(Container):
     def nbytes(self) -> int:
         """The device memory that it holds."""
         return 0 if self._timeline.closed else self._table.slots.layout.nbytes
-
-    def contains(self, keys: Any, *, where: Any = None, out: Any = None, stream: Any = None) -> Any:
-        """Tell whether each key is present.
-
-        Parameters
-        ----------
-        keys : array_like
-            Of any shape, in the key dtype or one that it holds. Keys of k columns have a last axis
-            of k.
-        where : array_like of bool, optional
-            One for each row. A row where it is false is skipped.
-        out : array, optional
-            Takes the result. It needs the result's shape and dtype.
-        stream : stream, optional
-            Of torch, CuPy or cuda.core. The default is the arrays' current one.
-
-        Returns
-        -------
-        array of bool
-            In the keys' shape and library. A skipped row is False.
-
-        Raises
-        ------
-        TypeError, ValueError
-            If an argument has the wrong type, dtype or shape. Nothing has then changed.
-
-        Examples
-        --------
-        >>> seen = cuhash.HashSet("int64")
-        >>> seen.insert([7, 3])
-        >>> seen.contains([3, 4]).tolist()
-        [True, False]
-        """
-        if _tracing.is_on():
-            return _tracing.call("contains", self, keys=keys, where=where, out=out, stream=stream)
-        keys = as_keys(keys, self._key, where)
-        out = as_output(out, BOOL, keys.row_shape)
-        return self._timeline.run(self._contains, stream, keys, out)
 
     def _contains(self, buffers: Buffers, keys: View, out: View | None) -> Any:
         return _batches.contains(buffers, self._table, keys, out)
@@ -168,56 +124,6 @@ class KeyedContainer(Container):
         self._raise_for_strangers(buffers)
         return self._table.count(buffers, *buffers.read_batch(keys, self._key.dtype))
 
-    def check(self, *, stream: Any = None) -> None:
-        """Wait for the calls made so far, and raise what a captured one or a kernel flagged.
-
-        Parameters
-        ----------
-        stream : stream, optional
-            Of torch, CuPy or cuda.core. The default is the arrays' current one.
-
-        Raises
-        ------
-        CapacityError
-            If a replayed graph or a kernel found no room since the last call that waited.
-        Error
-            If a replay or a kernel ran at the same time as another call, and broke it.
-
-        Examples
-        --------
-        >>> cuhash.HashSet("int64").check()
-        """
-        if _tracing.is_on():
-            _tracing.call("check", self, stream=stream)
-            return
-        self._timeline.run(self._length, stream)
-
-    def clear(self, *, stream: Any = None) -> None:
-        """Remove every key, and keep the capacity.
-
-        Parameters
-        ----------
-        stream : stream, optional
-            Of torch, CuPy or cuda.core. The default is the arrays' current one.
-
-        Raises
-        ------
-        ValueError
-            If it is closed.
-
-        Examples
-        --------
-        >>> seen = cuhash.HashSet("int64")
-        >>> seen.insert([7, 3])
-        >>> seen.clear()
-        >>> len(seen)
-        0
-        """
-        if _tracing.is_on():
-            _tracing.call("clear", self, stream=stream)
-            return
-        self._timeline.run(self._clear, stream)
-
     def _clear(self, buffers: Buffers) -> None:
         self._table.clear(buffers)
 
@@ -257,27 +163,8 @@ class KeyedContainer(Container):
     def _reserve(self, buffers: Buffers, capacity: int) -> None:
         self._table.reserve(buffers, capacity)
 
-    def __len__(self) -> int:
-        return self._timeline.run(self._length, None)
-
-    def __contains__(self, key: Any) -> bool:
-        keys = as_keys(key, self._key)
-        if keys.row_shape:
-            raise TypeError("`in` takes one key: for an array of them, call contains()")
-        return bool(self.contains(keys))
-
-    def __iter__(self) -> NoReturn:
-        raise TypeError(f"a {type(self).__name__} cannot be iterated: it lists its keys as arrays")
-
-    def __repr__(self) -> str:
-        state = "closed" if self._timeline.closed else f"capacity={self.capacity}"
-        return f"<cuhash.{type(self).__name__} {self._types()} on {self.device}, {state}>"
-
     def _grows(self) -> bool:
         return self._table.slots.layout.grows
-
-    def _types(self) -> str:
-        return f"of {self._key}"
 
     def _length(self, buffers: Buffers) -> int:
         self._raise_for_strangers(buffers)

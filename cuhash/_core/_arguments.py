@@ -20,6 +20,15 @@ def integer(name: str, value: Any, lowest: int | None = None, highest: int | Non
     return number
 
 
+def real(name: str, value: Any, lowest: float, below: float) -> float:
+    """A tensor of one number will do, as torch takes for a learning rate."""
+    if isinstance(value, _FLAGS) or not hasattr(value, "__float__"):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not lowest <= float(value) < below:
+        raise ValueError(f"{name} must be at least {lowest} and below {below}, not {value}")
+    return float(value)
+
+
 def choice(name: str, value: Any, choices: Collection[str]) -> str:
     """Returns `value` as `choices` spells it."""
     if not isinstance(value, str):

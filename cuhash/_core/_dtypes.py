@@ -98,6 +98,7 @@ VALUE_DTYPES = (
     DType(np.float16, "f16", Kind.IEEE_FLOAT, 11),
     DType(ml_dtypes.bfloat16, "bf16", Kind.BRAIN_FLOAT, 8),
 )
+FLOAT_DTYPES = tuple(dtype for dtype in VALUE_DTYPES if dtype.is_float)
 ARRAY_DTYPES = (BOOL, *VALUE_DTYPES)
 _BY_NAME = {dtype.name: dtype for dtype in ARRAY_DTYPES}
 

@@ -97,8 +97,9 @@ def as_output(out: Any, dtype: DType, shape: Shape) -> View | None:
     return None if out is None else as_writable(out, "out", dtype, shape)
 
 
-def as_outputs(outs: Sequence[Any], dtypes: Sequence[DType], shape: Shape) -> list[View | None]:
-    views = [as_output(out, dtype, shape) for out, dtype in zip(outs, dtypes, strict=False)]
+def as_outputs(outs: Sequence[Any], dtypes: Sequence[DType], *shapes: Shape) -> list[View | None]:
+    """One shape serves them all."""
+    views = list(map(as_output, outs, dtypes, itertools.cycle(shapes)))
     for one, other in itertools.combinations(filter(None, views), 2):
         if one.overlaps(other):
             raise ValueError("the arrays of out overlap: pass a separate one for each result")

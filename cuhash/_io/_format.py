@@ -9,7 +9,7 @@ from cuhash._core._dtypes import DType, Kind
 from cuhash._interop import Array
 
 FORMAT, VERSION = "cuhash", 2
-_MOST_COLUMNS_IN_1 = 8
+_MOST_COLUMNS_IN_1, _KINDS_FROM_2 = 8, ("KeyCache",)
 HEADER = "header.json"
 # The file in a ShardedMap's folder that names its shards.
 INDEX = "index.npz"
@@ -27,10 +27,10 @@ class Contents(NamedTuple):
     arrays: dict[str, Array | np.ndarray[Any, Any]]
 
 
-def version_for(fields: dict[str, Any]) -> int:
+def version_for(kind: str, fields: dict[str, Any]) -> int:
     """The oldest that can hold it, so that as many releases as possible open it."""
     is_new = fields["key_dtype"] == "string" or (fields["key_columns"] or 0) > _MOST_COLUMNS_IN_1
-    return 2 if is_new else 1
+    return 2 if is_new or kind in _KINDS_FROM_2 else 1
 
 
 def stored_dtype(dtype: DType) -> np.dtype[Any]:

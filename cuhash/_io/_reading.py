@@ -126,10 +126,11 @@ class SavedFile:
             for first in range(0, length, step)
         )
 
-    def whole(self, name: str, dtype: DType, length: int) -> np.ndarray[Any, Any]:
-        """An array of one axis."""
-        chunks = self.chunks(length, **{name: (dtype, ())})
-        return np.concatenate([np.empty(0, dtype.numpy), *(chunk for (chunk,) in chunks)])
+    def whole(
+        self, name: str, dtype: DType, length: int, axes: tuple[int, ...] = ()
+    ) -> np.ndarray[Any, Any]:
+        chunks = self.chunks(length, **{name: (dtype, axes)})
+        return np.concatenate([np.empty((0, *axes), dtype.numpy), *(chunk for (chunk,) in chunks)])
 
     def _open_array(self, name: str, dtype: DType, shape: tuple[int, ...]) -> IO[bytes]:
         with self._parsing(name):

@@ -20,7 +20,7 @@ from cuhash._io._format import Contents
 
 def write(location: Any, kind: str, contents: Contents) -> None:
     is_path = _format.is_path(location, "write")
-    version = _format.version_for(contents.fields)
+    version = _format.version_for(kind, contents.fields)
     header = {"format": _format.FORMAT, "version": version, "kind": kind, **contents.fields}
     with (
         _replacing(Path(location)) if is_path else _forward_only(location) as file,

@@ -6,9 +6,11 @@ from functools import partial
 from cuhash._core._dtypes import INT32, INT64, DType
 from cuhash._jit._modules import (
     AGGREGATE,
+    CACHE_PARTS,
     CELLS,
     CODES,
     CONVERT,
+    GROUP_IDS,
     GROUPS,
     HASHES,
     RANKS,
@@ -18,6 +20,8 @@ from cuhash._jit._modules import (
     STRINGS,
     ModuleSpec,
     bulk_parts,
+    cache_module,
+    embedding_module,
     group_sketches_module,
     map_module,
     map_part,
@@ -45,6 +49,9 @@ def specs_of(module: ContainerModule | SourceModule) -> list[ModuleSpec]:
     specs = _keyed(module.container, key, value) if key else []
     if value and module.container == "atomics":
         specs += [scatter_module(value), CELLS]
+    if value and module.container == "embedding":
+        ids = key_type(INT64, ())
+        specs += [embedding_module(value), GROUP_IDS, *_cache(ids), routing_module(ids)]
     # Any call may have to pack or cast an array.
     return [*specs, CONVERT]
 
@@ -58,6 +65,8 @@ def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec
         return [*_index(key, INT64), CELLS, GROUPS]
     if container == "keyindex":
         return [*_index(key, INT64), *_index(key, INT32), CELLS]
+    if container == "keycache":
+        return _cache(key)
     if container == "functions":
         return _functions(key, value)
     routing = [routing_module(key)] if container == "shardedmap" else []
@@ -104,6 +113,11 @@ def _functions(key: KeyType, value: DType | None) -> list[ModuleSpec]:
 def _table(key: KeyType, value: DType) -> list[ModuleSpec]:
     core = map_module(key, value)
     return [core, *(map_part(core, part) for part in ("map_upkeep", *bulk_parts(key)))]
+
+
+def _cache(key: KeyType) -> list[ModuleSpec]:
+    parts = [cache_module(key, part) for part in CACHE_PARTS]
+    return [*parts, CELLS, row_table_module("choose", key)]
 
 
 def _index(key: KeyType, ids: DType) -> list[ModuleSpec]:

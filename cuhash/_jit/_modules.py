@@ -59,6 +59,7 @@ def read_source(file: Path) -> str:
 
 # The kernels of a map that only large batches need. Each is built when it is first used.
 MAP_PARTS = ("map_combined", "map_partitioned")
+CACHE_PARTS = ("cache_add", "cache")
 
 # Those that work on a table of row numbers, each with its folder.
 ROW_TABLE_KERNELS = {
@@ -104,6 +105,17 @@ ROUTES = ModuleSpec(
     uses_atomics=False,
     title="kernels for long batches",
     matrix_lines='container = "functions"',
+)
+
+
+GROUP_IDS = ModuleSpec(
+    "cuhash.group_ids",
+    SOURCES / "kernels" / "embedding" / "group_ids.cu",
+    ("CUHASH_WORD=u32",),
+    uses_atomics=False,
+    uses_cub=True,
+    title="gradients of embeddings",
+    matrix_lines='container = "Embedding" and a value',
 )
 
 
@@ -175,6 +187,31 @@ def map_module(key: KeyType, value: DType) -> ModuleSpec:
 def map_part(core: ModuleSpec, part: str) -> ModuleSpec:
     name, source = core.name.replace(".map.", f".{part}."), core.source.with_stem(part)
     return replace(core, name=name, source=source)
+
+
+@functools.cache
+def cache_module(key: KeyType, part: str) -> ModuleSpec:
+    """`part` is one of CACHE_PARTS."""
+    name, defines, lines = _key_options(key, _without_sign(key.dtype))
+    return ModuleSpec(
+        f"cuhash.{part}.{name}",
+        SOURCES / "kernels" / "cache" / f"{part}.cu",
+        defines,
+        title=f"KeyCache({key})",
+        matrix_lines=f'container = "KeyCache", {lines}',
+    )
+
+
+@functools.cache
+def embedding_module(value: DType) -> ModuleSpec:
+    return ModuleSpec(
+        f"cuhash.embedding.{value.c_type}",
+        SOURCES / "kernels" / "embedding" / "embedding.cu",
+        (f"CUHASH_VALUE={value.c_type}",),
+        uses_atomics=False,
+        title=f"embeddings of {value}",
+        matrix_lines=f'container = "Embedding", value = "{value}"',
+    )
 
 
 def bulk_parts(key: KeyType) -> tuple[str, ...]:

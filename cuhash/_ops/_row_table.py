@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from cuhash._keys import KeyType
+from cuhash._ops._phases import launch_phases
 from cuhash._ops._workspace import COUNT, WHOLE, offsets
 from cuhash._runtime import Arguments, Kernel, Module, Stream
 
-# A bit for each `Phase`, all in the first byte of a kernel's arguments.
+# A bit for each `Phase`, in the first word of a kernel's arguments.
 _CLEAR, _LINK, _CLEAR_AGAIN, _LINK_AGAIN, _RANK, WRITING, REDUCING, FINISHING = (
     1 << phase for phase in range(8)
 )
@@ -65,19 +66,7 @@ class RowTablePlan(NamedTuple):
         return self.linking | _RANK if stages == COUNT else writing
 
     def launch(self, stream: Stream, arguments: Arguments) -> None:
-        """Runs the phases that the first argument names: in one launch if it can be."""
-        kernel, blocks, packed = self.kernel, self.blocks, arguments[1]
-        if blocks == 1:
-            kernel.launch(stream, 0, packed, 1)
-            return
-        phases = packed[0]
-        has_several = phases & phases - 1
-        if has_several and kernel.launch(stream, 0, packed, blocks, True):
-            return
-        bits = (1 << phase for phase in range(8))
-        kernel.launch_each(
-            stream, blocks, [bytes([bit]) + packed[1:] for bit in bits if phases & bit]
-        )
+        launch_phases(self.kernel, self.blocks, stream, arguments[1])
 
 
 # For an op's plan(), whose callers round their rows up with size_class() so that it is seldom run.

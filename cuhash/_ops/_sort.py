@@ -9,7 +9,7 @@ from cuhash._jit._modules import sort_module
 from cuhash._ops._row_table import Batch, remembered
 from cuhash._ops._sample import SAMPLE_BITS, sample_step
 from cuhash._ops._workspace import offsets
-from cuhash._runtime import Arguments, Kernel, Loader, Pointer, Stream, entry_point
+from cuhash._runtime import Arguments, Kernel, Loader, Module, Pointer, Stream, entry_point
 
 # A position has 32 bits, with room for a tile past the end, and for a tile's state.
 MOST_SORTED = (1 << 32) - (1 << 24)
@@ -94,10 +94,24 @@ def plan(
     and their `widest` column has so many bytes."""
     word = max(dtype.width, 4)
     module = loader(sort_module(kind, word))
-    kernel = module.kernel(sort_results if kind == "results" else sort_batch, _SHARED_BYTES)
+    entry = sort_results if kind == "results" else sort_batch
     work = max(length, rows // 4)
+    return plan_on(module, entry, word, length, work, max(word, widest), kind != "keys")
+
+
+def plan_on(
+    module: Module,
+    entry_point: Callable[..., Arguments],
+    word: int,
+    length: int,
+    work: int,
+    cell_bytes: int,
+    has_payloads: bool,
+) -> SortPlan:
+    """For any kernel with a Sorter, on a grid for `work` items. A word has `cell_bytes` of room."""
+    kernel = module.kernel(entry_point, _SHARED_BYTES)
     blocks = min(kernel.blocks(work), work // _SHORTEST_TILE + 1)
-    words, payloads = max(word, widest) * length, 4 * length * (kind != "keys")
+    words, payloads = cell_bytes * length, 4 * length * has_payloads
     # Once the passes are over, these have 8 bytes for each warp, and for each 256 words.
     progress = 4 * _DIGITS * max(length // _SHORTEST_TILE + 2, blocks)
     *parts, end = offsets(_HEADER_BYTES, progress, progress, words, words, payloads, payloads)

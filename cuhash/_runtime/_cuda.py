@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import threading
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from cuda import core
 from cuda.bindings import driver
 
-from cuhash._core._errors import Error, UnsupportedError
+from cuhash._core._errors import Error, OutOfMemoryError, UnsupportedError
 from cuhash._runtime._cuda_kernel import CudaKernel
 from cuhash._runtime._driver import (
     FORKED,
@@ -127,6 +128,20 @@ class CudaDevice(Device):
     def host_words(self, count: int) -> list[ctypes.c_int64]:
         start = int(check(driver.cuMemAllocHost(count * _CACHE_LINE)))
         return [ctypes.c_int64.from_address(start + n * _CACHE_LINE) for n in range(count)]
+
+    def host_memory(self, nbytes: int) -> Any:
+        failure, start = driver.cuMemHostAlloc(nbytes, driver.CU_MEMHOSTALLOC_PORTABLE)
+        if failure == Result.CUDA_ERROR_OUT_OF_MEMORY:
+            raise OutOfMemoryError(f"The host cannot pin {nbytes:,} more bytes of memory.")
+        memory = (ctypes.c_uint8 * nbytes).from_address(int(check((failure, start))))
+        weakref.finalize(memory, self._free_host_memory, start).atexit = False
+        return memory
+
+    def _free_host_memory(self, start: Any) -> None:
+        if not self._is_inherited:
+            with self.active():
+                self.synchronize()
+                driver.cuMemFreeHost(start)
 
     def user_kernel(self, code: Any, name: str) -> UserKernel | None:
         kernel = self.entry_point(code, name)

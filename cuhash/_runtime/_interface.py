@@ -182,6 +182,10 @@ class Device(ABC):
     def host_words(self, count: int) -> list[ctypes.c_int64]:
         """Host memory that kernels can write, which lasts as long as the device."""
 
+    def host_memory(self, nbytes: int) -> Any:
+        """The same as a writable buffer of any size, which is freed when it is dropped."""
+        return bytearray(nbytes)
+
     @abstractmethod
     def user_kernel(self, code: Any, name: str) -> UserKernel | None:
         """None if `code`, which includes kernels/user/user_kernel.cuh, has no such entry point."""

@@ -21,11 +21,13 @@ _CONTAINER_KEYS = {
     "hashmap": (*_KEY_FIELDS, "value"),
     "hashset": _KEY_FIELDS,
     "keyindex": _KEY_FIELDS,
+    "keycache": _KEY_FIELDS,
     "multimap": (*_KEY_FIELDS, "value"),
     "shardedmap": (*_KEY_FIELDS, "value"),
     "hyperloglog": _KEY_FIELDS,
     "functions": (*_KEY_FIELDS, "value"),
     "atomics": ("value",),
+    "embedding": ("value",),
 }
 _SOURCE_KEYS = ("source", "name", "include", "defines", "fast_math", "tiers")
 
@@ -81,7 +83,8 @@ def _read(file: Path, where: str, table: Any) -> ContainerModule | SourceModule:
     key = _key(fields, key_dtypes, takes_strings) if "key" in known else None
     # The functions need no value, and with one they cover its atomics too.
     has_value = "value" in (fields if container == "functions" else known)
-    value = _dtype(fields, "value", _dtypes.VALUE_DTYPES) if has_value else None
+    value_dtypes = _dtypes.FLOAT_DTYPES if container == "embedding" else _dtypes.VALUE_DTYPES
+    value = _dtype(fields, "value", value_dtypes) if has_value else None
     return ContainerModule(container, key, value, tiers)
 
 

@@ -11,7 +11,7 @@ from cuhash._api._hashmap import HashMap
 from cuhash._api._timeline import Timeline
 from cuhash._core._dtypes import DType
 from cuhash._interop import View, as_keys, as_outputs, as_values
-from cuhash.distributed._peers import Peers
+from cuhash.distributed._peers import Leg, Peers
 from cuhash.distributed._routing import Routed
 
 
@@ -29,30 +29,6 @@ class Request(NamedTuple):
     answers: tuple[DType, ...] = ()
     outs: Sequence[Any] = ()
     counts_only: bool = False
-
-
-class _Leg(NamedTuple):
-    """One transfer. Where the wire is not the map's device, both ends have a copy on it."""
-
-    source: torch.Tensor
-    target: torch.Tensor
-    sent: torch.Tensor
-    received: torch.Tensor
-
-    @classmethod
-    def between(cls, source: torch.Tensor, target: torch.Tensor, wire: torch.device) -> "_Leg":
-        if source.device == wire:
-            return cls(source, target, source, target)
-        return cls(
-            source, target, *(torch.empty_like(end, device=wire) for end in (source, target))
-        )
-
-    def run(self, peers: Peers, incoming: list[int], outgoing: list[int]) -> None:
-        if self.sent is not self.source:
-            self.sent.copy_(self.source)
-        peers.transfer(self.received, self.sent, incoming, outgoing)
-        if self.received is not self.target:
-            self.target.copy_(self.received)
 
 
 def exchange(
@@ -87,7 +63,7 @@ def exchange(
             ends = [(routed.keys[:sent], routed.empty(arriving, key.dtype, key.axes))]
             if not is_shared:
                 ends.append((routed.ordered(operand, value)[:sent], routed.empty(arriving, value)))
-            outward = [_Leg.between(*pair, peers.wire) for pair in ends]
+            outward = [Leg.between(*pair, peers.wire) for pair in ends]
             # A skipped row keeps what it starts with: its default, or else zero.
             unanswered = operand if request.role == "default" else 0
             answers = [
@@ -95,7 +71,7 @@ def exchange(
                 for dtype in request.answers
             ]
             homeward = [
-                _Leg.between(routed.empty(arriving, dtype), answer[:sent], peers.wire)
+                Leg.between(routed.empty(arriving, dtype), answer[:sent], peers.wire)
                 for dtype, answer in zip(request.answers, answers, strict=True)
             ]
             results = [

@@ -8,7 +8,7 @@ import builtins
 import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -17,6 +17,7 @@ from cuhash._core import _errors
 
 _MESSAGE_BYTES = 2048
 _WORDS = 3
+_SHARED_PIECE_BYTES = 1 << 26
 
 
 class Agreement:
@@ -103,8 +104,40 @@ class Peers:
             group=self._group,
         )
 
+    def share(self, rows: torch.Tensor, owner: int) -> None:
+        """Every rank's packed `rows` become those of `owner`, a piece at a time."""
+        source = dist.get_global_rank(self._group or dist.group.WORLD, owner)
+        for piece in rows.view(-1).view(torch.uint8).split(_SHARED_PIECE_BYTES):
+            sent = piece.to(self.wire)
+            dist.broadcast(sent, source, self._group)
+            piece.copy_(sent)
+
     def keep_highest(self, values: torch.Tensor) -> None:
         dist.all_reduce(values, dist.ReduceOp.MAX, self._group)
+
+
+class Leg(NamedTuple):
+    """One transfer. Where the wire is not the rows' device, both ends have a copy on it."""
+
+    source: torch.Tensor
+    target: torch.Tensor
+    sent: torch.Tensor
+    received: torch.Tensor
+
+    @classmethod
+    def between(cls, source: torch.Tensor, target: torch.Tensor, wire: torch.device) -> "Leg":
+        if source.device == wire:
+            return cls(source, target, source, target)
+        return cls(
+            source, target, *(torch.empty_like(end, device=wire) for end in (source, target))
+        )
+
+    def run(self, peers: Peers, incoming: list[int], outgoing: list[int]) -> None:
+        if self.sent is not self.source:
+            self.sent.copy_(self.source)
+        peers.transfer(self.received, self.sent, incoming, outgoing)
+        if self.received is not self.target:
+            self.target.copy_(self.received)
 
 
 def _known_name(error: Exception) -> str:

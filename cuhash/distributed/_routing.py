@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from cuhash._core._dtypes import DType
+from cuhash._core._dtypes import INT64, DType
 from cuhash._interop import Buffers, View, library_of
 from cuhash._keys import KeyType
 from cuhash._ops import _cells, _routing
@@ -63,6 +63,12 @@ class Routed:
             dtype.width,
             tensor.data_ptr(),
         )
+        return tensor
+
+    def places(self) -> torch.Tensor:
+        """Where each row of the batch is in that order."""
+        tensor = self.empty(self.length, INT64)
+        self._buffers.stream.copy(tensor.data_ptr(), self._places, tensor.nbytes)
         return tensor
 
     def restore(self, answers: torch.Tensor, result: int) -> None:

@@ -1,5 +1,5 @@
-"""Importing this lets torch.compile and torch.export trace cuhash's calls. docs/torch.md has the
-rules."""
+"""Embeddings with no vocabulary, and containers as modules. Importing this also lets torch.compile
+and torch.export trace cuhash's calls. docs/torch.md has the rules."""
 
 import torch
 
@@ -14,10 +14,11 @@ if torch.__version__ < _OLDEST:
         "or call cuhash outside compiled code, which needs no import."
     )
 
-from cuhash.torch import _cuda_graphs, _handles, _traced_calls, _untraced  # noqa: E402
+from cuhash.torch import _cuda_graphs, _handles, _traced_calls, _untraced, optim  # noqa: E402
+from cuhash.torch._embedding import Embedding, EmbeddingBag  # noqa: E402
 from cuhash.torch._module import ContainerModule, as_module  # noqa: E402
 
-__all__ = ["ContainerModule", "as_module"]
+__all__ = ["ContainerModule", "Embedding", "EmbeddingBag", "as_module", "optim"]
 
 
 def _take_over_tracing() -> None:

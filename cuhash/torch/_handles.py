@@ -89,11 +89,11 @@ def tensors_of(handle: Handle) -> tuple[Any, Any]:
     if not torch.compiler.is_dynamo_compiling():
         # Other tracers put a stand-in in the place of a module's buffer.
         token = next((one.token for one in handle.modules if one.token is not token), token)
-    return token, _exported_name(handle.id) if _is_exporting() else handle.name
+    return token, _exported_name(handle.id) if is_exporting() else handle.name
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _is_exporting() -> bool:
+def is_exporting() -> bool:
     """Asked directly, torch 2.11's Dynamo says yes under torch.compile too."""
     return bool(torch.compiler.is_exporting())
 

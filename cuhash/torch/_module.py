@@ -13,7 +13,38 @@ from cuhash.torch import _handles
 _ENTRY = "saved"
 
 
-class ContainerModule(torch.nn.Module):  # type: ignore[misc]
+class ContainerHolder(torch.nn.Module):  # type: ignore[misc]
+    """A module that has a `container`, which compiled code may call and which follows `to`."""
+
+    container: Any
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        replaced = vars(self).get(name) if name == "container" else None
+        super().__setattr__(name, value)
+        if replaced is not None:
+            replaced._handle.modules.discard(self)
+        if name == "container":
+            self._share_token()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._share_token()
+
+    def _share_token(self) -> None:
+        # torch.export lets a program write only to its inputs and its buffers.
+        self.register_buffer("token", self.container._handle.token, persistent=False)
+        self.container._handle.modules.add(self)
+
+    def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Self:
+        """It follows a move, and no cast."""
+        token = self.container._handle.token
+        device = fn(torch.zeros_like(token)).device
+        if device != token.device:
+            self.container._move_to(str(device))
+        return self
+
+
+class ContainerModule(ContainerHolder):
     """What `as_module` makes. It has its `container`'s calls and properties.
 
     Parameters
@@ -34,28 +65,10 @@ class ContainerModule(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, container: Any) -> None:
         if not isinstance(container, Container):
             raise TypeError(
-                "container must be a HashMap, HashSet, KeyIndex, MultiMap or HyperLogLog, not a "
-                f"{type(container).__name__}"
+                f"container must be a container of cuhash's, not a {type(container).__name__}"
             )
         super().__init__()
-        self.container: Any = container
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        replaced = vars(self).get(name) if name == "container" else None
-        super().__setattr__(name, value)
-        if replaced is not None:
-            replaced._handle.modules.discard(self)
-        if name == "container":
-            self._share_token()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._share_token()
-
-    def _share_token(self) -> None:
-        # torch.export lets a program write only to its inputs and its buffers.
-        self.register_buffer("token", self.container._handle.token, persistent=False)
-        self.container._handle.modules.add(self)
+        self.container = container
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("token", "container"):
@@ -90,14 +103,6 @@ class ContainerModule(torch.nn.Module):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.container!r})"
-
-    def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Self:
-        """It follows a move, and no cast."""
-        token = self.container._handle.token
-        device = fn(torch.zeros_like(token)).device
-        if device != token.device:
-            self.container._move_to(str(device))
-        return self
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, _: bool) -> None:
         destination[prefix + _ENTRY] = _handles.saved(self.container)
@@ -140,7 +145,7 @@ def as_module(container: Any) -> ContainerModule:
 
     Parameters
     ----------
-    container : HashMap, HashSet, KeyIndex, MultiMap or HyperLogLog
+    container : container
         `load_state_dict` and `to` change this very object.
 
     Returns
@@ -151,7 +156,7 @@ def as_module(container: Any) -> ContainerModule:
     Raises
     ------
     TypeError
-        If it is none of those.
+        If it is none of cuhash's containers.
 
     Examples
     --------

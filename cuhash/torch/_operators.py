@@ -34,23 +34,25 @@ ARRAYS = (
     "where",
 )
 # Each is a tensor or a number, and so two arguments.
-OPERANDS = ("values", "default", "desired")
+OPERANDS = ("values", "default", "desired", "scores")
 _TYPES = {
     **dict.fromkeys(ARRAYS, "Tensor"),
     **dict.fromkeys(("order", "op", "how", "keep", "atomics"), "str"),
     **dict.fromkeys(("dtype", "device", "bundle"), "str?"),
-    **dict.fromkeys(("invert", "check", "return_new", "dropna", "skipna"), "bool"),
+    **dict.fromkeys(
+        ("invert", "check", "return_new", "return_evicted", "dropna", "skipna"), "bool"
+    ),
     "target": "Tensor(a!)",
     "where": "Tensor?",
     "axis": "int?",
     "precision": "int",
     "seed": "int",
-    "size": "SymInt",
+    **dict.fromkeys(("size", "protect", "before", "since"), "SymInt"),
     "fill_value": "Scalar",
 }
 # The schema's parser knows this word.
 _SPELLINGS = {"default": "fallback"}
-_library = torch.library.Library("cuhash", "DEF")
+library = torch.library.Library("cuhash", "DEF")
 
 
 class _Dispatched(TorchLibrary):
@@ -68,7 +70,7 @@ class _Dispatched(TorchLibrary):
         pass
 
 
-_view = _Dispatched(torch).view
+view_in_order = _Dispatched(torch).view
 
 
 def overload_name(is_sized: bool, is_queued: bool) -> str:
@@ -94,13 +96,13 @@ class _Operator:
         returns = ", ".join(["Tensor"] * (len(call.results) + self.is_sized))
         returns = "SymInt" if call.results == (COUNT,) else returns
         tags = [torch.Tag.pt2_compliant_tag, *[torch.Tag.cudagraph_unsafe] * (not self.is_queued)]
-        _library.define(f"{self.name}({', '.join(self.declared)}) -> ({returns})", tags=tags)
-        _library.impl(self.name, self.run, "CompositeExplicitAutograd")
-        torch.library.register_fake(qualified, self.describe, lib=_library)
+        library.define(f"{self.name}({', '.join(self.declared)}) -> ({returns})", tags=tags)
+        library.impl(self.name, self.run, "CompositeExplicitAutograd")
+        torch.library.register_fake(qualified, self.describe, lib=library)
         self.register_autograd()
 
     def register_autograd(self) -> None:
-        _library.impl(self.name, torch.library.fallthrough_kernel, "Autograd")
+        library.impl(self.name, torch.library.fallthrough_kernel, "Autograd")
 
     def by_name(self, given: tuple[Any, ...]) -> dict[str, Any]:
         return {
@@ -117,7 +119,7 @@ class _Operator:
             elif name == "other":
                 argument = container_named(given[place + 1], False)
             elif isinstance(argument, torch.Tensor):
-                argument = _view(argument, name)
+                argument = view_in_order(argument, name)
             arguments[name] = argument
         if self.call.has_container:
             return self.call.function(container_named(given[1], self.is_queued), **arguments)
@@ -152,7 +154,7 @@ class _Scatter(_Operator):
         super().register_autograd()
         packet = getattr(torch.ops.cuhash, self.name.partition(".")[0])
         self.operator = getattr(packet, overload_name(self.is_sized, self.is_queued))
-        _library.impl(self.name, self.count_write, "ADInplaceOrView", with_keyset=True)
+        library.impl(self.name, self.count_write, "ADInplaceOrView", with_keyset=True)
 
     def count_write(self, keyset: Any, target: Any, *others: Any) -> Any:
         """So that autograd notices if it has saved the target."""
@@ -173,7 +175,7 @@ class _GroupReduce(_Operator):
 
     def register_autograd(self) -> None:
         torch.library.register_autograd(
-            f"cuhash::{self.name}", self.differentiate, setup_context=self.remember, lib=_library
+            f"cuhash::{self.name}", self.differentiate, setup_context=self.remember, lib=library
         )
 
     def remember(self, ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
@@ -194,7 +196,7 @@ class _GroupReduce(_Operator):
 class _Aggregate(_Operator):
     def register_autograd(self) -> None:
         torch.library.register_autograd(
-            f"cuhash::{self.name}", self.differentiate, setup_context=self.remember, lib=_library
+            f"cuhash::{self.name}", self.differentiate, setup_context=self.remember, lib=library
         )
 
     def remember(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -222,7 +224,7 @@ def swapped(results: Any) -> tuple[Any, ...]:
 def _declared(parameter: str) -> list[str]:
     name = _SPELLINGS.get(parameter, parameter)
     if parameter in OPERANDS:
-        return [f"Tensor? {name}", f"Scalar {name}_number"]
+        return [f"Tensor? {name}", f"Scalar{'?' * (name == 'scores')} {name}_number"]
     if parameter == "other":
         return ["Tensor(b!) other_token", "Tensor other_name"]
     return [f"{_TYPES[parameter]} {name}"]

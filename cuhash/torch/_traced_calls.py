@@ -16,8 +16,8 @@ from cuhash.torch._operators import ARRAYS, OPERANDS, overload_name, swapped
 from cuhash.torch._untraced import never_compile
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
-# The first chooses the operator, and the second means nothing to a tensor, which has no nulls.
-_FLAGS = ("return_new", "nulls_equal")
+# The first two choose the operator, and the last means nothing to a tensor, which has no nulls.
+_FLAGS = ("return_new", "return_evicted", "nulls_equal")
 _SUMS = ("atomics_add", "atomics_fetch_add")
 _is_in_dynamo, _count_modes = torch.compiler.is_dynamo_compiling, torch._C._len_torch_dispatch_stack
 _TRACING_MODES = (torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY)
@@ -34,6 +34,8 @@ def _is_in_another_tracer() -> bool:
 def call(name: str, container: Any, /, **arguments: Any) -> Any:
     if arguments.get("return_new") is True:
         name += "_new"
+    if arguments.get("return_evicted") is True:
+        name += "_evicted"
     traced = CALLS[name]
     obstacle = _obstacle(name, traced, arguments)
     if obstacle is not None:
@@ -54,7 +56,7 @@ def call(name: str, container: Any, /, **arguments: Any) -> Any:
         given += [*tensors_of(handle), handle.types]
         is_queued = is_queued and handle.can_be_captured
         dtypes = {"keys": handle.key_dtype}
-        dtypes["values"] = dtypes["default"] = handle.value_dtype
+        dtypes["values"] = dtypes["default"] = dtypes["scores"] = handle.value_dtype
     elif "target" in arguments:
         dtypes["values"] = dtypes["desired"] = str(arguments["target"].dtype).split(".")[1]
     for parameter in traced.parameters:
@@ -120,13 +122,14 @@ def _obstacle(name: str, traced: Call, arguments: dict[str, Any]) -> str | None:
             are_tensors = all(isinstance(out, torch.Tensor) for out in outs)
             if argument is not None and not (are_tensors and len(outs) == len(traced.results)):
                 return "unless out has a tensor for each result"
-        elif parameter in traced.parameters[:1]:
+        elif parameter in traced.parameters[:1] and parameter in ARRAYS + OPERANDS:
             if not is_tensor:
                 return f"unless {parameter} is a tensor"
             if parameter == "target" and _would_lose_its_gradient(name, argument):
                 return "on a target that needs a gradient: use torch.no_grad()"
         elif parameter in ARRAYS + OPERANDS:
             is_plain = isinstance(argument, _NUMBERS) if parameter in OPERANDS else argument is None
+            is_plain = is_plain or (parameter == "scores" and argument is None)
             is_list = isinstance(argument, (list, tuple))
             if not (is_tensor or is_plain or (is_list and _is_constant(argument))):
                 return f"unless {parameter} is a tensor, or a list that never changes"

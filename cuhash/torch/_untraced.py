@@ -5,12 +5,13 @@ import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from torch._C._dynamo import eval_frame
 
 from cuhash._api import _calls
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _PACKAGE = str(Path(_calls.__file__).parents[1])
 # Besides the calls that ask whether they are being traced.
 _TRACED = (
@@ -28,8 +29,17 @@ def never_compile(function: Callable[..., Any]) -> None:
     eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
 
 
+def break_at(function: _Function) -> _Function:
+    """torch.compiler.disable with no wrapper, which would add microseconds to each eager call."""
+    never_compile(function)
+    vars(function).update(
+        _torchdynamo_disable=True,
+        _torchdynamo_disable_msg=f"cuhash's {function.__code__.co_qualname} has no operator",
+    )
+    return function
+
+
 def break_at_every_other_function() -> None:
-    """torch.compiler.disable with no wrappers, which would add microseconds to each eager call."""
     modules = [one for name, one in list(sys.modules.items()) if name.startswith("cuhash._")]
     members = [member for module in modules for member in vars(module).values()]
     members += [one for kind in filter(inspect.isclass, members) for one in vars(kind).values()]
@@ -39,8 +49,4 @@ def break_at_every_other_function() -> None:
             "is_on" in code.co_names or code.co_name in _TRACED or code.co_qualname in _TRACED
         )
         if code.co_filename.startswith(_PACKAGE + "/_") and not is_traced:
-            never_compile(function)
-            vars(function).update(
-                _torchdynamo_disable=True,
-                _torchdynamo_disable_msg=f"cuhash's {code.co_qualname} has no operator",
-            )
+            break_at(function)

@@ -62,10 +62,13 @@ class Layout:
     def segments(self) -> int:
         return self.slots * self.slot_bytes // SEGMENT_BYTES
 
+    @property
+    def buckets_end(self) -> int:
+        return _COUNTERS_BYTES + self.slots * self.slot_bytes
+
     def parts_besides_buckets(self) -> list[tuple[int, int]]:
         """The offset and size of each."""
-        end = _COUNTERS_BYTES + self.slots * self.slot_bytes
-        return [(0, _COUNTERS_BYTES), (end, self.nbytes - end)]
+        return [(0, _COUNTERS_BYTES), (self.buckets_end, self.nbytes - self.buckets_end)]
 
     @property
     def nbytes(self) -> int:
@@ -84,9 +87,13 @@ class Layout:
 
     @property
     def listing_stride(self) -> int:
-        """See kernels/table/listing.cuh. The golden ratio spreads every stretch most evenly."""
-        runs = self.slots // _RUN_SLOTS + 1
-        stride = round(runs * (math.sqrt(5) - 1) / 2)
-        while math.gcd(stride, runs) != 1:
-            stride += 1
-        return stride
+        """See kernels/table/listing.cuh."""
+        return even_stride(self.slots // _RUN_SLOTS + 1)
+
+
+def even_stride(places: int) -> int:
+    """Steps of it visit every place in turn. The golden ratio spreads every stretch most evenly."""
+    stride = round(places * (math.sqrt(5) - 1) / 2)
+    while math.gcd(stride, places) != 1:
+        stride += 1
+    return stride

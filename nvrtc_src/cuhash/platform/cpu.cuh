@@ -91,6 +91,8 @@ CUHASH_FN f64 ieee_sum(f64 a, f64 b) { return a + b; }
 CUHASH_FN f32 ieee_sum(f32 a, f32 b) { return a + b; }
 CUHASH_FN f64 ieee_widen(f32 narrow) { return narrow; }
 CUHASH_FN f64 square_root(f64 value) { return __builtin_sqrt(value); }
+CUHASH_FN f32 square_root(f32 value) { return __builtin_sqrtf(value); }
+CUHASH_FN f32 multiply_add(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 CUHASH_FN u32 count_bits(u32 bits) { return __builtin_popcount(bits); }
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __builtin_clzll(nonzero); }
 CUHASH_FN u32 leading_zeros(u32 nonzero) { return __builtin_clz(nonzero); }

@@ -136,6 +136,9 @@ CUHASH_FN f64 ieee_widen(f32 narrow) {
 }
 
 CUHASH_FN f64 square_root(f64 value) { return __dsqrt_rn(value); }
+CUHASH_FN f32 square_root(f32 value) { return __fsqrt_rn(value); }
+// Rounded once.
+CUHASH_FN f32 multiply_add(f32 a, f32 b, f32 c) { return __fmaf_rn(a, b, c); }
 
 CUHASH_FN u32 count_bits(u32 bits) { return __popc(bits); }
 CUHASH_FN u32 leading_zeros(u64 nonzero) { return __clzll(nonzero); }

@@ -35,6 +35,21 @@ CUHASH_FN T sum_through_lane(T count) {
   return count;
 }
 
+// `total` plus the counts of the block's lower threads. It then adds those of all to `total`. Whole
+// blocks call it, with room in shared memory for a T for each lane.
+template <class T>
+CUHASH_FN T sum_before_thread(T count, T& total, T* of_warps) {
+  const u32 warp = thread_in_block() / warp_size, warps = threads_per_block() / warp_size;
+  const T through = sum_through_lane(count);
+  if (lane() == warp_size - 1) of_warps[warp] = through;
+  sync_block();
+  const T through_warp = sum_through_lane(lane() < warps ? of_warps[lane()] : 0);
+  const T before = total + from_lane(through_warp, warp) - of_warps[warp] + through - count;
+  total += from_lane(through_warp, warp_size - 1);
+  sync_block();
+  return before;
+}
+
 // Gives each lane `count` places from a cursor that all warps share, with one atomic.
 template <class T>
 CUHASH_FN T take_places(T* cursor, T count) {

@@ -316,21 +316,13 @@ struct RowTable {
 
   CUHASH_FN void rank() const {
     constexpr u32 threads = block_threads<row_table_threads>;
-    const u32 warp = thread_in_block() / warp_size;
     const u64 first = u64(block_in_grid()) << stretch_bits();
     const u64 end = smaller<u64>(first + (1ull << stretch_bits()), runs());
-    u32* const of_warps = shared_words();
     u32 total = 0;
     for (u64 run = first + thread_in_block(); run - thread_in_block() < end; run += threads) {
       const u32 own = run < end ? count_bits(ranks()[run].firsts) : 0;
-      const u32 through = sum_through_lane(own);
-      if (lane() == warp_size - 1) of_warps[warp] = through;
-      sync_block();
-      const u32 through_warp = sum_through_lane(of_warps[lane()]);
-      const u32 before_warp = from_lane(through_warp, warp) - of_warps[warp];
-      if (run < end) ranks()[run].before = total + before_warp + through - own;
-      total += from_lane(through_warp, warp_size - 1);
-      sync_block();
+      const u32 before = sum_before_thread(own, total, shared_words());
+      if (run < end) ranks()[run].before = before;
     }
     if (thread_in_block() == 0) header()->totals[block_in_grid()] = total;
   }

@@ -1,0 +1,1 @@
+"""A KeyCache's memory and launches: kernels/cache/."""

@@ -1,0 +1,156 @@
+"""An embedding's lookup, with its gradient: by autograd in eager code, and as operators in traced.
+
+A compiled graph cannot give a sparse gradient. There the backward operator adds it to the weight's
+itself, and stays in the graph by giving a gradient to the module's `anchor`.
+"""
+
+import weakref
+from typing import Any
+
+import torch
+
+from cuhash._core._errors import Error
+from cuhash.torch import _rows
+from cuhash.torch._handles import container_named
+from cuhash.torch._operators import library
+from cuhash.torch._rows import Bags, real_type
+from cuhash.torch._untraced import never_compile
+from cuhash.torch._weights import Notes, is_reached
+
+# By the KeyCache, which is what an operator can name.
+MODULES: "weakref.WeakKeyDictionary[Any, weakref.ref[Any]]" = weakref.WeakKeyDictionary()
+
+
+class Lookup(torch.autograd.Function):  # type: ignore[misc]
+    """`scales` are the bags', apart so that autograd sees them."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, table: Any, scales: Any, ids: Any, bags: Bags | None, notes: Notes
+    ) -> Any:
+        ctx.save_for_backward(scales, table if ctx.needs_input_grad[1] else None)
+        ctx.given = table, ids, bags and bags._replace(scales=None), notes
+        return _rows.look_up(table, ids, bags, notes.bundle)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
+        if torch.is_grad_enabled() and gradient.requires_grad:
+            raise RuntimeError("an embedding of cuhash's has no second derivative")
+        (table, ids, bags, notes), (scales, saved) = ctx.given, ctx.saved_tensors
+        of_table = of_scales = None
+        if ctx.needs_input_grad[0]:
+            bags = bags and bags._replace(scales=scales)
+            summed = _rows.sum_by_id(gradient, ids, bags, len(table), notes.bundle)
+            of_table = notes.gradient(table, *summed)
+        if saved is not None:
+            rows = _rows.look_up(saved, ids, None, notes.bundle)
+            of_scales = _gradient_of_scales(gradient, rows, bags.of_keys)
+        return of_table, of_scales, None, None, None
+
+
+def _gradient_of_scales(gradient: Any, rows: Any, bag_of_keys: Any) -> Any:
+    real = real_type(rows.dtype)
+    return (rows.to(real) * gradient[bag_of_keys]).sum(1, dtype=real)
+
+
+def _module_named(name: Any) -> Any:
+    found = MODULES.get(container_named(name, False))
+    if found is None or found() is None:
+        raise Error(
+            "The embedding that this graph was traced with is gone. Keep a reference to it, and "
+            "call eval() before torch.export."
+        )
+    return found()
+
+
+def _admit(token: Any, name: Any, keys: Any, scores: Any, after: Any) -> Any:
+    return _module_named(name)._admit(keys, scores)
+
+
+def _look_up(
+    table: Any, scales: Any, anchor: Any, name: Any, ids: Any, bags: Any, length: int, bundle: Any
+) -> Any:
+    # A program that was exported and loaded has a plain copy of what was pinned.
+    table = table if is_reached(table, ids.device) else table.to(ids.device).contiguous()
+    return _rows.look_up(table, ids, None if bags is None else Bags(bags, scales, length), bundle)
+
+
+def _add_gradient(name: Any, gradient: Any, ids: Any, bags: Any, scales: Any) -> Any:
+    module = _module_named(name)
+    weight, notes = module.weight, module._notes()
+    pooled = None if bags is None else Bags(bags, scales, len(gradient))
+    summed = _rows.sum_by_id(gradient, ids, pooled, len(weight), notes.bundle)
+    found = notes.gradient(weight, *summed)
+    weight.grad = found if weight.grad is None else weight.grad + found
+    notes.note_gradient(weight)
+    return ids.new_zeros((), dtype=torch.float32)
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    table, scales, _, name, ids, bags, _, ctx.bundle = inputs
+    ctx.save_for_backward(table if ctx.needs_input_grad[1] else None, scales, name, ids, bags)
+
+
+def _differentiate(ctx: Any, gradient: Any) -> tuple[Any, ...]:
+    table, scales, name, ids, bags = ctx.saved_tensors
+    of_scales = of_anchor = None
+    if table is not None:
+        rows = torch.ops.cuhash.embedding_rows(table, None, None, None, ids, None, 0, ctx.bundle)
+        of_scales = _gradient_of_scales(gradient, rows, bags)
+    if ctx.needs_input_grad[2]:
+        of_anchor = torch.ops.cuhash.embedding_gradient(name, gradient, ids, bags, scales)
+    return None, of_scales, of_anchor, *[None] * 5
+
+
+def _described_rows(
+    table: Any, scales: Any, anchor: Any, name: Any, ids: Any, bags: Any, length: Any, bundle: Any
+) -> Any:
+    shape = ids.shape if bags is None else (length,)
+    return ids.new_empty((*shape, table.shape[1]), dtype=table.dtype)
+
+
+def _described_bags(offsets: Any, count: Any, _: bool, is_mean: bool, dtype: Any, *__: Any) -> Any:
+    return offsets.new_empty(count), offsets.new_empty(count * is_mean, dtype=real_type(dtype))
+
+
+def _define(schema: str, run: Any, describe: Any, is_captured: bool = False) -> None:
+    name = schema.partition("(")[0]
+    tags = [torch.Tag.pt2_compliant_tag, *[torch.Tag.cudagraph_unsafe] * (not is_captured)]
+    library.define(schema, tags=tags)
+    library.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"cuhash::{name}", describe, lib=library)
+    never_compile(run)
+    if name != "embedding_rows":
+        library.impl(name, torch.library.fallthrough_kernel, "Autograd")
+
+
+_define(
+    "embedding_bags(Tensor offsets, SymInt count, bool is_closed, bool is_mean, ScalarType dtype, "
+    "str? bundle) -> (Tensor, Tensor)",
+    _rows.find_bags,
+    _described_bags,
+)
+# `after` is what has to be checked before anything changes. A replay would not know which rows are
+# held, nor which optimizers there are.
+_define(
+    "embedding_admit(Tensor(a!) token, Tensor name, Tensor keys, Tensor? scores, Tensor? after) "
+    "-> Tensor",
+    _admit,
+    lambda token, name, keys, *_: keys.new_empty(keys.shape, dtype=torch.int64),
+)
+_define(
+    "embedding_rows(Tensor table, Tensor? scales, Tensor? anchor, Tensor? name, Tensor ids, "
+    "Tensor? bags, SymInt length, str? bundle) -> Tensor",
+    _look_up,
+    _described_rows,
+    is_captured=True,
+)
+_define(
+    "embedding_gradient(Tensor name, Tensor gradient, Tensor ids, Tensor? bags, Tensor? scales) "
+    "-> Tensor",
+    _add_gradient,
+    lambda name, gradient, ids, *_: ids.new_empty((), dtype=torch.float32),
+)
+torch.library.register_autograd(
+    "cuhash::embedding_rows", _differentiate, setup_context=_remember, lib=library
+)
