@@ -62,6 +62,12 @@ def _sketching(scheme):
     return use
 
 
+def _caching(keys, **where):
+    cache = cuhash.KeyCache("int64", 100, **where)
+    cache.add(np.arange(0, 300, 3))
+    return _listed((*cache.add(keys, return_evicted=True), cache.get(keys)))
+
+
 def _scattering(keys, **where):
     cells = np.zeros(3000, "int64")
     cuhash.atomics.add(cells, keys, keys, check=False, **where)
@@ -86,6 +92,7 @@ USES = {
         for call in calls
     },
     **{f"a sketch by {scheme}": _sketching(scheme) for scheme in ("xxh64", "datasketches")},
+    "a KeyCache": _caching,
     "unique_all": lambda keys, **where: _listed(cuhash.unique_all(keys, **where)),
     "isin": lambda keys, **where: _listed(cuhash.isin(keys, [3, 70], **where)),
     "join": lambda keys, **where: in_order(*cuhash.join(keys, [3, 70, 70], **where)),

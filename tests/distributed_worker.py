@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sharded_embeddings
 import torch
 import torch.distributed as dist
 import xxhash
@@ -138,7 +139,7 @@ def an_error_on_one_rank_is_raised_on_all():
     assert len(sharded) == 9 + (owners(keys) != LAST).sum()
     with pytest.MonkeyPatch.context() as patch:
         if is_culprit:
-            patch.setattr("cuhash.distributed._exchange._Leg.between", lambda *_: bytes(2**62))
+            patch.setattr("cuhash.distributed._peers.Leg.between", lambda *_: bytes(2**62))
         with pytest.raises(MemoryError):
             sharded.erase(keys)
     with pytest.raises(TypeError, match="key_dtype"):
@@ -230,5 +231,7 @@ tensors_scalars_and_out()
 an_error_on_one_rank_is_raised_on_all()
 saving_and_loading_on_other_ranks()
 sketches_merge()
+for check in sharded_embeddings.CHECKS:
+    check(DEVICE)
 dist.destroy_process_group()
 print("Every check passed.")

@@ -76,6 +76,10 @@ SCENES = {
     "string index": Scene(
         holding(cuhash.KeyIndex, "string", keys=WORDS[:400]), lambda x, _: x.add(WORDS)
     ),
+    "cache": Scene(
+        holding(cuhash.KeyCache, "int64", 5000, policy="lfu"),
+        lambda c, _: c.add(KEYS, None, 1, True),
+    ),
     "multimap": Scene(a_multimap, lambda mm, _: mm.insert(KEYS, VALUES)),
     "multimap reserve": Scene(a_multimap, lambda mm, _: mm.reserve(50_000)),
     "multimap copy": Scene(a_multimap, lambda mm, _: mm.copy().find_all(KEYS)),

@@ -6,6 +6,7 @@ Usage: sanitizer_workload.py DEVICE STRATEGY
 
 import ctypes
 import os
+import pickle
 import re
 import sys
 import weakref
@@ -18,11 +19,14 @@ import cuhash
 from cuhash._api import _partitions
 from cuhash._api._codes import Placed
 from cuhash._api._functions import run_on_columns
-from cuhash._interop import _column, as_keys, read_keys
+from cuhash._core._dtypes import FLOAT32
+from cuhash._interop import _column, as_keys, on_device, read_keys
 from cuhash._ops import _cells, _convert, _routing, _row_table, _scatter, _sketch
+from cuhash._ops.cache import _add
+from cuhash._ops.embedding import _grouping, _rows
 from cuhash._ops.partition import _geometry, _steps
 from cuhash._ops.table import _paths
-from cuhash._runtime import Memory, _cpu, get_device
+from cuhash._runtime import Memory, _cpu, get_device, ordinal_of, shared_loader
 
 WHERE = {"device": sys.argv[1], "atomics": sys.argv[2]}
 ROWS = 24_001
@@ -277,6 +281,64 @@ def refs():
     assert (len(seen), ids.tolist()) == (len(index), expected.tolist())
 
 
+def caches():
+    _add.LEAST_WINDOW = 64
+    for policy, admit_after in (("lru", 1), ("lfu", 2), ("score", 1)):
+        cache = cuhash.KeyCache("int64", 4001, policy=policy, admit_after=admit_after, **WHERE)
+        for step, rows in enumerate([3000, ROWS, 100, ROWS, 0, ROWS, 2500, 2500]):
+            keys = np.tile(SKEWED[: rows // 2], 2) + step * 1500
+            scores = keys * 0x2C1B3C6D297A2D39 if policy == "score" else None
+            ids = cache.add(keys, scores, return_evicted=True, where=keys % 7 > 0).ids
+            assert (cache.get(keys) == ids)[keys % 7 > 0].all()
+            if step == 3:
+                cache.erase(keys[::9])
+        cache.expire(cache.clock - 2)
+        assert cache.contains(cache.items().keys).tolist() == [True] * len(cache)
+        assert pickle.loads(pickle.dumps(cache)).items(size=9).length.tolist() == len(cache)
+
+
+def embeddings():
+    """By the ops, since torch does not run under every sanitizer."""
+    loader, capacity, count = shared_loader(ordinal_of(WHERE["device"]), "cas", None), 700, 5001
+    ids, offsets = SKEWED[:count] % (capacity + 1) - 1, np.array([0, 0, 7, 4000])
+    is_first = np.isin(np.arange(count), np.unique(ids, return_index=True)[1]) & (ids >= 0)
+
+    def run(buffers, dim):
+        def put(array):
+            buffers.stream.upload(address := buffers.scratch(array.nbytes), array)
+            return address
+
+        rows, stream, room = _rows.rows_of(loader, FLOAT32, dim), buffers.stream, buffers.scratch
+        table, first, second = (put(np.zeros(capacity * dim, "f4")) for _ in range(3))
+        ids_at, states, found = put(ids), _rows.States(first, second), room(4 * dim * count)
+        scatter = _rows.Scatter(*_rows.as_words(1), 0)
+        rows.start(stream, table, scatter, states, ids_at, ids_at, put(is_first), count)
+        rows.gather(stream, table, ids_at, count, found)
+        _cells.pack(loader, stream, put(is_first), count, only := room(_cells.mask_bytes(count)))
+        rows.put(stream, found, ids_at, count, only, table)
+        bags, shares, fault = room(8 * count), room(4 * count), put(np.zeros(1, "i8"))
+        _rows.find_bags(rows, stream, put(offsets), 4, False, count, bags, shares, fault)
+
+        plan, distinct, length = _grouping.plan(loader, count), room(8 * count), room(8)
+        workspace = room(plan.workspace_bytes)
+        order, runs, *_ = _grouping.run(
+            plan, stream, workspace, ids_at, count, capacity, distinct, length
+        )
+        (length,), plan = buffers.download(length, 1, "i8").tolist(), _rows.plan_sum(rows, count)
+        terms, sums = _rows.Terms(runs, order, bags, shares, count), room(4 * dim * length)
+        rows.sum(
+            plan, stream, room(plan.workspace_bytes), terms, put(np.ones(4 * dim, "f4")), dim, sums
+        )
+        how = _rows.Update(2, *_rows.as_words(0.1, 1, 1e-8, 1, 1))
+        rows.update(stream, table, capacity, states, distinct, sums, length, how)
+        weights = np.repeat(1 / np.array([7, 3993, 1001]), [7, 3993, 1001])
+        expected = np.bincount(ids + 1, weights, capacity + 1)[1:].repeat(dim)
+        assert np.allclose(buffers.download(first, capacity * dim, "f4"), expected)
+
+    for dim in (8, 5):
+        on_device(run, loader, None, None, (dim,))
+
+
 def main():
     sources = "".join(
         file.read_text() for file in Path(cuhash.get_include()).glob("kernels/*/*.cu")
@@ -295,12 +357,14 @@ def main():
         strides,
         columns,
         refs,
+        caches,
     ):
         part()
     if WHERE["atomics"] != "cas":
         return
     # Their images serve both strategies.
     long_batches()
+    embeddings()
     reached = {name for name, _ in launched}
     assert kernels <= reached, f"never reached: {sorted(kernels - reached)}"
     print(f"All {len(kernels)} kernels were launched.")

@@ -60,13 +60,19 @@ def wide_set(device):
     return rows
 
 
+def key_cache(device):
+    cache = cuhash.KeyCache("int64", 3, policy="lfu", device=device)
+    cache.add([7, 8, 9, 7, 6]), cache.add([-1, 9]), cache.erase([7])
+    return cache
+
+
 def fixture_of(sample):
     (saved,) = (ROOT / "tests" / "fixtures").glob(f"version_*/{sample.__name__}.npz")
     return saved
 
 
 SAMPLES = [hash_map, hash_set, key_index, multi_map, sketch, datasketches_sketch]
-SAMPLES += [string_index, string_sketch, wide_set]
+SAMPLES += [string_index, string_sketch, wide_set, key_cache]
 _SETTINGS = ("key_dtype", "value_dtype", "id_dtype", "max_load", "dtype", "precision", "scheme")
 
 
@@ -75,6 +81,9 @@ def state(container):
     settings = [type(container), *(getattr(container, name, None) for name in _SETTINGS)]
     if isinstance(container, cuhash.HyperLogLog):
         return settings, container.registers().tolist()
+    if isinstance(container, cuhash.KeyCache):
+        settings += [container.capacity, container.policy, container.clock, container.stats()]
+        return settings, [array.tolist() for array in container.items()]
     settings.append(container._grows() or container.capacity)
     if str(container.key_dtype) == "string":
         return settings, container.keys().tolist()

@@ -29,6 +29,12 @@ def use_an_index(key, keys):
         cuhash.KeyIndex(key, id_dtype=id_dtype).add(keys)
 
 
+def use_a_cache(key, keys):
+    cache = cuhash.KeyCache(key, 100, policy="score")
+    cache.add(keys, 1)
+    cache.items(size=5)
+
+
 def use_a_multimap(key, keys):
     mm = cuhash.MultiMap(key, "int64")
     mm.insert(keys, 1)
@@ -94,6 +100,7 @@ def test_every_image_for_strings_is_covered(container, use, assert_covers):
         ('container = "HashMap", value = "float32"', use_a_map_of_floats),
         ('container = "HashSet"', use_a_set),
         ('container = "KeyIndex"', use_an_index),
+        ('container = "KeyCache"', use_a_cache),
         ('container = "MultiMap", value = "int64"', use_a_multimap),
         ('container = "HyperLogLog"', use_the_sketches),
         ('container = "functions"', use_the_functions),
@@ -103,3 +110,12 @@ def test_every_image_is_covered(lines, use, columns, assert_covers):
     key = "int32" if columns == 1 else ("int32", columns)
     use(key, drawn(20_000, 10_000, key)[::-1])
     assert_covers(f'{lines}, key = "int32", columns = {columns}')
+
+
+def test_every_image_of_an_embedding_is_covered(traced, assert_covers):
+    # A width that no other test has, so that nothing is remembered for it.
+    bags, keys = cuhash.torch.EmbeddingBag(100, 19), traced.arange(77)
+    bags.assign(keys, traced.ones(77, 19))
+    bags(keys, keys[:3]).sum().backward()
+    cuhash.torch.optim.SGD(bags.parameters()).step()
+    assert_covers('container = "Embedding", value = "float32"')

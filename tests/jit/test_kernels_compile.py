@@ -17,9 +17,11 @@ import cuhash
 from cuhash._core import _dtypes
 from cuhash._jit._modules import (
     AGGREGATE,
+    CACHE_PARTS,
     CELLS,
     CODES,
     CONVERT,
+    GROUP_IDS,
     GROUPS,
     HASHES,
     MAP_PARTS,
@@ -28,6 +30,8 @@ from cuhash._jit._modules import (
     ROW_TABLE_KERNELS,
     STRINGS,
     ModuleSpec,
+    cache_module,
+    embedding_module,
     group_sketches_module,
     map_module,
     map_part,
@@ -87,6 +91,8 @@ SPECS += [routing_module(key_of("int64")), group_sketches_module(key_of("int64")
 SPECS += [partition_module(key_of("int64")), ROUTES, sparse_sketches_module(key_of("int64"))]
 SPECS += [reducing_module(key_of("int64")), sort_module("results", 8), sort_module("keys", 4)]
 SPECS += [CODES, RANKS, STRINGS, HASHES, AGGREGATE]
+SPECS += [cache_module(key_of("int64"), part) for part in CACHE_PARTS]
+SPECS += [embedding_module(dtype("float32")), GROUP_IDS]
 
 
 @builds("9.0 12.0", exhaustively="7.0")
@@ -120,6 +126,8 @@ def test_every_kernel_for_the_card_with_the_fewest_threads(spec):
         partition_module(key_of(("int8", 3))),
         map_module(key_of(("uint8", 1024)), dtype("int64")),
         sort_module("rows", 8),
+        cache_module(key_of(("float32", 3)), "cache_add"),
+        embedding_module(dtype("float16")),
     ],
     ids=lambda spec: spec.name,
 )

@@ -29,7 +29,7 @@ def calls_of(module):
             yield from (getattr(one, "__func__", one) for name, one in methods if name[0] != "_")
 
 
-def check_docstring(call):
+def check_docstring(call, **names):
     text, signature = inspect.getdoc(call), inspect.signature(call)
     sections = dict(re.findall(r"(?ms)^(\w+)\n-+\n(.*?)(?=^\w+\n-+\n|\Z)", text))
     described = re.findall(
@@ -39,7 +39,7 @@ def check_docstring(call):
     assert ("Returns" in sections) == (signature.return_annotation is not None)
     assert "Raises" in sections or call.__name__ in CANNOT_FAIL
     example = doctest.DocTestParser().get_doctest(
-        sections["Examples"], {"cuhash": cuhash, "np": np}, call.__qualname__, None, 0
+        sections["Examples"], {"cuhash": cuhash, "np": np, **names}, call.__qualname__, None, 0
     )
     failed, tried = doctest.DocTestRunner().run(example)
     assert tried > 0 == failed
@@ -70,8 +70,15 @@ torch.distributed.destroy_process_group()
 
 def test_the_calls_for_torch(traced, device, monkeypatch):
     monkeypatch.setenv("CUHASH_DEVICE", device)
-    for name in cuhash.torch.__all__:
-        check_docstring(getattr(cuhash.torch, name))
+    if device == "cuda" and not traced.cuda.is_available():
+        pytest.skip("this torch has no CUDA")
+    # The rest of their methods are torch's, or stand in for those.
+    methods = ("forward", "assign", "step")
+    for call in (*calls_of(cuhash.torch), *calls_of(cuhash.torch.optim)):
+        if call.__module__.startswith("cuhash") and (
+            "." not in call.__qualname__ or call.__name__ in methods
+        ):
+            check_docstring(call, torch=traced)
 
 
 def test_the_calls_for_jax(jax, device, monkeypatch):

@@ -30,14 +30,11 @@ def test_relabelling_a_subgraph(example):
     assert_array_equal(ran["nodes"][ran["local_edges"]], ran["edges"])
 
 
-def test_a_growing_embedding(example):
-    embedding = example("growing_embedding.py")["Embedding"](2)
-    totals = Counter()
-    for features in np.random.default_rng(1).zipf(1.2, (4, 2000)):
-        embedding.update(features, np.tile(np.float32([1, 2]), (len(features), 1)))
-        totals.update(features.tolist())
-    asked = [*totals, -1]
-    assert embedding.lookup(asked).tolist() == [[totals[key], 2 * totals[key]] for key in asked]
+def test_the_click_model_beats_modulo_hashing(example, traced, device):
+    if (device == "cuda") != traced.cuda.is_available():
+        pytest.skip("the example takes a GPU whenever torch has one")
+    ours, by_modulo = example("click_model.py", 200)["losses"].values()
+    assert ours < by_modulo - 0.01 < np.log(2)
 
 
 def test_voxel_neighbours(example):
