@@ -30,34 +30,37 @@ class Traffic:
         self.generator, self.made = torch.Generator("cuda").manual_seed(0), capacity
         self.keys_by_id = distinct_keys(capacity, "int64")
         for keys in self.keys_by_id.split(1 << 20):
-            self.add(keys.repeat(self.cache.admit_after))
+            add(self.cache, keys.repeat(self.cache.admit_after))
+        # It takes each batch ahead of time, which tells what the next may hit.
+        self.twin = self.cache.copy()
 
-    def add(self, keys):
-        scores = keys if self.cache.policy == "score" else None
-        return self.cache.add(keys, scores)
-
-    def seconds(self, rows, hits):
-        """Of one add."""
+    def batch(self, rows, hits):
         old = rows * hits // 100
         chosen = torch.randint(self.cache.capacity, (old,), device="cuda", generator=self.generator)
         keys = torch.cat([self.keys_by_id[chosen], distinct_keys(rows - old, "int64", self.made)])
         keys = keys[torch.randperm(rows, device="cuda", generator=self.generator)]
         self.made += rows - old
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        ids, fresh = self.add(keys)
-        torch.cuda.synchronize()
-        seconds = time.perf_counter() - start
+        ids, fresh = add(self.twin, keys)
         self.keys_by_id[ids[fresh]] = keys[fresh]
-        return seconds
+        return keys
 
-    def mean_seconds(self, rows, hits, steps=STEPS):
-        self.seconds(rows, hits)
-        before = self.cache.stats().hits
-        mean = statistics.fmean(self.seconds(rows, hits) for _ in range(steps))
+    def seconds(self, rows, hits, steps=STEPS):
+        """Of each of so many adds, with a wait after each."""
+        batches, times = [self.batch(rows, hits) for _ in range(steps)], []
+        before, stream = self.cache.stats().hits, torch.cuda.current_stream()
+        stream.synchronize()
+        for keys in batches:
+            start = time.perf_counter()
+            add(self.cache, keys)
+            stream.synchronize()
+            times.append(time.perf_counter() - start)
         assert self.cache.stats().hits - before == steps * (rows * hits // 100)
         assert len(self.cache) == self.cache.capacity
-        return mean
+        return times
+
+
+def add(cache, keys):
+    return cache.add(keys, keys if cache.policy == "score" else None)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +69,9 @@ class Traffic:
 def test_adds_to_a_full_cache(benchmark, report, options):
     traffic = Traffic(CAPACITY, **options)
     column = ", ".join(f"`{name}={value!r}`" for name, value in options.items()).replace("'", '"')
-    means = benchmark.pedantic(lambda: {case: traffic.mean_seconds(*case) for case in ADDS})
+    means = benchmark.pedantic(
+        lambda: {case: statistics.fmean(traffic.seconds(*case)) for case in ADDS}
+    )
     for (rows, hits), (theirs, target) in ADDS.items():
         section, work = "KeyCache.add into a full cache of 2^25, us", f"{rows:,} keys, {hits}% hits"
         report(section, work, column or "Default", 1e6 * means[rows, hits], target=target)
@@ -80,7 +85,7 @@ def test_churn(benchmark, report):
     def run():
         for fifth in range(5):
             work = f"Adds {2000 * fifth + 1:,} to {2000 * fifth + 2000:,}"
-            times = [1e6 * traffic.seconds(65_536, 50) for _ in range(2000)]
+            times = [1e6 * seconds for _ in range(10) for seconds in traffic.seconds(65_536, 50)]
             free, total = torch.cuda.mem_get_info()
             report(section, work, "Mean, us", statistics.fmean(times))
             report(section, work, "99th percentile, us", statistics.quantiles(times, n=100)[-1])

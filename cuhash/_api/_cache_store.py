@@ -66,23 +66,24 @@ class CacheStore:
         return_evicted: bool,
         *outs: View | None,
     ) -> list[Any]:
-        dtypes = (INT64, BOOL, BOOL) if return_evicted else (INT64, BOOL)
-        results = [
-            buffers.result(out, keys, dtype, in_one_pass=False)
-            for out, dtype in zip(outs, dtypes, strict=False)
-        ]
+        key = self.layout.key
+        ids, ids_at = buffers.result(outs[0], keys, INT64, False)
+        fresh, fresh_at = buffers.result(outs[1], keys, BOOL, False)
+        arrays, results = [ids, fresh], Additions(ids_at, fresh_at)
         if return_evicted:
-            key, out = self.layout.key, outs[-1]
-            results.append(
-                buffers.result(out, keys, key.dtype, in_one_pass=False)
-                if out
+            evicted, evicted_at = buffers.result(outs[2], keys, BOOL, False)
+            old, old_at = (
+                buffers.result(outs[3], keys, key.dtype, False)
+                if outs[3]
                 else buffers.new(keys, keys.shape, key.dtype)
             )
-        arrays, addresses = zip(*results, strict=True)
+            arrays, results = (
+                [*arrays, evicted, old],
+                Additions(ids_at, fresh_at, evicted_at, old_at),
+            )
         given = NO_VALUES if scores is None else buffers.read_values(scores, INT64)
-        batch = buffers.read_batch(keys, self.layout.key.dtype)
-        self.queue_add(buffers, batch, protect, Additions(*addresses), given)
-        return list(arrays)
+        self.queue_add(buffers, buffers.read_batch(keys, key.dtype), protect, results, given)
+        return arrays
 
     def queue_add(
         self,

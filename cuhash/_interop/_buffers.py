@@ -15,20 +15,19 @@ from cuhash._interop._array import OWN, Array
 from cuhash._interop._order import StreamOrder
 from cuhash._interop._streams import CANNOT_BE_CAPTURED, capturing_stream, named_stream
 from cuhash._interop._view import SCRATCH, Effect, Shape, View, view_of
+from cuhash._interop._words import free_words, take_word
 from cuhash._ops import _convert
 from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import Values
-from cuhash._runtime import HOST, LEGACY_STREAM, Device, Loader, Memory, Stream
+from cuhash._runtime import HOST, LEGACY_STREAM, Loader, Memory, Stream
 
 _Result = TypeVar("_Result")
 _Plan = TypeVar("_Plan", bound=Plan)
 # A stream queues only some thousand launches, which cannot hold much in arrays smaller than this.
 _LARGE_BYTES = 1 << 16
-_WORDS_AT_ONCE = 64
 # A small job is over sooner than the driver would say. These take about 0.1 ms, and hold the GIL.
 _POLLS = range(2500)
 _REPLACES = Effect.REPLACES
-_free_words: dict[Device, list[ctypes.c_int64]] = {}
 
 
 def on_device(
@@ -437,17 +436,10 @@ class Buffers:
         return copy
 
     def new_word(self) -> tuple[ctypes.c_int64, int]:
-        """Host memory, with its address, where the device is to write a count as an int64. One
-        that is never waited for is never used again, since the device may still write it."""
+        """Host memory, with its address, where the device is to write a count as an int64."""
         if self.is_capturing:
             self.refuse_capture()
-        try:
-            word = _free_words[self.device].pop()
-        except LookupError:
-            word, *spare = self.device.host_words(_WORDS_AT_ONCE)
-            _free_words.setdefault(self.device, []).extend(spare)
-        word.value = -1
-        return word, ctypes.addressof(word)
+        return take_word(self.device)
 
     def wait_for(self, word: ctypes.c_int64) -> int:
         """Its count, as soon as that is written."""
@@ -457,5 +449,5 @@ class Buffers:
         else:
             self.stream.synchronize(until=word)
         count = word.value
-        _free_words[self.device].append(word)
+        free_words[self.device].append(word)
         return count

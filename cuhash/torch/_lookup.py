@@ -28,19 +28,25 @@ class Lookup(torch.autograd.Function):  # type: ignore[misc]
     def forward(
         ctx: Any, table: Any, scales: Any, ids: Any, bags: Bags | None, notes: Notes
     ) -> Any:
-        ctx.save_for_backward(scales, table if ctx.needs_input_grad[1] else None)
+        trains_table, trains_scales = ctx.needs_input_grad[:2]
+        if scales is not None:
+            ctx.save_for_backward(scales, table if trains_scales else None)
+        if trains_table:
+            rows, ctx.grouped = _rows.look_up_for_training(table, ids, bags, notes.bundle)
+        else:
+            rows = _rows.look_up(table, ids, bags, notes.bundle)
         ctx.given = table, ids, bags and bags._replace(scales=None), notes
-        return _rows.look_up(table, ids, bags, notes.bundle)
+        return rows
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
         if torch.is_grad_enabled() and gradient.requires_grad:
             raise RuntimeError("an embedding of cuhash's has no second derivative")
-        (table, ids, bags, notes), (scales, saved) = ctx.given, ctx.saved_tensors
+        (table, ids, bags, notes), (scales, saved) = ctx.given, ctx.saved_tensors or (None, None)
         of_table = of_scales = None
         if ctx.needs_input_grad[0]:
             bags = bags and bags._replace(scales=scales)
-            summed = _rows.sum_by_id(gradient, ids, bags, len(table), notes.bundle)
+            summed = _rows.sum_by_id(gradient, ctx.grouped, bags, notes.bundle)
             of_table = notes.gradient(table, *summed)
         if saved is not None:
             rows = _rows.look_up(saved, ids, None, notes.bundle)
@@ -79,7 +85,8 @@ def _add_gradient(name: Any, gradient: Any, ids: Any, bags: Any, scales: Any) ->
     module = _module_named(name)
     weight, notes = module.weight, module._notes()
     pooled = None if bags is None else Bags(bags, scales, len(gradient))
-    summed = _rows.sum_by_id(gradient, ids, pooled, len(weight), notes.bundle)
+    grouped = _rows.group(ids, len(weight), notes.bundle)
+    summed = _rows.sum_by_id(gradient, grouped, pooled, notes.bundle)
     found = notes.gradient(weight, *summed)
     weight.grad = found if weight.grad is None else weight.grad + found
     notes.note_gradient(weight)

@@ -128,7 +128,8 @@ class RowOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
             raise RuntimeError("An embedding's gradient must be sparse in its rows alone.")
         ids, sums = ids.contiguous(), sums.contiguous()
         if not gradient.is_coalesced():
-            ids, sums = _rows.sum_by_id(sums, ids, None, len(weight), notes.bundle)
+            grouped = _rows.group(ids, len(weight), notes.bundle)
+            ids, sums = _rows.sum_by_id(sums, grouped, None, notes.bundle)
         step = 0
         if self._tables:
             state = self.state.get(weight) or self._new_state(weight, notes)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from cuhash._core._dtypes import INT64, OF_ARRAY
-from cuhash._interop import Buffers, on_device
+from cuhash._core._dtypes import INT64, OF_ARRAY, UINT8
+from cuhash._interop import Buffers, View, abandon_word, on_device
 from cuhash._ops._sort import MOST_SORTED
 from cuhash._ops._workspace import size_class
 from cuhash._ops.embedding import _grouping, _rows
@@ -49,21 +49,20 @@ def _address(tensor: Any) -> int:
 
 def look_up(table: Any, ids: Any, bags: Bags | None, bundle: str | None) -> Any:
     """The row of each id, or zeros for -1; or else the sum of each bag's."""
-    if bags is None:
-        return _run(_gather, bundle, ids, table)
-    pooled = torch.zeros(bags.length, table.shape[1], dtype=table.dtype, device=ids.device)
-    if ids.numel():
-        terms = Terms(
-            bags.of_keys.data_ptr(), 0, ids.data_ptr(), _address(bags.scales), ids.numel()
-        )
-        _run(lambda buffers, _: _sum(buffers, terms, table, pooled), bundle, ids)
-    return pooled
+    return _run(_look_up, bundle, ids, table, bags)
 
 
-def _gather(buffers: Buffers, ids: Any, table: Any) -> Any:
+def _look_up(buffers: Buffers, ids: View, table: Any, bags: Bags | None) -> Any:
     rows = _rows_of(buffers, table)
-    found, address = buffers.new(ids, (*ids.shape, rows.dim), rows.dtype)
-    rows.gather(buffers.stream, table.data_ptr(), ids.address, ids.size, address)
+    shape = ids.shape if bags is None else (bags.length,)
+    found, address = buffers.new(ids, (*shape, rows.dim), rows.dtype)
+    if bags is None:
+        rows.gather(buffers.stream, table.data_ptr(), ids.address, ids.size, address)
+        return found
+    buffers.stream.zero(address, found.nbytes)
+    if ids.size:
+        terms = Terms(bags.of_keys.data_ptr(), 0, ids.address, _address(bags.scales), ids.size)
+        _sum(buffers, terms, table, found)
     return found
 
 
@@ -74,40 +73,80 @@ def _sum(buffers: Buffers, terms: Terms, source: Any, sums: Any) -> None:
     rows.sum(plan, buffers.stream, workspace, terms, source.data_ptr(), stride, sums.data_ptr())
 
 
+class Grouped:
+    """A batch's rows in the order of their ids. Made in the forward pass, it has told the host how
+    many ids there are by the time that the backward one asks."""
+
+    _word: Any = None
+
+    def __init__(self, buffers: Buffers, ids: View, capacity: int) -> None:
+        self.ids, self._device, count = ids, buffers.device, ids.size
+        if count > MOST_SORTED:
+            raise ValueError(f"a gradient may have up to {MOST_SORTED:,} rows, not {count:,}")
+        self._distinct, distinct_at = buffers.new(ids, (1, count), INT64)
+        if not count:
+            return
+        plan = _grouping.plan(buffers.loader, size_class(count))
+        self._workspace, workspace = buffers.new(ids, (plan.workspace_bytes,), UINT8)
+        word, word_at = buffers.new_word()
+        self.order, self.runs, *_ = _grouping.run(
+            plan, buffers.stream, workspace, ids.address, count, capacity, distinct_at, word_at
+        )
+        self._word = word
+
+    def distinct(self, buffers: Buffers) -> Any:
+        """The ids, ascending and as one row. It may wait."""
+        word, self._word = self._word, None
+        if word is not None:
+            self._distinct.resize_(1, buffers.wait_for(word))
+        return self._distinct.detach()
+
+    def __del__(self) -> None:
+        if self._word is not None:
+            abandon_word(self._device, self._word)
+
+
+def group(ids: Any, capacity: int, bundle: str | None) -> Grouped:
+    return _run(Grouped, bundle, ids, capacity)
+
+
+def look_up_for_training(
+    table: Any, ids: Any, bags: Bags | None, bundle: str | None
+) -> tuple[Any, Grouped]:
+    return _run(_group_and_look_up, bundle, ids, table, bags)
+
+
+def _group_and_look_up(
+    buffers: Buffers, ids: View, table: Any, bags: Bags | None
+) -> tuple[Any, Grouped]:
+    grouped = Grouped(buffers, ids, table.shape[0])
+    return _look_up(buffers, ids, table, bags), grouped
+
+
 def sum_by_id(
-    gradient: Any, ids: Any, bags: Bags | None, capacity: int, bundle: str | None
+    gradient: Any, grouped: Grouped, bags: Bags | None, bundle: str | None
 ) -> tuple[Any, Any]:
-    """The gradient of look_up()'s table: the distinct ids, ascending and as one row, and the sum
-    for each. It waits to hear how many they are."""
-    dim = gradient.shape[-1]
-    if not ids.numel():
-        return ids.new_empty((1, 0)), gradient.new_empty((0, dim))
-    if ids.numel() > MOST_SORTED:
-        raise ValueError(f"a gradient may have up to {MOST_SORTED:,} rows, not {ids.numel():,}")
+    """The gradient of look_up()'s table: the distinct ids, and the sum for each."""
     # The rows may lie at any distance, as those of a slice or of a broadcast do.
-    gradient = gradient if gradient.ndim == 2 else gradient.reshape(-1, dim)
-    if gradient.stride(0) == 0:
-        gradient = gradient[:1].contiguous().expand_as(gradient)
-    elif gradient.stride(1) != 1:
-        gradient = gradient.contiguous()
-    return _run(_sum_by_id, bundle, ids, gradient.resolve_neg(), bags, capacity)
+    gradient = gradient if gradient.ndim == 2 else gradient.reshape(-1, gradient.shape[-1])
+    between_rows, between_columns = gradient.stride()
+    if between_columns != 1 or gradient.is_neg():
+        rows = gradient if between_rows else gradient[:1]
+        gradient = rows.resolve_neg().contiguous().expand_as(gradient)
+    loader = shared_loader(grouped.ids.ordinal, "auto", bundle)
+    return on_device(_sum_by_id, loader, None, None, (grouped.ids, gradient, grouped, bags))
 
 
 def _sum_by_id(
-    buffers: Buffers, ids: Any, gradient: Any, bags: Bags | None, capacity: int
+    buffers: Buffers, ids: View, gradient: Any, grouped: Grouped, bags: Bags | None
 ) -> tuple[Any, Any]:
-    count, plan = ids.size, _grouping.plan(buffers.loader, size_class(ids.size))
-    word, word_at = buffers.new_word()
-    distinct, distinct_at = buffers.new(ids, (1, count), INT64)
-    workspace = buffers.scratch(plan.workspace_bytes)
-    order, runs, *_ = _grouping.run(
-        plan, buffers.stream, workspace, ids.address, count, capacity, distinct_at, word_at
-    )
-    rows, scales = (bags.of_keys.data_ptr(), _address(bags.scales)) if bags else (0, 0)
-    length = buffers.wait_for(word)
-    sums, _ = buffers.new(ids, (length, gradient.shape[1]), OF_ARRAY[gradient.dtype])
-    _sum(buffers, Terms(runs, order, rows, scales, count), gradient, sums)
-    return distinct.resize_(1, length), sums
+    distinct = grouped.distinct(buffers)
+    shape = distinct.shape[1], gradient.shape[1]
+    sums, _ = buffers.new(ids, shape, OF_ARRAY[gradient.dtype])
+    if shape[0]:
+        rows, scales = (bags.of_keys.data_ptr(), _address(bags.scales)) if bags else (0, 0)
+        _sum(buffers, Terms(grouped.runs, grouped.order, rows, scales, ids.size), gradient, sums)
+    return distinct, sums
 
 
 def find_bags(
@@ -156,7 +195,7 @@ def _update(
 ) -> None:
     given = ids.address, gradients.data_ptr(), ids.size
     _rows_of(buffers, table).update(
-        buffers.stream, table.data_ptr(), len(table), states, *given, how
+        buffers.stream, table.data_ptr(), table.shape[0], states, *given, how
     )
     wait_if_on_host(buffers, table)
 

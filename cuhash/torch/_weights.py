@@ -9,6 +9,8 @@ from torch.utils.weak import WeakIdKeyDictionary
 from cuhash._ops.embedding._rows import States
 from cuhash._runtime import get_device
 
+# torch 2.11's public one warns about its checks, even when told to skip them.
+_sparse_tensor = torch.ops.aten._sparse_coo_tensor_with_dims_and_tensors.default
 _notes = WeakIdKeyDictionary()
 
 
@@ -58,9 +60,8 @@ class Notes:
             torch.cuda.current_stream(self.device).synchronize()
         # An alias, since autograd copies a gradient whose parts something else holds.
         self._coalesced = ids.detach()
-        return torch.sparse_coo_tensor(
-            ids, sums, weight.shape, check_invariants=False, is_coalesced=True
-        )
+        layout = {"dtype": sums.dtype, "layout": torch.sparse_coo, "device": sums.device}
+        return _sparse_tensor(1, 1, weight.shape, ids, sums, is_coalesced=True, **layout)
 
     def note_gradient(self, weight: Any) -> None:
         """Its rows are held again if zero_grad() came between the forward and the backward."""

@@ -155,7 +155,7 @@ def test_endless_churn_keeps_probes_short(make):
         sealed.append(cache._timeline.run(cache._store.counts, None)["sealed"])
         assert cache.nbytes == (nbytes := nbytes or cache.nbytes)
     assert (np.diff(sealed) < 0).any()
-    assert max(sealed) < 0.6 * capacity // 2
+    assert max(sealed) < 0.4 * cache._store._cache.buckets
     assert len(cache) == capacity
 
 

@@ -14,8 +14,8 @@ LEAST_WINDOW = 1 << 20
 
 # The bits of `Step`, besides those of the table of row numbers, which follow the first.
 _LOOK_UP, _CHOOSE_AND_REPLACE, _SCORE = 1, 0x1FF << 6, 1 << 15
-# `Choosing`, and a `Picks::Run`. A run may be marked once as vacant and once for victims.
-_CHOOSING_BYTES, _PICKS_BYTES_PER_RUN = 74 << 10, 2 * 16
+# `Choosing`, and what follows it: a run's grades, and two `Picks::Run`, for vacancies and victims.
+_CHOOSING_BYTES, _BYTES_PER_RUN = 74 << 10, 2 * 32 + 2 * 16
 # That of a CellCache, which is the most that a phase takes.
 _SHARED_BYTES = 32 << 10
 # A pass over the ids costs about this much less than one over as many rows.
@@ -61,7 +61,7 @@ def plan(module: Module, layout: CacheLayout, rows: int) -> AddPlan:
     work = max(rows, layout.capacity // _IDS_PER_ROW)
     table = plan_row_table(module, cache_add, layout.key, rows, work, True, _SHARED_BYTES)
     phases = _LOOK_UP | table.phases(WHOLE, 0) << 1 | _CHOOSE_AND_REPLACE
-    choosing_bytes = _CHOOSING_BYTES + _PICKS_BYTES_PER_RUN * layout.runs
+    choosing_bytes = _CHOOSING_BYTES + _BYTES_PER_RUN * layout.runs
     _, choosing, end = offsets(table.workspace_bytes, choosing_bytes)
     return AddPlan(table, phases | _SCORE * layout.has_scores, choosing, end)
 

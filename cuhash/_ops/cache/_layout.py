@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from cuhash._keys import KeyType
 from cuhash._ops._workspace import offsets
-from cuhash._ops.table._layout import COUNTERS, DEFAULT_MAX_LOAD, Layout, even_stride
+from cuhash._ops.table._layout import COUNTERS, Layout, even_stride
 
 # In the order of `Policy`.
 POLICIES = ("lru", "lfu", "score")
@@ -17,7 +17,8 @@ LEDGER = (
     *("first_vacant", "sealed", "last_threshold", "hits", "misses", "evictions", "refused"),
 )
 
-_SLOT_BYTES = 8
+# At this load churn seldom fills a bucket, so rebuilding is rare.
+_SLOT_BYTES, _LOAD = 8, 1 / 3
 # The sketch of admission has a block of 64 cells for each two ids, of at least so many.
 _BLOCK_CELLS, _FEWEST_SKETCHED_IDS = 64, 1 << 16
 
@@ -88,7 +89,7 @@ class CacheLayout(NamedTuple):
 
     @property
     def _directory(self) -> Layout:
-        return Layout(_SLOT_BYTES, DEFAULT_MAX_LOAD, grows=False).holding(self.capacity)
+        return Layout(_SLOT_BYTES, _LOAD, grows=False).holding(self.capacity)
 
     @property
     def _sketch_blocks(self) -> int:

@@ -2,6 +2,7 @@
 //
 // The rows that miss elect their keys' first rows in a table of the batch's own. The nth new key
 // then takes the nth id that victims.cuh picks, so no race decides anything.
+#include <kernels/cache/spreading.cuh>
 #include <kernels/cache/victims.cuh>
 #include <kernels/common/cell_cache.cuh>
 #include <kernels/common/row_mask.cuh>
@@ -36,7 +37,7 @@ CUHASH_FN void look_up(const Cache& cache, const Key* keys, u64 count, const u8*
                        Additions results) {
   const u64 now = cache.ledger->clock + 1;
   u32 hits = 0, misses = 0;
-  for_each_index(count, [&](u64 row, bool in_range) {
+  for_each_spread(count, [&](u64 row, bool in_range) {
     const bool is_chosen = in_range && chosen_by(where)(row);
     const Passed<Key> key = key_if(is_chosen, rows_of(keys), row);
     const u32 id = is_chosen ? cache.find<false>(key) : no_id;
@@ -98,12 +99,12 @@ CUHASH_FN void replace(const Cache& cache, const RowTable& table, const Victims&
     ledger->size += victims.vacancies();
     ledger->evictions += granted - victims.vacancies();
     ledger->hand = (work.before.hand + choice.window_runs) % cache.runs();
-    if (choice.window_runs > 0) ledger->last_threshold = choice.threshold.lowest;
+    if (choice.threshold.rank > 0) ledger->last_threshold = choice.threshold.lowest;
   }
 
   u32 refused = 0, sealed = 0;
-  for_each_index(table.count, [&](u64 row, bool in_range) {
-    if (!in_range || results.ids[row] != is_missing) return;
+  const auto has_missed = [&](u64 row) { return results.ids[row] == is_missing; };
+  for_each_chosen(table.count, Picks::free_shared_words(), has_missed, [&](u32 row) {
     const RowNumber rank = table.id_of(row, table.shared_bases());
     const u32 id = rank < granted ? victims.id_of(picks.nth(rank), choice) : no_id;
     results.ids[row] = id == no_id ? -1 : i64(id);

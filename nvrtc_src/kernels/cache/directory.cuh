@@ -77,8 +77,8 @@ struct Directory {
     }
   }
 
-  // From here on a miss reads about two buckets, which is one access to memory.
-  CUHASH_FN bool needs_rebuilding(u64 sealed) const { return 2 * sealed > table.buckets; }
+  // Up to here a miss reads at most one and a half buckets on average.
+  CUHASH_FN bool needs_rebuilding(u64 sealed) const { return 3 * sealed > table.buckets; }
 
   // The whole grid calls it.
   CUHASH_FN void wipe() const {

@@ -76,6 +76,10 @@ struct Picks {
     return {run, last_up_to(rank, 0, 32, before_bit)};
   }
 
+  static CUHASH_FN u32* free_shared_words() {
+    return reinterpret_cast<u32*>(for_scans() + warp_size);
+  }
+
  private:
   // In shared memory, after the bases of a RowTable.
   static CUHASH_FN u64* bases() { return reinterpret_cast<u64*>(shared_words()) + most_blocks; }

@@ -20,19 +20,19 @@ struct Threshold {
   u32 is_guess;
   // Its rank within that range, from 1.
   u32 rank;
+  // The range's bin in the last histogram, and whether any more of them would tell anything.
+  u32 bin, is_settled;
 
   static CUHASH_FN Threshold near(u64 guess, u32 rank) { return {guess, guess, true, rank}; }
 
-  CUHASH_FN bool is_known() const { return !is_guess && lowest == highest; }
-
-  // `bins` for a number that is out of range.
+  // For a number within the range.
   CUHASH_FN u32 bin_of(u64 number) const {
     if (is_guess) {
       const bool is_below = number < lowest;
       const u32 code = code_of(is_below ? ~(number - lowest) : number - lowest);
       return is_below ? bins / 2 - 1 - code : bins / 2 + code;
     }
-    return number - lowest > highest - lowest ? bins : u32((number - lowest) >> shift());
+    return u32((number - lowest) >> shift());
   }
 
   // Moves on to the bin that holds it. False, with no change, if the histogram has too few numbers.
@@ -40,13 +40,17 @@ struct Threshold {
   CUHASH_FN bool narrow(const u32* histogram) {
     u32* const found = shared_words();
     u32 total = 0;
-    for (u32 bin = thread_in_block(); bin < bins; bin += threads_per_block()) {
-      const u32 own = histogram[bin], before = sum_before_thread(own, total, found + 2);
-      if (before < rank && rank <= before + own) found[0] = bin, found[1] = before;
+    for (u32 n = thread_in_block(); n < bins; n += threads_per_block()) {
+      const u32 own = histogram[n], before = sum_before_thread(own, total, found + 2);
+      if (before < rank && rank <= before + own) found[0] = n, found[1] = before;
     }
     sync_block();
     const bool has_enough = total >= rank;
-    if (has_enough) *this = within(found[0], rank - found[1]);
+    if (has_enough) {
+      *this = within(found[0], rank - found[1]);
+      bin = found[0];
+      is_settled = lowest == highest || rank == histogram[bin];
+    }
     sync_block();
     return has_enough;
   }
@@ -64,16 +68,16 @@ struct Threshold {
     return 64 - bin_bits - leading_zeros((highest - lowest) | (bins - 1));
   }
 
-  CUHASH_FN Threshold within(u32 bin, u32 rank_there) const {
+  CUHASH_FN Threshold within(u32 chosen, u32 rank_there) const {
     if (!is_guess) {
-      const u64 start = lowest + (u64(bin) << shift());
+      const u64 start = lowest + (u64(chosen) << shift());
       return {start, start + smaller((1ull << shift()) - 1, highest - start), false, rank_there};
     }
-    const u32 code = bin < bins / 2 ? bins / 2 - 1 - bin : bin - bins / 2;
+    const u32 code = chosen < bins / 2 ? bins / 2 - 1 - chosen : chosen - bins / 2;
     const u32 dropped = larger(code / codes_per_doubling, 1u) - 1;
     const u64 nearest = u64(code - dropped * codes_per_doubling) << dropped;
     const u64 span = (1ull << dropped) - 1;
-    if (bin < bins / 2) {
+    if (chosen < bins / 2) {
       const u64 end = lowest - 1 - nearest;
       return {end - smaller(span, end), end, false, rank_there};
     }

@@ -28,7 +28,14 @@ struct alignas(256) Choosing {
   u64 totals[Picks::most_blocks];
   u32 histograms[choosing_rounds - 1][Threshold::bins];
 
-  CUHASH_FN Picks::Run* runs() { return reinterpret_cast<Picks::Run*>(this + 1); }
+  // For each id of the window: one more than its bin in the last survey, or one of these two. So
+  // only the first survey reads every entry.
+  static constexpr u16 goes = 0, stays = 0xffff;
+  CUHASH_FN u16* grades() { return reinterpret_cast<u16*>(this + 1); }
+
+  CUHASH_FN Picks::Run* runs(u32 cache_runs) {
+    return reinterpret_cast<Picks::Run*>(grades() + u64(cache_runs) * run_ids);
+  }
 
   // The whole grid calls it, in a phase before the first round.
   CUHASH_FN void clear() {
@@ -61,7 +68,7 @@ class Victims {
     Choice choice = round == 0 ? first_choice(least_window) : work_->choices[round - 1];
     if (!choice.is_marked) {
       if (round > 0 && !choice.threshold.narrow(work_->histograms[round - 1])) widen(choice);
-      choice.is_marked = choice.threshold.is_known() || round == choosing_rounds - 1;
+      choice.is_marked = choice.threshold.is_settled || round == choosing_rounds - 1;
       choice.is_marked ? mark(choice) : survey(choice, work_->histograms[round]);
     }
     if (warp_in_grid() == 0 && lane() == 0) work_->outcome = work_->choices[round] = choice;
@@ -69,7 +76,8 @@ class Victims {
   }
 
   CUHASH_FN Picks picks(const Choice& choice) const {
-    return {work_->runs(), work_->totals, vacant_runs_ + choice.window_runs, choice.threshold.rank};
+    return {work_->runs(cache_.runs()), work_->totals, vacant_runs_ + choice.window_runs,
+            choice.threshold.rank};
   }
 
   CUHASH_FN u32 id_of(Picks::Pick pick, const Choice& choice) const {
@@ -83,14 +91,16 @@ class Victims {
   static constexpr u32 stamp_bits = 40;
 
   CUHASH_FN Choice first_choice(u64 least_window) const {
-    if (wanted_ == 0 || last_unprotected_ == 0) return {};
+    if (wanted_ == 0 || last_unprotected_ == 0) return {{0, 0, false, 0, 0, true}};
     const u64 ids = larger(least_window, u64(wanted_) * ids_per_victim);
     return {Threshold::near(work_->before.last_threshold, wanted_),
             u32(smaller<u64>(ids / run_ids + 1, cache_.runs()))};
   }
 
   CUHASH_FN void widen(Choice& choice) const {
-    if (choice.window_runs == cache_.runs()) choice.threshold = {~0ull, ~0ull, false, wanted_};
+    // If the whole has too few, they all lie below a bin past the last.
+    if (choice.window_runs == cache_.runs())
+      choice.threshold = {0, 0, false, 0, Threshold::bins, true};
     choice.window_runs = cache_.runs();
   }
 
@@ -107,44 +117,48 @@ class Victims {
            (stamp & ~(~0ull << stamp_bits));
   }
 
-  // Whole warps call visit(place, offset, may_go, worth) for the runs of the window that are in the
-  // block's stretch. Several runs are loaded at once.
-  template <class Visit>
-  CUHASH_FN void scan(const Choice& choice, Visit visit) const {
+  // Grades the ids of the window that are in the block's stretch, and counts those in range.
+  CUHASH_FN void survey(const Choice& choice, u32* histogram) const {
+    // So many runs are loaded at once.
     constexpr u32 group = on_gpu ? 4 : 1;
+    const Threshold& range = choice.threshold;
     const Picks all = picks(choice);
     const u32 end = larger(all.end_of_block(), vacant_runs_) - vacant_runs_;
     const u32 start = larger(all.first_of_block(), vacant_runs_) - vacant_runs_;
+    u32* const counted = shared_words();
+    fill_shared(counted, Threshold::bins, 0);
+    sync_block();
     for (u32 first = start + thread_in_block() / warp_size * group; first < end;
          first += threads_per_block() / warp_size * group) {
       const u32 own_run = run_of_window(smaller(first + lane() % group, end - 1), choice);
       for (u32 offset = lane(); offset < run_ids; offset += warp_size) {
+        u16* const grades = work_->grades() + u64(first) * run_ids + offset;
+        u32 earlier[group];
         u64 stamps[group];
         i64 scores[group];
         CUHASH_UNROLL
         for (u32 n = 0; n < group; ++n) {
           const u32 id = from_lane(own_run, n) * run_ids + offset;
-          stamps[n] = cache_.entries[id].stamp;
-          scores[n] = cache_.scores ? cache_.scores[id] : 0;
+          earlier[n] = first + n >= end ? Choosing::stays
+                       : range.is_guess ? range.bin + 1
+                                        : grades[n * run_ids];
+          const bool is_in_range = earlier[n] == range.bin + 1;
+          stamps[n] = is_in_range ? cache_.entries[id].stamp : 0;
+          scores[n] = is_in_range && cache_.scores ? cache_.scores[id] : 0;
         }
         CUHASH_UNROLL
         for (u32 n = 0; n < group; ++n) {
-          // A vacant id's stamp wraps round.
-          const bool may_go = stamps[n] - 1 < last_unprotected_;
-          if (first + n < end) visit(first + n, offset, may_go, worth(stamps[n], scores[n]));
+          // A stamp of zero wraps round.
+          const bool counts = stamps[n] - 1 < last_unprotected_;
+          const u32 bin = range.bin_of(worth(stamps[n], scores[n]));
+          if (counts) atomics::add(counted + bin, 1u);
+          if (first + n >= end) continue;
+          grades[n * run_ids] = counts                    ? bin + 1
+                                : earlier[n] <= range.bin ? Choosing::goes
+                                                          : Choosing::stays;
         }
       }
     }
-  }
-
-  CUHASH_FN void survey(const Choice& choice, u32* histogram) const {
-    u32* const counted = shared_words();
-    fill_shared(counted, Threshold::bins, 0);
-    sync_block();
-    scan(choice, [&](u32, u32, bool may_go, u64 worth) {
-      const u32 bin = choice.threshold.bin_of(worth);
-      if (may_go && bin < Threshold::bins) atomics::add(counted + bin, 1u);
-    });
     sync_block();
     for (u32 bin = thread_in_block(); bin < Threshold::bins; bin += threads_per_block()) {
       if (counted[bin]) atomics::add(histogram + bin, counted[bin]);
@@ -152,21 +166,24 @@ class Victims {
   }
 
   CUHASH_FN void mark(const Choice& choice) const {
-    const Picks all = picks(choice);
-    const u64 threshold = choice.threshold.lowest;
-    Picks::Marks marks{};
-    scan(choice, [&](u32 place, u32 offset, bool may_go, u64 worth) {
-      if (offset < warp_size) marks = {};
-      marks.sure |= mask_of_lanes(may_go && worth < threshold) << (offset - lane());
-      marks.tied |= mask_of_lanes(may_go && worth == threshold) << (offset - lane());
-      if (offset == run_ids - 1) all.runs[vacant_runs_ + place].marks = marks;
-    });
-    sync_block();
-    all.number([&](u32 place) -> Picks::Marks {
-      if (place >= vacant_runs_) return all.runs[place].marks;
-      const u32 run = first_vacant_run_ + place;
-      const u64 ids = smaller<u64>(cache_.capacity - u64(run) * run_ids, run_ids);
-      return {~cache_.taken[run] & u32((1ull << ids) - 1), 0};
+    picks(choice).number([&](u32 place) -> Picks::Marks {
+      if (place < vacant_runs_) {
+        const u32 run = first_vacant_run_ + place;
+        const u64 ids = smaller<u64>(cache_.capacity - u64(run) * run_ids, run_ids);
+        return {~cache_.taken[run] & u32((1ull << ids) - 1), 0};
+      }
+      struct alignas(16) Grades {
+        u32 pairs[run_ids / 2];
+      };
+      const Grades grades = reinterpret_cast<const Grades*>(work_->grades())[place - vacant_runs_];
+      Picks::Marks marks{};
+      CUHASH_UNROLL
+      for (u32 n = 0; n < run_ids; ++n) {
+        const u32 grade = u16(grades.pairs[n / 2] >> n % 2 * 16);
+        marks.sure |= u32(grade <= choice.threshold.bin) << n;
+        marks.tied |= u32(grade == choice.threshold.bin + 1) << n;
+      }
+      return marks;
     });
   }
 

@@ -44,7 +44,7 @@ CUHASH_FN void gather(const Value* source, u64 dim, const i64* ids, u64 count, V
     CUHASH_UNROLL
     for (u32 n = 0; n < group; ++n) {
       const u64 row = item * group + n;
-      if (row < count) Part::at(target + row * dim, piece) = loaded[n];
+      if (row < count) Part::at(target + row * dim, piece).write_once(loaded[n]);
     }
   });
 }
