@@ -282,7 +282,7 @@ def refs():
 
 
 def caches():
-    _add.LEAST_WINDOW = 64
+    _add.MOST_EXACT_IDS = _add.LEAST_WINDOW = 64
     for policy, admit_after in (("lru", 1), ("lfu", 2), ("score", 1)):
         cache = cuhash.KeyCache("int64", 4001, policy=policy, admit_after=admit_after, **WHERE)
         for step, rows in enumerate([3000, ROWS, 100, ROWS, 0, ROWS, 2500, 2500]):
@@ -308,16 +308,16 @@ def embeddings():
             buffers.stream.upload(address := buffers.scratch(array.nbytes), array)
             return address
 
-        rows, stream, room = _rows.rows_of(loader, FLOAT32, dim), buffers.stream, buffers.scratch
+        rows, stream, room = _rows.Rows.load(loader, FLOAT32, dim), buffers.stream, buffers.scratch
         table, first, second = (put(np.zeros(capacity * dim, "f4")) for _ in range(3))
         ids_at, states, found = put(ids), _rows.States(first, second), room(4 * dim * count)
-        scatter = _rows.Scatter(*_rows.as_words(1), 0)
+        scatter = _rows.Scatter(_rows.bits_of(1), 0)
         rows.start(stream, table, scatter, states, ids_at, ids_at, put(is_first), count)
         rows.gather(stream, table, ids_at, count, found)
         _cells.pack(loader, stream, put(is_first), count, only := room(_cells.mask_bytes(count)))
         rows.put(stream, found, ids_at, count, only, table)
         bags, shares, fault = room(8 * count), room(4 * count), put(np.zeros(1, "i8"))
-        _rows.find_bags(rows, stream, put(offsets), 4, False, count, bags, shares, fault)
+        rows.find_bags(stream, put(offsets), 4, False, count, bags, shares, fault)
 
         plan, distinct, length = _grouping.plan(loader, count), room(8 * count), room(8)
         workspace = room(plan.workspace_bytes)
@@ -329,7 +329,7 @@ def embeddings():
         rows.sum(
             plan, stream, room(plan.workspace_bytes), terms, put(np.ones(4 * dim, "f4")), dim, sums
         )
-        how = _rows.Update(2, *_rows.as_words(0.1, 1, 1e-8, 1, 1))
+        how = _rows.update_by("adam", 0.1, 1, 1e-8, 1, 1)
         rows.update(stream, table, capacity, states, distinct, sums, length, how)
         weights = np.repeat(1 / np.array([7, 3993, 1001]), [7, 3993, 1001])
         expected = np.bincount(ids + 1, weights, capacity + 1)[1:].repeat(dim)

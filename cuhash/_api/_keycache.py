@@ -209,8 +209,9 @@ class KeyCache(Membership, kind="KeyCache"):
         keys, store = as_keys(keys, self._key, where), self._store
         if scores is not None or store.layout.policy == "score":
             scores = self._checked_scores(scores, keys)
-        protect = _arguments.integer("protect", protect, 1, LARGEST_COUNT)
-        has_four = _arguments.flag("return_evicted", return_evicted)
+        if type(protect) is not int or not 1 <= protect <= LARGEST_COUNT:
+            protect = _arguments.integer("protect", protect, 1, LARGEST_COUNT)
+        has_four = return_evicted is not False and _arguments.flag("return_evicted", return_evicted)
         outs = (None,) * 4 if out is None else self._checked_outs(out, keys, has_four)
         results = self._timeline.run(store.add, stream, keys, scores, protect, has_four, *outs)
         return AddEvictedResult(*results) if has_four else AddResult(*results)

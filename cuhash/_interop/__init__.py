@@ -20,7 +20,6 @@ from cuhash._interop._operands import (
 from cuhash._interop._order import StreamOrder
 from cuhash._interop._reading import as_array, as_objects, is_array, refuse_unordered
 from cuhash._interop._view import Effect, Shape, View
-from cuhash._interop._words import abandon_word
 
 __all__ = [
     "Array",
@@ -30,7 +29,6 @@ __all__ = [
     "Shape",
     "StreamOrder",
     "View",
-    "abandon_word",
     "as_array",
     "as_input",
     "as_keys",

@@ -15,7 +15,7 @@ from cuhash._interop._array import OWN, Array
 from cuhash._interop._order import StreamOrder
 from cuhash._interop._streams import CANNOT_BE_CAPTURED, capturing_stream, named_stream
 from cuhash._interop._view import SCRATCH, Effect, Shape, View, view_of
-from cuhash._interop._words import free_words, take_word
+from cuhash._interop._words import take_word, wait_for_word
 from cuhash._ops import _convert
 from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import Values
@@ -25,8 +25,6 @@ _Result = TypeVar("_Result")
 _Plan = TypeVar("_Plan", bound=Plan)
 # A stream queues only some thousand launches, which cannot hold much in arrays smaller than this.
 _LARGE_BYTES = 1 << 16
-# A small job is over sooner than the driver would say. These take about 0.1 ms, and hold the GIL.
-_POLLS = range(2500)
 _REPLACES = Effect.REPLACES
 
 
@@ -442,12 +440,4 @@ class Buffers:
         return take_word(self.device)
 
     def wait_for(self, word: ctypes.c_int64) -> int:
-        """Its count, as soon as that is written."""
-        for _ in _POLLS:
-            if word.value >= 0:
-                break
-        else:
-            self.stream.synchronize(until=word)
-        count = word.value
-        free_words[self.device].append(word)
-        return count
+        return wait_for_word(self.device, self.stream, word)

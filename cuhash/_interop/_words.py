@@ -5,23 +5,37 @@ import contextlib
 import ctypes
 from collections import defaultdict, deque
 
-from cuhash._runtime import Device
+from cuhash._runtime import Device, Stream
 
 _WORDS_AT_ONCE = 64
+# A small job is over sooner than the driver would say. These take about 0.1 ms, and hold the GIL.
+_POLLS = range(2500)
 
-free_words: dict[Device, list[ctypes.c_int64]] = defaultdict(list)
+_free: dict[Device, list[ctypes.c_int64]] = defaultdict(list)
 _abandoned: dict[Device, deque[ctypes.c_int64]] = defaultdict(deque)
 
 
 def take_word(device: Device) -> tuple[ctypes.c_int64, int]:
     """With its address."""
     try:
-        word = free_words[device].pop()
+        word = _free[device].pop()
     except IndexError:
         word, *spare = _written_since(device) or device.host_words(_WORDS_AT_ONCE)
-        free_words[device] += spare
+        _free[device] += spare
     word.value = -1
     return word, ctypes.addressof(word)
+
+
+def wait_for_word(device: Device, stream: Stream, word: ctypes.c_int64) -> int:
+    """Its count, as soon as that is written. The word is then given back."""
+    for _ in _POLLS:
+        if word.value >= 0:
+            break
+    else:
+        stream.synchronize(until=word)
+    count = word.value
+    _free[device].append(word)
+    return count
 
 
 def abandon_word(device: Device, word: ctypes.c_int64) -> None:

@@ -76,7 +76,7 @@ class SortPlan(NamedTuple):
     seed: int
 
     def buffers_in(self, workspace: int) -> SortBuffers:
-        return SortBuffers(*(workspace + part for part in self.parts))
+        return SortBuffers._make(map(workspace.__add__, self.parts))
 
     def launch(self, stream: Stream, steps: range, arguments: Callable[..., Arguments]) -> None:
         """In one launch if it can be. `arguments` takes the first and the end step."""

@@ -6,8 +6,8 @@ import torch
 
 from cuhash._api import _tracing
 from cuhash._core import _arguments
-from cuhash.torch import _rows
 from cuhash.torch._keyed_rows import KeyedRows, described, integers
+from cuhash.torch._lookup import find_bags
 from cuhash.torch._rows import Bags, real_type
 
 
@@ -182,7 +182,7 @@ class EmbeddingBag(KeyedRows):
             offsets, is_closed = integers(offsets, "offsets", keys.device), self.include_last_offset
             if offsets.ndim != 1:
                 raise ValueError("offsets must have one axis")
-            find = torch.ops.cuhash.embedding_bags if _tracing.is_on() else _rows.find_bags
+            find = torch.ops.cuhash.embedding_bags if _tracing.is_on() else find_bags
             of_keys, shares = find(offsets, count, is_closed, is_mean, dtype, self._bundle)
             length, weights = offsets.shape[0] - int(is_closed), shares if is_mean else weights
         scores = None if scores is None else scores.flatten()

@@ -11,19 +11,20 @@ from cuhash._api import _tracing
 from cuhash._api._keycache import KeyCache, Policy
 from cuhash._api._table_options import hash_seed
 from cuhash._core import _arguments, _dtypes
-from cuhash._core._dtypes import INT64, OF_ARRAY
+from cuhash._core._dtypes import INT64
 from cuhash._core._errors import FormatError
 from cuhash._core._signals import HeldSignals
 from cuhash._interop import Buffers, View
-from cuhash._ops._workspace import NO_VALUES
+from cuhash._ops._row_table import Batch
+from cuhash._ops._workspace import NO_VALUES, Values
 from cuhash._ops.cache._add import Additions
 from cuhash._ops.cache._layout import MOST_IDS
-from cuhash._ops.embedding._rows import MOST_COLUMNS, Scatter, States, as_words, rows_of
-from cuhash.torch import _checkpoints, _handles, _rows
+from cuhash._ops.embedding._rows import MOST_COLUMNS, Scatter, States, bits_of
+from cuhash.torch import _checkpoints, _handles
 from cuhash.torch._lookup import MODULES, Lookup
 from cuhash.torch._module import ContainerHolder
 from cuhash.torch._operators import view_in_order
-from cuhash.torch._rows import Bags
+from cuhash.torch._rows import Bags, kernels_for, wait_if_on_host
 from cuhash.torch._sharding import Shards, on_every_rank
 from cuhash.torch._untraced import break_at
 from cuhash.torch._weights import Notes, empty_table, is_reached, notes_of
@@ -132,7 +133,7 @@ class KeyedRows(ContainerHolder):
 
     def _checked(self, keys: Any, scores: Any, is_add: bool) -> tuple[Any, Any]:
         """On its device."""
-        device = self.token.device
+        device = self._anchor.device
         keys = integers(keys, "keys", device)
         if scores is not None:
             scores = integers(scores, "scores", device)
@@ -149,13 +150,12 @@ class KeyedRows(ContainerHolder):
         return self._look_up_here(keys, scores, bags)
 
     def _look_up_here(self, keys: Any, scores: Any, bags: Bags | None) -> Any:
-        weight, notes = self.weight, self._notes()
-        ids = self._admit(keys, scores, None, notes) if self.training else self.container.get(keys)
+        weight = self.weight
+        ids = self._admit(keys, scores) if self.training else self.container.get(keys)
+        notes = notes_of(weight) if self.training else self._notes()
         if not torch.is_grad_enabled():
-            return _rows.look_up(weight, ids, bags, notes.bundle)
-        if weight.requires_grad and weight.is_leaf:
-            notes.watch(weight)
-        return Lookup.apply(weight, bags and bags.scales, ids, bags, notes)
+            return notes.kernels.look_up(weight, ids, bags)[0]
+        return Lookup.apply(weight, bags and bags.scales, (ids, bags, notes))
 
     @break_at
     def _on_shards(self, check: Callable[[], tuple[Any, Any, Bags | None]]) -> Any:
@@ -170,9 +170,9 @@ class KeyedRows(ContainerHolder):
         route = self._shards.route(self.container, keys)
         arrived = route.outward(scores if self.training else None)
         rows = route.fetch(lambda: self._look_up_here(route.keys, arrived, None))
-        notes = Notes(keys.device)
-        notes.bundle = self._bundle
-        return Lookup.apply(rows, bags and bags.scales, route.places, bags, notes)
+        of_rows = Notes()
+        of_rows.kernels = self._notes().kernels
+        return Lookup.apply(rows, bags and bags.scales, (route.places, bags, of_rows))
 
     def _trace(self, keys: Any, scores: Any, bags: Bags | None) -> Any:
         operators, weight = torch.ops.cuhash, self.weight
@@ -190,37 +190,35 @@ class KeyedRows(ContainerHolder):
             weight.detach(), scales, *owner, ids, of_keys, length, self._bundle
         )
 
-    def _admit(self, keys: Any, scores: Any, rows: Any = None, notes: Notes | None = None) -> Any:
+    def _admit(self, keys: Any, scores: Any, rows: Any = None) -> Any:
         """Each key's id. A new one's row is started, and then set if there are `rows`."""
-        cache = self.container
-        view = view_in_order(keys, "keys")
+        notes, view = self._notes(), view_in_order(keys, "keys")
         given = NO_VALUES if scores is None else (scores.data_ptr(), 1, 0)
-        return cache._timeline.run(
-            self._queue_admit, None, view, given, rows, notes or self._notes()
-        )
+        return self.container._timeline.run(self._queue_admit, None, view, given, rows, notes)
 
     def _queue_admit(
-        self, buffers: Buffers, keys: View, scores: Any, given: Any, notes: Notes
+        self, buffers: Buffers, keys: View, scores: Values, given: Any, notes: Notes
     ) -> Any:
         buffers.refuse_capture()
         weight, store, stream = self.weight, self.container._store, buffers.stream
-        rows = rows_of(buffers.loader, OF_ARRAY[weight.dtype], self.dim)
-        batch, (ids, ids_at) = buffers.read_batch(keys, INT64), buffers.new(keys, keys.shape, INT64)
-        results = Additions(ids_at, fresh=buffers.scratch(keys.rows))
-        last_rows = 0 if given is None else store.last_rows(buffers, batch)
-        states, table = notes.states(weight) or _NO_STATES, weight.data_ptr()
+        rows, count, table = notes.kernels.rows, keys.rows, weight.data_ptr()
+        batch, (ids, ids_at) = Batch(keys.address, count), buffers.new(keys, keys.shape, INT64)
+        fresh, states = buffers.scratch(count), notes.states(weight) or _NO_STATES
         protect = notes.protection(weight, store.adds, holds=given is None)
         if given is None:
             notes.origins = None
+        else:
+            last_rows = store.last_rows(buffers, batch)
 
         # No key may be left with another's row.
         with HeldSignals():
+            results = Additions(ids_at, fresh)
             store.queue_add(buffers, batch, protect, results, scores, admits_all=given is not None)
             for one in states:
-                rows.start(stream, table, self._scatter, one, batch.keys, *results[:2], keys.rows)
+                rows.start(stream, table, self._scatter, one, keys.address, ids_at, fresh, count)
             if given is not None:
-                rows.put(stream, given.data_ptr(), ids_at, keys.rows, last_rows, table)
-        _rows.wait_if_on_host(buffers, weight)
+                rows.put(stream, given.data_ptr(), ids_at, count, last_rows, table)
+        wait_if_on_host(stream, weight)
         return ids
 
     def _device(self) -> Any:
@@ -230,7 +228,11 @@ class KeyedRows(ContainerHolder):
         """It first makes sure that the kernels can use the weight, which may have been replaced."""
         weight = self.weight
         notes = notes_of(weight)
-        if notes.address != weight.data_ptr() or weight.shape != self._shape:
+        if (
+            notes.address != weight.data_ptr()
+            or weight.shape != self._shape
+            or weight.dtype is not notes.kernels.dtype
+        ):
             self._settle()
         return notes
 
@@ -245,14 +247,15 @@ class KeyedRows(ContainerHolder):
         on_host = self.storage == "host"
         if not is_reached(weight, device) or weight.is_cpu != (on_host or device.type == "cpu"):
             weight.data = empty_table(self._shape, weight.dtype, device, on_host).copy_(weight.data)
-        self._scatter = Scatter(as_words(self.init_std)[0], hash_seed(self.seed))
+        self._scatter = Scatter(bits_of(self.init_std), hash_seed(self.seed))
         self._needs_scores = cache.policy == "score"
         self._bundle = cache._loader.bundle and str(cache._loader.bundle)
         # See _lookup.py.
         with _handles.untraced():
             self._anchor = torch.zeros((), dtype=torch.float32, device=device, requires_grad=True)
         notes = notes_of(weight)
-        notes.device, notes.bundle, notes.shards = device, self._bundle, self._shards
+        notes.device, notes.shards = device, self._shards
+        notes.kernels = kernels_for(device, weight.dtype, self.dim, self._bundle)
         notes.address = weight.data_ptr()
         MODULES[cache] = weakref.ref(self)
 

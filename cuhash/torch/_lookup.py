@@ -10,10 +10,9 @@ from typing import Any
 import torch
 
 from cuhash._core._errors import Error
-from cuhash.torch import _rows
 from cuhash.torch._handles import container_named
 from cuhash.torch._operators import library
-from cuhash.torch._rows import Bags, real_type
+from cuhash.torch._rows import Bags, kernels_for, real_type
 from cuhash.torch._untraced import never_compile
 from cuhash.torch._weights import Notes, is_reached
 
@@ -25,33 +24,30 @@ class Lookup(torch.autograd.Function):  # type: ignore[misc]
     """`scales` are the bags', apart so that autograd sees them."""
 
     @staticmethod
-    def forward(
-        ctx: Any, table: Any, scales: Any, ids: Any, bags: Bags | None, notes: Notes
-    ) -> Any:
-        trains_table, trains_scales = ctx.needs_input_grad[:2]
+    def forward(ctx: Any, table: Any, scales: Any, given: tuple[Any, Bags | None, Notes]) -> Any:
+        ids, bags, notes = given
+        trains_table, trains_scales, _ = ctx.needs_input_grad
         if scales is not None:
             ctx.save_for_backward(scales, table if trains_scales else None)
-        if trains_table:
-            rows, ctx.grouped = _rows.look_up_for_training(table, ids, bags, notes.bundle)
-        else:
-            rows = _rows.look_up(table, ids, bags, notes.bundle)
-        ctx.given = table, ids, bags and bags._replace(scales=None), notes
+        rows, grouped = notes.kernels.look_up(table, ids, bags, trains_table)
+        ctx.given = table, ids, bags and bags._replace(scales=None), notes, notes.kernels, grouped
         return rows
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-        if torch.is_grad_enabled() and gradient.requires_grad:
+        if gradient.requires_grad and torch.is_grad_enabled():
             raise RuntimeError("an embedding of cuhash's has no second derivative")
-        (table, ids, bags, notes), (scales, saved) = ctx.given, ctx.saved_tensors or (None, None)
+        table, ids, bags, notes, kernels, grouped = ctx.given
         of_table = of_scales = None
-        if ctx.needs_input_grad[0]:
-            bags = bags and bags._replace(scales=scales)
-            summed = _rows.sum_by_id(gradient, ctx.grouped, bags, notes.bundle)
-            of_table = notes.gradient(table, *summed)
-        if saved is not None:
-            rows = _rows.look_up(saved, ids, None, notes.bundle)
-            of_scales = _gradient_of_scales(gradient, rows, bags.of_keys)
-        return of_table, of_scales, None, None, None
+        if bags is not None and ctx.saved_tensors:
+            scales, saved = ctx.saved_tensors
+            bags = bags._replace(scales=scales)
+            if saved is not None:
+                rows, _ = kernels.look_up(saved, ids, None)
+                of_scales = _gradient_of_scales(gradient, rows, bags.of_keys)
+        if grouped is not None:
+            of_table = notes.gradient(table, *kernels.sum_by_id(gradient, grouped, bags))
+        return of_table, of_scales, None
 
 
 def _gradient_of_scales(gradient: Any, rows: Any, bag_of_keys: Any) -> Any:
@@ -78,19 +74,26 @@ def _look_up(
 ) -> Any:
     # A program that was exported and loaded has a plain copy of what was pinned.
     table = table if is_reached(table, ids.device) else table.to(ids.device).contiguous()
-    return _rows.look_up(table, ids, None if bags is None else Bags(bags, scales, length), bundle)
+    kernels = kernels_for(ids.device, table.dtype, table.shape[1], bundle)
+    return kernels.look_up(table, ids, None if bags is None else Bags(bags, scales, length))[0]
 
 
 def _add_gradient(name: Any, gradient: Any, ids: Any, bags: Any, scales: Any) -> Any:
     module = _module_named(name)
     weight, notes = module.weight, module._notes()
     pooled = None if bags is None else Bags(bags, scales, len(gradient))
-    grouped = _rows.group(ids, len(weight), notes.bundle)
-    summed = _rows.sum_by_id(gradient, grouped, pooled, notes.bundle)
-    found = notes.gradient(weight, *summed)
+    grouped = notes.kernels.group(ids, len(weight))
+    found = notes.gradient(weight, *notes.kernels.sum_by_id(gradient, grouped, pooled))
     weight.grad = found if weight.grad is None else weight.grad + found
-    notes.note_gradient(weight)
     return ids.new_zeros((), dtype=torch.float32)
+
+
+def find_bags(
+    offsets: Any, count: int, is_closed: bool, is_mean: bool, dtype: Any, bundle: str | None
+) -> tuple[Any, Any]:
+    return kernels_for(offsets.device, dtype, 1, bundle).find_bags(
+        offsets, count, is_closed, is_mean
+    )
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -134,7 +137,7 @@ def _define(schema: str, run: Any, describe: Any, is_captured: bool = False) -> 
 _define(
     "embedding_bags(Tensor offsets, SymInt count, bool is_closed, bool is_mean, ScalarType dtype, "
     "str? bundle) -> (Tensor, Tensor)",
-    _rows.find_bags,
+    find_bags,
     _described_bags,
 )
 # `after` is what has to be checked before anything changes. A replay would not know which rows are

@@ -1,17 +1,20 @@
 """What the optimizers share: state that lies beside the weight, and a step in one kernel."""
 
 import math
+import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
 
 from cuhash._core import _arguments
-from cuhash._ops.embedding._rows import RULES, States, Update, as_words
-from cuhash.torch import _checkpoints, _rows
+from cuhash._ops.embedding._rows import States, bits_of, update_by
+from cuhash.torch import _checkpoints
 from cuhash.torch._rows import real_type
 from cuhash.torch._untraced import break_at
 from cuhash.torch._weights import Notes, is_reached, notes_of
+
+_NO_STATES = States()
 
 
 class RowOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
@@ -51,7 +54,8 @@ class RowOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
     def _enlist(self) -> None:
         for weight in self._weights():
-            notes_of(weight).optimizers.add(self)
+            known = notes_of(weight).optimizers
+            known[:] = [*(one for one in known if one() not in (None, self)), weakref.ref(self)]
 
     def _weights(self) -> list[Any]:
         return [weight for group in self.param_groups for weight in group["params"]]
@@ -65,15 +69,15 @@ class RowOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
     def _states(self, weight: Any, notes: Notes) -> States:
         """It first moves any table that a move or a cast of the weight has left behind."""
-        state, addresses = self.state.get(weight), [0, 0]
-        for number, name in enumerate(self._tables if state else ()):
-            table, dtype = state[name], real_type(weight.dtype)
+        state, addresses, dtype = self.state[weight], [0, 0], real_type(weight.dtype)
+        for number, name in enumerate(self._tables):
+            table = state[name]
             if table.shape != weight.shape:
                 raise ValueError(f"the optimizer's {name} does not have the shape of its weight")
             if table.dtype is not dtype or not is_reached(table, notes.device):
                 table = state[name] = notes.new_table(weight, dtype).copy_(table)
             addresses[number] = table.data_ptr()
-        return States(*addresses, *as_words(self._initial(weight)))
+        return States(addresses[0], addresses[1], bits_of(self._initial(weight)))
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the rows that have a gradient, and let the rows in use be evicted again.
@@ -105,40 +109,42 @@ class RowOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        if any(weight.grad is not None and not weight.grad.is_sparse for weight in self._weights()):
-            raise RuntimeError(
-                "An embedding's gradient is dense, as after a use of its weight by itself."
-            )
-        for group in self.param_groups:
-            for weight in group["params"]:
-                notes = notes_of(weight)
-                if weight.grad is not None:
-                    self._update(weight, notes, group)
-                notes.release()
+        steps = [
+            (weight, weight.grad, group)
+            for group in self.param_groups
+            for weight in group["params"]
+        ]
+        for weight, gradient, _ in steps:
+            if gradient is not None and not (gradient.is_sparse and gradient.sparse_dim() == 1):
+                raise RuntimeError(
+                    "An embedding's gradient is dense, as after a use of its weight by itself."
+                )
+            if gradient is not None and notes_of(weight).address != weight.data_ptr():
+                raise RuntimeError("An embedding's weight was replaced after its last forward.")
+        for weight, gradient, group in steps:
+            notes = notes_of(weight)
+            if gradient is not None:
+                self._update(weight, gradient, notes, group)
+            notes.release()
         return loss
 
-    def _update(self, weight: Any, notes: Notes, group: dict[str, Any]) -> None:
-        if not is_reached(weight, notes.device):
-            raise RuntimeError("An embedding's weight was replaced after its last forward.")
-        gradient, device = weight.grad, notes.device
-        ids, sums = gradient._indices(), gradient._values()
-        if ids.device != device:
-            ids, sums = (part.to(device, non_blocking=True) for part in (ids, sums))
-        if gradient.sparse_dim() != 1:
-            raise RuntimeError("An embedding's gradient must be sparse in its rows alone.")
+    def _update(self, weight: Any, gradient: Any, notes: Notes, group: dict[str, Any]) -> None:
+        kernels, ids, sums = notes.kernels, gradient._indices(), gradient._values()
+        are_distinct = notes.are_distinct(ids) or gradient.is_coalesced()
+        if weight.is_cpu:
+            ids, sums = (part.to(notes.device, non_blocking=True) for part in (ids, sums))
         ids, sums = ids.contiguous(), sums.contiguous()
-        if not gradient.is_coalesced():
-            grouped = _rows.group(ids, len(weight), notes.bundle)
-            ids, sums = _rows.sum_by_id(sums, grouped, None, notes.bundle)
-        step = 0
+        if not are_distinct:
+            ids, sums = kernels.sum_by_id(sums, kernels.group(ids, len(weight)), None)
+        step, states = 0, _NO_STATES
         if self._tables:
             state = self.state.get(weight) or self._new_state(weight, notes)
             step = state["step"] = state["step"] + 1
+            states = self._states(weight, notes)
         rate, epsilon, *shares = (*self._numbers(group, step), 0, 0, 0)[:4]
-        sign = -1 if group["maximize"] else 1
-        how = Update(RULES.index(self._rule), *as_words(rate, sign, epsilon, *shares))
-        _rows.update(weight, self._states(weight, notes), ids, sums, how, notes.bundle)
-        torch.autograd.graph.increment_version(weight)
+        how = update_by(self._rule, rate, -1 if group["maximize"] else 1, epsilon, *shares)
+        kernels.update(weight, states, ids, sums, how)
+        torch._C._increment_version((weight,))
 
     def _new_state(self, weight: Any, notes: Notes) -> dict[str, Any]:
         dtype, initial = real_type(weight.dtype), self._initial(weight)

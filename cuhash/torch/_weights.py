@@ -1,98 +1,105 @@
 """What an embedding and its optimizers both need to know about a weight, and where its rows lie."""
 
+import warnings
 import weakref
 from typing import Any
 
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
 
 from cuhash._ops.embedding._rows import States
 from cuhash._runtime import get_device
+from cuhash.torch._rows import Kernels
 
-# torch 2.11's public one warns about its checks, even when told to skip them.
-_sparse_tensor = torch.ops.aten._sparse_coo_tensor_with_dims_and_tensors.default
-_notes = WeakIdKeyDictionary()
+# By the id of the weight, for as long as that lives.
+_notes: dict[int, "Notes"] = {}
 
 
 class Notes:
     """The rows that have been used since release() are held: no add evicts them."""
 
-    def __init__(self, device: Any) -> None:
-        # Where its kernels run, which for a weight on the host may be a GPU.
-        self.device = device
-        self.bundle: str | None = None
-        # Of the weight, when the embedding last made sure of it.
-        self.address = 0
-        self.optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
-        # Its _sharding.Shards, if it has any.
-        self.shards: Any = None
-        # From a load until the next training: the row of the checkpoint that each row came from.
-        self.origins: Any = None
-        self._coalesced: Any = None
-        self._is_watched = False
-        self._last_held_from: int | None = None
-        self.release()
+    # The embedding sets these whenever the weight's address is not this one.
+    address = 0
+    kernels: Kernels
+    # Where they run, which for a weight on the host may be a GPU.
+    device: Any
+    # Its _sharding.Shards, if it has any.
+    shards: Any = None
+
+    # From a load until the next training: the row of the checkpoint that each row came from.
+    origins: Any = None
+    # The cache's adds before the first that is held, now and at the last time that any was.
+    _held_from: int | None = None
+    _last_held_from: int | None = None
+    # The weight's, when a backward pass last reached it, and the forward passes that none has.
+    _version: int | None = None
+    _pending = 0
+    # The ids of the last gradient that was made for it.
+    _distinct: Any = None
+
+    def __init__(self) -> None:
+        self.optimizers: list[weakref.ref[Any]] = []
 
     def release(self) -> None:
-        # The cache's adds before the first that is held.
-        self._held_from: int | None = None
-        # The weight's, when a gradient last reached it.
-        self._version: int | None = None
+        self._held_from = self._version = self._distinct = None
+        self._pending = 0
 
     def protection(self, weight: Any, adds: int, holds: bool) -> int:
         """`protect` for the add that follows so many. If it `holds`, its own rows are held too."""
         # Another library's optimizer, or a parent module's zero_grad(), shows only in its effect.
-        if self._version is not None and (weight.grad is None or weight._version != self._version):
+        if self._version is not None and (
+            weight._version != self._version or (weight.grad is None and self._pending <= 0)
+        ):
             self.release()
-        if holds and self._held_from is None and weight.requires_grad:
-            self._held_from = self._last_held_from = adds
+        if holds and weight.requires_grad:
+            self._pending += 1
+            if self._held_from is None:
+                self._held_from = self._last_held_from = adds
         return 1 if self._held_from is None else max(adds - self._held_from, 0) + 1
-
-    def watch(self, weight: Any) -> None:
-        if not self._is_watched:
-            weight.register_post_accumulate_grad_hook(self.note_gradient)
-            self._is_watched = True
 
     def gradient(self, weight: Any, ids: Any, sums: Any) -> Any:
         """From what sum_by_id() gave, on the weight's device."""
-        if ids.device != weight.device:
-            ids, sums = (part.to(weight.device, non_blocking=True) for part in (ids, sums))
-            torch.cuda.current_stream(self.device).synchronize()
+        if weight.is_cpu and not ids.is_cpu:
+            stream = torch.cuda.current_stream(ids.device)
+            ids, sums = (part.to("cpu", non_blocking=True) for part in (ids, sums))
+            stream.synchronize()
+        # Its rows are held again if zero_grad() came between the forward and the backward pass.
+        self._held_from, self._version = self._last_held_from, weight._version
+        self._pending -= 1
         # An alias, since autograd copies a gradient whose parts something else holds.
-        self._coalesced = ids.detach()
-        layout = {"dtype": sums.dtype, "layout": torch.sparse_coo, "device": sums.device}
-        return _sparse_tensor(1, 1, weight.shape, ids, sums, is_coalesced=True, **layout)
+        self._distinct = ids.detach()
+        return torch.sparse_coo_tensor(
+            ids, sums, weight.shape, check_invariants=False, is_coalesced=True
+        )
 
-    def note_gradient(self, weight: Any) -> None:
-        """Its rows are held again if zero_grad() came between the forward and the backward."""
-        self._held_from = self._last_held_from
-        # Autograd forgets that a gradient is coalesced when it takes it over.
-        ids, self._coalesced, gradient = self._coalesced, None, weight.grad
-        self._version = weight._version
-        if ids is not None and gradient.is_sparse and gradient._indices().is_set_to(ids):
-            gradient._coalesced_(True)
+    def are_distinct(self, ids: Any) -> bool:
+        """Autograd forgets that a gradient is coalesced when it takes it over."""
+        return self._distinct is not None and ids.is_set_to(self._distinct)
 
     def states(self, weight: Any) -> list[States]:
         """Of each optimizer that has any for it."""
-        found = [optimizer._states(weight, self) for optimizer in self.optimizers]
-        return [states for states in found if states.first]
+        return [
+            optimizer._states(weight, self)
+            for found in self.optimizers
+            if (optimizer := found()) is not None and optimizer.state.get(weight)
+        ]
 
     def new_table(self, weight: Any, dtype: Any) -> Any:
         """An empty one like the weight."""
         return empty_table(weight.shape, dtype, self.device, on_host=weight.is_cpu)
 
 
+def notes_of(weight: Any) -> Notes:
+    notes = _notes.get(id(weight))
+    if notes is None:
+        notes = _notes[id(weight)] = Notes()
+        weakref.finalize(weight, _notes.pop, id(weight)).atexit = False
+    return notes
+
+
 def is_reached(table: Any, device: Any) -> bool:
     """Whether kernels on that device can use it as it is."""
     is_near = table.device == device or (table.is_cpu and table.is_pinned())
     return bool(is_near and table.is_contiguous())
-
-
-def notes_of(weight: Any) -> Notes:
-    notes: Notes | None = _notes.get(weight)
-    if notes is None:
-        notes = _notes[weight] = Notes(weight.device)
-    return notes
 
 
 def empty_table(shape: Any, dtype: Any, device: Any, on_host: bool) -> Any:
@@ -103,3 +110,8 @@ def empty_table(shape: Any, dtype: Any, device: Any, on_host: bool) -> Any:
     with gpu.active():
         memory = gpu.host_memory(shape[0] * shape[1] * dtype.itemsize)
     return torch.frombuffer(memory, dtype=dtype).unflatten(0, tuple(shape)).detach()
+
+
+# torch 2.11 warns once that it skips its checks of sparse tensors, even when it is told to.
+with warnings.catch_warnings(action="ignore"):
+    torch.sparse_coo_tensor([[0]], [0], (1,), device="cpu", check_invariants=False)

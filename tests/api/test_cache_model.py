@@ -137,5 +137,6 @@ def test_the_hit_rate_is_within_a_point_of_the_exact_policy(device, monkeypatch,
     exact = hits / (rows * steps)
     assert hit_rate(batches, capacity, policy, device) == pytest.approx(exact, abs=0.01)
     # As in a cache of millions, which looks at only some of its ids.
+    monkeypatch.setattr("cuhash._ops.cache._add.MOST_EXACT_IDS", 1)
     monkeypatch.setattr("cuhash._ops.cache._add.LEAST_WINDOW", 1)
     assert hit_rate(batches, capacity, policy, device) > exact - 0.01

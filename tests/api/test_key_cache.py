@@ -22,6 +22,7 @@ def make(device, atomics):
 
 @pytest.fixture
 def small_window(monkeypatch):
+    monkeypatch.setattr("cuhash._ops.cache._add.MOST_EXACT_IDS", 1)
     monkeypatch.setattr("cuhash._ops.cache._add.LEAST_WINDOW", 64)
 
 

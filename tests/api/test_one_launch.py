@@ -45,7 +45,7 @@ def events(monkeypatch):
     for name in ("cuStreamSynchronize", "cuCtxSynchronize", "cuEventSynchronize"):
         noting(name, "wait")
     # Or a short wait would not reach the driver.
-    monkeypatch.setattr("cuhash._interop._buffers._POLLS", ())
+    monkeypatch.setattr("cuhash._interop._words._POLLS", ())
     monkeypatch.setattr("cuhash._runtime._cuda._QUERIES", 0)
     return noted
 

@@ -35,11 +35,12 @@ def test_rows_are_held_until_a_step_or_zero_grad(torch, table, release):
     table(torch.tensor([5])).sum().backward()
     pending = table(torch.tensor([6]))
     table.cache.add([5])
-    for _ in range(3):
-        assert not table(torch.tensor([7])).any()
+    refused = [table(torch.tensor([7])) for _ in range(3)]
     assert table.assign(torch.tensor([8, 5]), torch.ones(2, 3)).tolist() == [False, True]
     pending.sum().backward()
-    assert not table(torch.tensor([7])).any()
+    refused = torch.cat([*refused, table(torch.tensor([7]))])
+    assert not refused.any()
+    refused.sum().backward()
     {
         "step": optimizer.step,
         "zero_grad": optimizer.zero_grad,
@@ -55,6 +56,12 @@ def test_a_gradient_that_arrives_after_zero_grad_holds_its_rows(torch, table):
     rows = table(torch.tensor([5, 6]))
     table.zero_grad()
     rows.sum().backward()
+    assert not table(torch.tensor([7])).any()
+
+
+def test_a_gradient_that_is_only_returned_releases_no_pending_row(torch, table):
+    first, _ = table(torch.tensor([5])), table(torch.tensor([6]))
+    torch.autograd.grad(first.sum(), table.weight)
     assert not table(torch.tensor([7])).any()
 
 

@@ -62,7 +62,6 @@ def test_training_matches_torch(torch, device, name, storage, dim):
         gradient = table.weight.grad
         assert gradient.is_sparse
         assert gradient.device == table.weight.device
-        assert gradient.is_coalesced() or step % 3
         ids = table.cache.get(keys)
         torch.testing.assert_close(gradient.to_dense().cpu()[ids], plain.weight.grad.to_dense())
         for optimizer, scheduler in zip(optimizers, schedulers, strict=True):

@@ -8,9 +8,9 @@ from cuhash._ops._workspace import WHOLE, Values, offsets
 from cuhash._ops.cache._layout import Cache, CacheLayout
 from cuhash._runtime import Module, Pointer, Stream, entry_point
 
-# A cache of up to so many ids evicts exactly as its policy says: see victims.cuh. The ids that a
-# larger one gives depend on it.
-LEAST_WINDOW = 1 << 20
+# A cache of up to so many ids evicts exactly as its policy says, and a larger one looks at no fewer
+# than this at a time: see victims.cuh. The ids that it gives depend on both.
+MOST_EXACT_IDS, LEAST_WINDOW = 1 << 20, 1 << 18
 
 # The bits of `Step`, besides those of the table of row numbers, which follow the first.
 _LOOK_UP, _CHOOSE_AND_REPLACE, _SCORE = 1, 0x1FF << 6, 1 << 15
@@ -89,7 +89,7 @@ def run(
         count=rows,
         where=where,
         protect=protect,
-        least_window=LEAST_WINDOW,
+        least_window=LEAST_WINDOW if cache.capacity > MOST_EXACT_IDS else MOST_EXACT_IDS,
         scores=scores,
         last_rows=last_rows,
         results=results,

@@ -1,5 +1,6 @@
 """Starts, gathers, sums and updates rows: kernels/embedding/embedding.cu."""
 
+import functools
 import struct
 from typing import NamedTuple
 
@@ -102,9 +103,15 @@ def bags_find(
 ) -> None: ...
 
 
-def as_words(*numbers: float) -> tuple[int, ...]:
-    """The bits of each, as a kernel's struct takes a float64."""
-    return struct.unpack(f"{len(numbers)}q", struct.pack(f"{len(numbers)}d", *numbers))
+def bits_of(number: float) -> int:
+    """A float64, as a field of a kernel's struct."""
+    return int.from_bytes(struct.pack("<d", number), "little", signed=True)
+
+
+@functools.lru_cache(maxsize=16)
+def update_by(rule: str, *numbers: float) -> Update:
+    """From the other fields of Update."""
+    return Update(RULES.index(rule), *map(bits_of, numbers))
 
 
 def real_dtype(value: DType) -> DType:
@@ -125,6 +132,10 @@ class Rows(NamedTuple):
     module: Module
     dtype: DType
     dim: int
+
+    @classmethod
+    def load(cls, loader: Loader, dtype: DType, dim: int) -> "Rows":
+        return cls(loader(embedding_module(dtype)), dtype, dim)
 
     def start(
         self,
@@ -210,13 +221,31 @@ class Rows(NamedTuple):
         )
         self.module.launch(stream, count * self.dim // _PIECE_NUMBERS, arguments)
 
+    def find_bags(
+        self,
+        stream: Stream,
+        offsets: int,
+        bag_count: int,
+        is_closed: bool,
+        count: int,
+        bags: int,
+        shares: int,
+        fault: int,
+    ) -> None:
+        """`fault` is the address of a zero, which is set if the offsets are not in order."""
+        arguments = bags_find(
+            offsets=offsets,
+            bag_count=bag_count,
+            is_closed=is_closed,
+            count=count,
+            bags=bags,
+            shares=shares,
+            fault=fault,
+        )
+        self.module.launch(stream, max(count, bag_count), arguments)
+
     def _is_aligned(self, addresses: int) -> bool:
         return not (self.dim % _PIECE_NUMBERS or addresses % _PIECE_ALIGNMENT)
-
-
-@remembered
-def rows_of(loader: Loader, dtype: DType, dim: int) -> Rows:
-    return Rows(loader(embedding_module(dtype)), dtype, dim)
 
 
 @remembered
@@ -230,27 +259,3 @@ def plan_sum(rows: Rows, terms: int) -> SumPlan:
     nbytes = sum(count * (8 + row_bytes) + 64 for count in carries)
     blocks = kernel.blocks(carries[0] * -(-rows.dim // _PIECE_NUMBERS))
     return SumPlan(kernel, blocks, (1 << len(carries)) - 1, nbytes)
-
-
-def find_bags(
-    rows: Rows,
-    stream: Stream,
-    offsets: int,
-    bag_count: int,
-    is_closed: bool,
-    count: int,
-    bags: int,
-    shares: int,
-    fault: int,
-) -> None:
-    """`fault` is the address of a zero, which is set if the offsets are not in order."""
-    arguments = bags_find(
-        offsets=offsets,
-        bag_count=bag_count,
-        is_closed=is_closed,
-        count=count,
-        bags=bags,
-        shares=shares,
-        fault=fault,
-    )
-    rows.module.launch(stream, max(count, bag_count), arguments)

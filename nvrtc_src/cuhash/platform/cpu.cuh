@@ -105,8 +105,6 @@ CUHASH_FN Word load_once(const Word* address) {
   return *address;
 }
 
-CUHASH_FN void store_once(u128* address, u128 value) { *address = value; }
-
 CUHASH_FN void prefetch(const void*) {}
 
 CUHASH_FN u128 load_shared(const u128* address) { return *address; }

@@ -162,11 +162,6 @@ CUHASH_FN Word load_once(const Word* address) {
   return __ldcs(address);
 }
 
-// For bytes that this launch will not read.
-CUHASH_FN void store_once(u128* address, u128 value) {
-  __stcs(reinterpret_cast<ulonglong2*>(address), ulonglong2{value.low, value.high});
-}
-
 // Starts to bring the line with this address into the last-level cache.
 CUHASH_FN void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));

@@ -44,7 +44,7 @@ CUHASH_FN void gather(const Value* source, u64 dim, const i64* ids, u64 count, V
     CUHASH_UNROLL
     for (u32 n = 0; n < group; ++n) {
       const u64 row = item * group + n;
-      if (row < count) Part::at(target + row * dim, piece).write_once(loaded[n]);
+      if (row < count) Part::at(target + row * dim, piece) = loaded[n];
     }
   });
 }
@@ -108,18 +108,20 @@ CUHASH_ENTRY(rows_start, (256), Value* weights, u64 dim, Scatter scatter, States
   constexpr u32 warp_keys = on_gpu ? 8 : 1;
   for_each_index((count + warp_keys - 1) / warp_keys * warp_size, [&](u64 index, bool) {
     const u64 first = index / warp_size * warp_keys, own = first + lane();
-    u32 lanes = mask_of_lanes(lane() < warp_keys && own < count && fresh[own]);
-    for (; lanes; lanes &= lanes - 1) {
-      const u64 row = first + lowest_bit(lanes), offset = ids[row] * dim;
-      const u64 of_key = scramble(keys[row] ^ scatter.seed);
-      for (u64 pair = lane(); weights && 2 * pair < dim; pair += warp_size) {
+    const bool is_fresh = lane() < warp_keys && own < count && fresh[own];
+    const u64 own_offset = is_fresh ? ids[own] * dim : 0;
+    const u64 own_hash = is_fresh ? scramble(keys[own] ^ scatter.seed) : 0;
+    for (u32 lanes = mask_of_lanes(is_fresh); lanes; lanes &= lanes - 1) {
+      const u64 offset = from_lane(own_offset, lowest_bit(lanes));
+      const u64 of_key = from_lane(own_hash, lowest_bit(lanes));
+      for (u32 pair = lane(); weights && 2 * pair < dim; pair += warp_size) {
         const NormalPair drawn = normal_pair(scramble(of_key + (pair + 1) * xxh::prime1));
         Value* const numbers = weights + offset + 2 * pair;
         numbers[0] = converted<Value>(Real(scatter.deviation) * drawn.first);
         if (2 * pair + 1 < dim)
           numbers[1] = converted<Value>(Real(scatter.deviation) * drawn.second);
       }
-      for (u64 column = lane(); states.first && column < dim; column += warp_size) {
+      for (u32 column = lane(); states.first && column < dim; column += warp_size) {
         states.first[offset + column] = Real(states.initial);
         if (states.second) states.second[offset + column] = Real(states.initial);
       }

@@ -18,15 +18,6 @@ struct alignas(sizeof(T) * width < 16 ? sizeof(T) * width : 16) Piece {
   static CUHASH_FN Piece& at(const T* row, u32 piece) {
     return reinterpret_cast<Piece*>(const_cast<T*>(row))[piece];
   }
-
-  // Leaves the cache to the rows that are used again.
-  CUHASH_FN void write_once(Piece value) {
-    if constexpr (sizeof(Piece) != sizeof(u128)) {
-      *this = value;
-    } else {
-      store_once(reinterpret_cast<u128*>(this), bit_cast<u128>(value));
-    }
-  }
 };
 
 template <class To, class From>
