@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from cuhash import arch
 from cuhash._api import _old_pickles, _string_index  # noqa: F401
+from cuhash._api._bloom_filter import BloomFilter
 from cuhash._api._container import load
 from cuhash._api._hashmap import FindResult, HashMap
 from cuhash._api._hashset import HashSet
@@ -46,6 +47,7 @@ __all__ = [
     "KeyCache",
     "MultiMap",
     "HyperLogLog",
+    "BloomFilter",
     "unique_values",
     "unique_counts",
     "unique_inverse",

@@ -68,6 +68,11 @@ def _caching(keys, **where):
     return _listed((*cache.add(keys, return_evicted=True), cache.get(keys)))
 
 
+def _filtering(keys, **where):
+    seen = cuhash.BloomFilter("int64", 1000, **where)
+    return _listed((seen.add(keys, return_new=True), seen.contains(keys))), seen.bitset()
+
+
 def _scattering(keys, **where):
     cells = np.zeros(3000, "int64")
     cuhash.atomics.add(cells, keys, keys, check=False, **where)
@@ -93,6 +98,7 @@ USES = {
     },
     **{f"a sketch by {scheme}": _sketching(scheme) for scheme in ("xxh64", "datasketches")},
     "a KeyCache": _caching,
+    "a BloomFilter": _filtering,
     "unique_all": lambda keys, **where: _listed(cuhash.unique_all(keys, **where)),
     "isin": lambda keys, **where: _listed(cuhash.isin(keys, [3, 70], **where)),
     "join": lambda keys, **where: in_order(*cuhash.join(keys, [3, 70, 70], **where)),

@@ -219,6 +219,18 @@ def sketches_merge():
             all_reduce(cuhash.HyperLogLog(precision=10 + RANK, device=DEVICE))
 
 
+def filters_merge():
+    keys = [*distinct(5000).astype(str), None]
+    seen, whole = (cuhash.BloomFilter("string", 5000, device=DEVICE) for _ in range(2))
+    seen.add(own(np.array(keys, object), 0))
+    whole.add(keys)
+    all_reduce(seen)
+    assert (seen.bitset(), None in seen) == (whole.bitset(), True)
+    if RANKS > 1:
+        with pytest.raises(ValueError, match="same call"):
+            all_reduce(cuhash.BloomFilter("int64", 1000 * (1 + RANK), device=DEVICE))
+
+
 if DEVICE == "cuda":
     torch.cuda.set_device(0)
 dist.init_process_group(
@@ -231,6 +243,7 @@ tensors_scalars_and_out()
 an_error_on_one_rank_is_raised_on_all()
 saving_and_loading_on_other_ranks()
 sketches_merge()
+filters_merge()
 for check in sharded_embeddings.CHECKS:
     check(DEVICE)
 dist.destroy_process_group()

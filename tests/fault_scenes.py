@@ -83,6 +83,7 @@ SCENES = {
     "multimap": Scene(a_multimap, lambda mm, _: mm.insert(KEYS, VALUES)),
     "multimap reserve": Scene(a_multimap, lambda mm, _: mm.reserve(50_000)),
     "multimap copy": Scene(a_multimap, lambda mm, _: mm.copy().find_all(KEYS)),
+    "filter": Scene(holding(cuhash.BloomFilter, "int64", 20_000), lambda f, _: f.add(KEYS, True)),
     "merge": Scene(holding(cuhash.HyperLogLog), merge_another),
     "scatter": Scene(
         lambda _: np.zeros(50, "int8"),
@@ -105,6 +106,8 @@ def state(thing):
         return tuple(map(state, thing))
     if isinstance(thing, cuhash.HyperLogLog):
         return state(thing.registers())
+    if isinstance(thing, cuhash.BloomFilter):
+        return thing.bitset()
     if not hasattr(thing, "key_dtype"):
         return np.asarray(thing).tobytes() if thing is not None else None
     if thing.key_dtype == "string":

@@ -21,7 +21,7 @@ from cuhash._api._codes import Placed
 from cuhash._api._functions import run_on_columns
 from cuhash._core._dtypes import FLOAT32
 from cuhash._interop import _column, as_keys, on_device, read_keys
-from cuhash._ops import _cells, _convert, _routing, _row_table, _scatter, _sketch
+from cuhash._ops import _cells, _convert, _filter, _routing, _row_table, _scatter, _sketch
 from cuhash._ops.cache import _add
 from cuhash._ops.embedding import _grouping, _rows
 from cuhash._ops.partition import _geometry, _steps
@@ -37,7 +37,7 @@ SKEWED = np.where(np.arange(ROWS) % 3, DISTINCT, 5)
 def scale_down():
     """So that small batches take the steps of large ones."""
     _paths.COMBINED_ROWS = _paths._FEWEST_OTHER_WRITES = _paths._FEWEST_INSERTS = 2000
-    _paths._FEWEST_LOOKUPS = {8: 2000, 16: 2000}
+    _paths._FEWEST_LOOKUPS = {4: 2000, 8: 2000}
     _paths._FEWEST_SLOTS_PER_PROCESSOR = 0
     _paths._MOST_BINS = 16
     _partitions.LONG_BATCH, _partitions._LATER_WITH_A_TRIAL = 2000, 8
@@ -278,6 +278,12 @@ def refs():
     expected = index.add(keys)
     observe = cuhash.compile_kernel(source, "observe", defines=defines, **WHERE)
     observe.launch(24, 128, seen.ref(), index.ref(), sketch.ref(), keys, ids, rows)
+    sieve, found = cuhash.compile_kernel(source, "sieve", defines=defines, **WHERE), ids == 0
+    sieve.launch(
+        24, 128, (bits := cuhash.BloomFilter(dtype, rows, **WHERE)).ref(), keys, found, rows, rows
+    )
+    assert found.all()
+    assert bits.contains(keys).all()
     assert (len(seen), ids.tolist()) == (len(index), expected.tolist())
 
 
@@ -295,6 +301,18 @@ def caches():
         cache.expire(cache.clock - 2)
         assert cache.contains(cache.items().keys).tolist() == [True] * len(cache)
         assert pickle.loads(pickle.dumps(cache)).items(size=9).length.tolist() == len(cache)
+
+
+def filters():
+    _filter.CHUNK_ROWS, keys = 15_000, (SKEWED - 5).astype("float64")
+    for path in ("direct", "partitioned"):
+        os.environ["CUHASH_PATH"] = path
+        seen = cuhash.BloomFilter("float64", 100_000, 1e-6, **WHERE)
+        is_new = seen.add(keys, return_new=True, where=keys != 2)
+        assert is_new.sum() == len(set(keys) - {2})
+        assert ((seen | seen).contains(keys) == (keys != 2)).all()
+        assert abs(seen.count() / is_new.sum() - 1) < 0.02
+    del os.environ["CUHASH_PATH"]
 
 
 def embeddings():
@@ -358,6 +376,7 @@ def main():
         columns,
         refs,
         caches,
+        filters,
     ):
         part()
     if WHERE["atomics"] != "cas":

@@ -66,13 +66,19 @@ def key_cache(device):
     return cache
 
 
+def bloom_filter(device):
+    seen = cuhash.BloomFilter("string", 50, 0.1, device=device)
+    seen.add(["tea", "", None, "café"])
+    return seen
+
+
 def fixture_of(sample):
     (saved,) = (ROOT / "tests" / "fixtures").glob(f"version_*/{sample.__name__}.npz")
     return saved
 
 
 SAMPLES = [hash_map, hash_set, key_index, multi_map, sketch, datasketches_sketch]
-SAMPLES += [string_index, string_sketch, wide_set, key_cache]
+SAMPLES += [string_index, string_sketch, wide_set, key_cache, bloom_filter]
 _SETTINGS = ("key_dtype", "value_dtype", "id_dtype", "max_load", "dtype", "precision", "scheme")
 
 
@@ -81,6 +87,14 @@ def state(container):
     settings = [type(container), *(getattr(container, name, None) for name in _SETTINGS)]
     if isinstance(container, cuhash.HyperLogLog):
         return settings, container.registers().tolist()
+    if isinstance(container, cuhash.BloomFilter):
+        return (
+            settings,
+            container.capacity,
+            container.error_rate,
+            container.bitset(),
+            None in container,
+        )
     if isinstance(container, cuhash.KeyCache):
         settings += [container.capacity, container.policy, container.clock, container.stats()]
         return settings, [array.tolist() for array in container.items()]

@@ -16,13 +16,13 @@ from cuhash._api import (
     _unique,
 )
 from cuhash._api._approx_distinct import approx_distinct
+from cuhash._api._bloom_filter import BloomFilter
 from cuhash._api._hashmap import FindResult, HashMap
 from cuhash._api._hashset import HashSet
 from cuhash._api._hyperloglog import HyperLogLog
 from cuhash._api._isin import isin
 from cuhash._api._keycache import KeyCache
 from cuhash._api._keyindex import KeyIndex
-from cuhash._api._membership import Membership
 from cuhash._api._multimap import MultiMap
 from cuhash._api._scatter import FETCHES, scatter
 from cuhash._api._xxh64 import xxh64
@@ -136,7 +136,7 @@ CALLS: dict[str, Call] = {
         )
         for op in FETCHES
     },
-    "contains": _call(Membership.contains, "keys where", _MASK),
+    "contains": _call(_method("contains"), "keys where", _MASK),
     "erase": _call(_method("erase"), "keys where"),
     "clear": _call(_method("clear"), ""),
     "check": _call(_method("check"), "", is_never_captured=True),
@@ -193,8 +193,10 @@ CALLS: dict[str, Call] = {
         tuples=(_multimap.FindAllResult, _multimap.SizedFindAllResult),
     ),
     "multimap_items": _call(MultiMap.items, "like", _KEYS, _VALUES, is_never_captured=True),
+    "filter_add": _call(BloomFilter.add, "keys where"),
+    "filter_add_new": _call(BloomFilter.add, "keys return_new where", _MASK),
     "sketch_add": _call(HyperLogLog.add, "keys where"),
-    "sketch_merge": _call(HyperLogLog.merge, "other", is_never_captured=True),
+    "sketch_merge": _call(_method("merge"), "other", is_never_captured=True),
 }
 
 

@@ -64,6 +64,66 @@ class Container(ABC):
         """The loaded target, and where it came from."""
         return self._module.image
 
+    def check(self, *, stream: Any = None) -> None:
+        """Wait for the calls made so far, and raise what a captured one or a kernel flagged.
+
+        Parameters
+        ----------
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        CapacityError
+            If a replayed graph or a kernel found no room since the last call that waited.
+        TypeError
+            If a kernel was given its ref as another type's.
+        Error
+            If a replay or a kernel ran at the same time as another call, and broke it.
+
+        Examples
+        --------
+        >>> cuhash.HashSet("int64").check()
+        """
+        if _tracing.is_on():
+            _tracing.call("check", self, stream=stream)
+            return
+        self._timeline.run(self._check, stream)
+
+    def clear(self, *, stream: Any = None) -> None:
+        """Forget every key, and keep the size. A KeyCache keeps its clock too.
+
+        Parameters
+        ----------
+        stream : stream, optional
+            Of torch, CuPy or cuda.core. The default is the arrays' current one.
+
+        Raises
+        ------
+        ValueError
+            If it is closed.
+
+        Examples
+        --------
+        >>> seen = cuhash.HashSet("int64")
+        >>> seen.insert([7, 3])
+        >>> seen.clear()
+        >>> len(seen)
+        0
+        """
+        if _tracing.is_on():
+            _tracing.call("clear", self, stream=stream)
+            return
+        self._timeline.run(self._clear, stream)
+
+    def _check(self, buffers: Buffers) -> None:
+        buffers.wait_for_unseen_work()
+        buffers.stream.synchronize()
+        self._raise_for_strangers(buffers)
+
+    @abstractmethod
+    def _clear(self, buffers: Buffers) -> None: ...
+
     def copy(self, *, stream: Any = None) -> Self:
         """Make an independent container with the same contents and settings.
 

@@ -36,8 +36,7 @@ class HashSet(KeyedContainer, kind="HashSet"):
     """
 
     def __init__(self, key_dtype: Any, **options: Unpack[TableArguments]) -> None:
-        key = named_key(key_dtype, "key_dtype")
-        super().__init__(key, key.free_value, **options)
+        super().__init__(named_key(key_dtype, "key_dtype"), None, **options)
 
     def insert(
         self,

@@ -206,28 +206,6 @@ class HyperLogLog(Container, kind="HyperLogLog"):
             self._raise_for_strangers(buffers)
             return buffers.download(self._memory.address, self._size, np.uint32).astype(np.uint8)
 
-    def check(self, *, stream: Any = None) -> None:
-        """Wait for the calls made so far, and raise what a kernel has flagged.
-
-        Parameters
-        ----------
-        stream : stream, optional
-            Of torch, CuPy or cuda.core. The default is the arrays' current one.
-
-        Raises
-        ------
-        TypeError
-            If a kernel took its ref as that of another type.
-
-        Examples
-        --------
-        >>> cuhash.HyperLogLog().check()
-        """
-        if _tracing.is_on():
-            _tracing.call("check", self, stream=stream)
-            return
-        self.registers(stream=stream)
-
     def ref(self) -> _refs.Ref:
         """Give the sketch as an argument for your own kernel.
 
@@ -418,33 +396,8 @@ class HyperLogLog(Container, kind="HyperLogLog"):
             buffers.stream.copy(address, self._memory.address, self._size * UINT32.width)
         return copy
 
-    def clear(self, *, stream: Any = None) -> None:
-        """Forget every key.
-
-        Parameters
-        ----------
-        stream : stream, optional
-            Of torch, CuPy or cuda.core. The default is the arrays' current one.
-
-        Raises
-        ------
-        ValueError
-            If it is closed.
-
-        Examples
-        --------
-        >>> sketch = cuhash.HyperLogLog()
-        >>> sketch.add([7])
-        >>> sketch.clear()
-        >>> sketch.count()
-        0
-        """
-        if _tracing.is_on():
-            _tracing.call("clear", self, stream=stream)
-            return
-        self._timeline.run(
-            lambda buffers: buffers.stream.zero(self._memory.address, self._memory.nbytes), stream
-        )
+    def _clear(self, buffers: Buffers) -> None:
+        buffers.stream.zero(self._memory.address, self._memory.nbytes)
 
     def __or__(self, other: "HyperLogLog") -> "HyperLogLog":
         if not isinstance(other, HyperLogLog):
@@ -469,9 +422,6 @@ class HyperLogLog(Container, kind="HyperLogLog"):
 
     def _ref_fields(self) -> tuple[int, ...]:
         return self._memory.address, self._precision, SCHEMES.index(self._scheme)
-
-    def _after_kernel(self, buffers: Buffers) -> None:
-        pass
 
     def _copy_memory(self, buffers: Buffers) -> list[Any]:
         self._memory = buffers.duplicate(self._memory)

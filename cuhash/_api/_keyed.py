@@ -44,7 +44,7 @@ class KeyedContainer(Membership):
     def __init__(
         self,
         key: KeyType,
-        slot_value: DType,
+        slot_value: DType | None,
         *,
         capacity: int = 0,
         max_load: float = DEFAULT_MAX_LOAD,

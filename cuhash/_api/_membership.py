@@ -58,56 +58,6 @@ class Membership(Container):
         out = as_output(out, BOOL, keys.row_shape)
         return self._timeline.run(self._contains, stream, keys, out)
 
-    def check(self, *, stream: Any = None) -> None:
-        """Wait for the calls made so far, and raise what a captured one or a kernel flagged.
-
-        Parameters
-        ----------
-        stream : stream, optional
-            Of torch, CuPy or cuda.core. The default is the arrays' current one.
-
-        Raises
-        ------
-        CapacityError
-            If a replayed graph or a kernel found no room since the last call that waited.
-        Error
-            If a replay or a kernel ran at the same time as another call, and broke it.
-
-        Examples
-        --------
-        >>> cuhash.HashSet("int64").check()
-        """
-        if _tracing.is_on():
-            _tracing.call("check", self, stream=stream)
-            return
-        self._timeline.run(self._length, stream)
-
-    def clear(self, *, stream: Any = None) -> None:
-        """Remove every key, and keep the capacity. A KeyCache keeps its clock too.
-
-        Parameters
-        ----------
-        stream : stream, optional
-            Of torch, CuPy or cuda.core. The default is the arrays' current one.
-
-        Raises
-        ------
-        ValueError
-            If it is closed.
-
-        Examples
-        --------
-        >>> seen = cuhash.HashSet("int64")
-        >>> seen.insert([7, 3])
-        >>> seen.clear()
-        >>> len(seen)
-        0
-        """
-        if _tracing.is_on():
-            _tracing.call("clear", self, stream=stream)
-            return
-        self._timeline.run(self._clear, stream)
-
     def __len__(self) -> int:
         return self._timeline.run(self._length, None)
 
@@ -130,8 +80,8 @@ class Membership(Container):
     @abstractmethod
     def _contains(self, buffers: Buffers, keys: View, out: View | None) -> Any: ...
 
-    @abstractmethod
-    def _clear(self, buffers: Buffers) -> None: ...
+    def _check(self, buffers: Buffers) -> None:
+        self._length(buffers)
 
     @abstractmethod
     def _length(self, buffers: Buffers) -> int:

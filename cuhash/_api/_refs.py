@@ -12,7 +12,9 @@ from cuhash._keys import STRING, KeyType
 LAYOUT_VERSION = 1
 
 # Numbered from 1, as `Holder`.
-_REF_TYPES = ("MapRef", "SetRef", "IndexRef", "HyperLogLogRef")
+_REF_TYPES = ("MapRef", "SetRef", "IndexRef", "HyperLogLogRef", "BloomFilterRef")
+# A set's code for its value. The headers of a release whose sets had values give zero.
+_SET, _NO_VALUES = 2, 0xFFFF
 _FIELDS, _STRANGER, _MEMORY = 7, 1, 2
 _NAME_OF_CODE = {dtype.code: dtype.name for dtype in VALUE_DTYPES}
 
@@ -34,7 +36,9 @@ def signature(ref_type: str, key: KeyType, value: DType | None = None) -> int:
         raise TypeError("a kernel cannot take a container of strings: give it their ids")
     holder = _REF_TYPES.index(ref_type) + 1
     high, low = divmod(key.columns, 256)
-    types = low << 32 | key.dtype.code << 16 | (value.code if value else 0)
+    types = (
+        low << 32 | key.dtype.code << 16 | (value.code if value else _NO_VALUES * (holder == _SET))
+    )
     return LAYOUT_VERSION << 48 | high << 44 | holder << 40 | types
 
 
@@ -43,7 +47,7 @@ def spelled(signature: int) -> str:
         signature >> 40 & 0xF,
         (signature >> 44 & 0xF) * 256 + (signature >> 32 & 0xFF),
     )
-    if signature >> 48 != LAYOUT_VERSION:
+    if signature >> 48 != LAYOUT_VERSION or (holder == _SET and not signature & _NO_VALUES):
         return "ref from another release's headers"
     key, value = (_NAME_OF_CODE.get(signature >> shift & 0xFFFF) for shift in (16, 0))
     types = filter(None, [key if columns == 1 else f"Columns<{key}, {columns}>", value])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from cuhash._api._table import Table
 from cuhash._core import _arguments, _settings
-from cuhash._core._dtypes import DType
+from cuhash._core._dtypes import INT32, DType
 from cuhash._interop import Buffers
 from cuhash._jit._modules import bulk_parts, map_module
 from cuhash._keys import KeyType
@@ -48,7 +48,8 @@ def checked_load(max_load: Any) -> float:
     return float(max_load)
 
 
-def open_table(buffers: Buffers, key: KeyType, value: DType, options: Options) -> Table:
+def open_table(buffers: Buffers, key: KeyType, value: DType | None, options: Options) -> Table:
+    """With no `value` it is a set."""
     spec, parts, limit = map_module(key, value), bulk_parts(key), options.scratch_limit
     path = options.path if parts else "direct"
     settings = Settings(
@@ -57,15 +58,17 @@ def open_table(buffers: Buffers, key: KeyType, value: DType, options: Options) -
         module=buffers.loader(spec),
         bulk_parts=parts,
         key_bytes=key.width,
-        value_bytes=value.width,
+        value_bytes=value.width if value else 0,
         seed=options.seed,
         path=path,
         scratch_limit=buffers.device.total_memory // 3 if limit is None else limit,
         parts={},
     )
-    slot_bytes = 16 if max(key.width, value.width) > 4 else 8
-    layout = Layout(slot_bytes, options.max_load, options.grow, key.width * key.is_wide)
-    return Table(buffers, key, value, settings, layout.holding(options.capacity))
+    word_bytes = 8 if max(key.width, settings.value_bytes) > 4 else 4
+    layout = Layout(
+        word_bytes, bool(value), options.max_load, options.grow, key.width * key.is_wide
+    )
+    return Table(buffers, key, value or INT32, settings, layout.holding(options.capacity))
 
 
 def hash_seed(seed: int | None) -> int:

@@ -9,7 +9,7 @@ from cuhash._core._dtypes import DType, Kind
 from cuhash._interop import Array
 
 FORMAT, VERSION = "cuhash", 2
-_MOST_COLUMNS_IN_1, _KINDS_FROM_2 = 8, ("KeyCache",)
+_MOST_COLUMNS_IN_1, _KINDS_FROM_2 = 8, ("KeyCache", "BloomFilter")
 HEADER = "header.json"
 # The file in a ShardedMap's folder that names its shards.
 INDEX = "index.npz"

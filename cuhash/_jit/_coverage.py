@@ -22,6 +22,7 @@ from cuhash._jit._modules import (
     bulk_parts,
     cache_module,
     embedding_module,
+    filter_module,
     group_sketches_module,
     map_module,
     map_part,
@@ -57,6 +58,10 @@ def specs_of(module: ContainerModule | SourceModule) -> list[ModuleSpec]:
 
 
 def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec]:
+    if container == "bloomfilter":
+        chosen = key_type(INT64, ()) if key is STRING else key
+        hashing = [HASHES, STRINGS, CELLS] * (key is STRING)
+        return [filter_module(key), row_table_module("choose", chosen), *hashing]
     if key is STRING or (container == "functions" and key.columns > MOST_PLAIN_COLUMNS):
         return _for_columns(container, key, value)
     if container == "hyperloglog":
@@ -70,7 +75,7 @@ def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec
     if container == "functions":
         return _functions(key, value)
     routing = [routing_module(key)] if container == "shardedmap" else []
-    return [*_table(key, value or key.free_value), CELLS, row_table_module("choose", key), *routing]
+    return [*_table(key, value), CELLS, row_table_module("choose", key), *routing]
 
 
 def _for_columns(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec]:
@@ -110,7 +115,7 @@ def _functions(key: KeyType, value: DType | None) -> list[ModuleSpec]:
     return [*dict.fromkeys(specs), *([scatter_module(value)] if value else [])]
 
 
-def _table(key: KeyType, value: DType) -> list[ModuleSpec]:
+def _table(key: KeyType, value: DType | None) -> list[ModuleSpec]:
     core = map_module(key, value)
     return [core, *(map_part(core, part) for part in ("map_upkeep", *bulk_parts(key)))]
 

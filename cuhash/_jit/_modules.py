@@ -9,7 +9,7 @@ from pathlib import Path
 from cuhash._core._dtypes import DType
 from cuhash._core._resources import SOURCES
 from cuhash._jit._includes import digest_with_headers
-from cuhash._keys import KeyType
+from cuhash._keys import STRING, KeyType
 
 
 @dataclass(frozen=True)
@@ -172,11 +172,16 @@ def sort_module(kind: str, word_bytes: int) -> ModuleSpec:
 
 
 @functools.cache
-def map_module(key: KeyType, value: DType) -> ModuleSpec:
+def map_module(key: KeyType, value: DType | None) -> ModuleSpec:
+    """With no `value`, a set's."""
     name, defines, lines = _key_options(key, _without_sign(key.dtype))
+    source = SOURCES / "kernels" / "table" / "map.cu"
+    if value is None:
+        title, lines = f"HashSet({key})", f'container = "HashSet", {lines}'
+        return ModuleSpec(f"cuhash.map.{name}", source, defines, title=title, matrix_lines=lines)
     return ModuleSpec(
         f"cuhash.map.{name}.{value.c_type}",
-        SOURCES / "kernels" / "table" / "map.cu",
+        source,
         (*defines, f"CUHASH_VALUE={value.c_type}"),
         title=f"HashMap({key}, {value})",
         matrix_lines=f'container = "HashMap", {lines}, value = "{value}"',
@@ -229,6 +234,19 @@ def sketch_module(key: KeyType, scheme: str = "xxh64") -> ModuleSpec:
         title=f"HyperLogLog({key})",
         matrix_lines=f'container = "HyperLogLog", {lines}',
     )
+
+
+@functools.cache
+def filter_module(key: KeyType) -> ModuleSpec:
+    """Strings are hashed by another module, and this one takes their hashes."""
+    source, title = SOURCES / "kernels" / "filter" / "filter.cu", f"BloomFilter({key})"
+    c_type = _as_hashed(key.dtype, 1 if key.columns > 1 else 4)
+    name, defines, lines = _key_options(key, c_type)
+    if key is STRING:
+        name, lines = "hashes", 'key = "string"'
+        defines = ("CUHASH_KEY=u64", "CUHASH_COLUMNS=1", "CUHASH_IS_HASHED")
+    lines = f'container = "BloomFilter", {lines}'
+    return ModuleSpec(f"cuhash.filter.{name}", source, defines, title=title, matrix_lines=lines)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cuhash._core import _arguments, _dtypes
-from cuhash._core._dtypes import BOOL, FLOAT32, INT32, INT64, UINT8, DType
+from cuhash._core._dtypes import BOOL, FLOAT32, UINT8, DType
 
 # A container's row has at most so many bytes. A function's may have any, and beyond so many columns
 # goes through the kernels for columns, which need no compiling for each shape.
@@ -29,8 +29,6 @@ class KeyType:
         self.can_be_partitioned = 1 < self.width <= 8
         self.record_bytes = 4 if self.width <= 4 else 8
         self.can_be_sorted_whole = self.columns == 1 and self.width >= 4
-        # The widest integer that makes its slot no larger.
-        self.free_value = INT64 if self.width > 4 else INT32
 
     def saved_fields(self) -> dict[str, Any]:
         return {"key_dtype": self.dtype.name, "key_columns": self.columns if self.axes else None}

@@ -25,6 +25,7 @@ _CONTAINER_KEYS = {
     "multimap": (*_KEY_FIELDS, "value"),
     "shardedmap": (*_KEY_FIELDS, "value"),
     "hyperloglog": _KEY_FIELDS,
+    "bloomfilter": _KEY_FIELDS,
     "functions": (*_KEY_FIELDS, "value"),
     "atomics": ("value",),
     "embedding": ("value",),
@@ -79,7 +80,7 @@ def _read(file: Path, where: str, table: Any) -> ContainerModule | SourceModule:
     known = _CONTAINER_KEYS[container]
     fields = Fields(file, where, table, ("container", *known, "tiers"))
     key_dtypes = _dtypes.VALUE_DTYPES if container == "functions" else _dtypes.KEY_DTYPES
-    takes_strings = container in ("keyindex", "hyperloglog", "functions")
+    takes_strings = container in ("keyindex", "hyperloglog", "bloomfilter", "functions")
     key = _key(fields, key_dtypes, takes_strings) if "key" in known else None
     # The functions need no value, and with one they cover its atomics too.
     has_value = "value" in (fields if container == "functions" else known)
@@ -93,7 +94,8 @@ def _key(fields: Fields, allowed: tuple[DType, ...], takes_strings: bool) -> Key
         if takes_strings:
             return STRING
         raise fields.error(
-            "key", 'can be "string" only for a KeyIndex, a HyperLogLog or the functions.'
+            "key",
+            'can be "string" only for a KeyIndex, a HyperLogLog, a BloomFilter or the functions.',
         )
     dtype, columns = (
         _dtype(fields, "key", allowed),

@@ -112,6 +112,16 @@ class Peers:
             dist.broadcast(sent, source, self._group)
             piece.copy_(sent)
 
+    def keep_any_bits(self, values: torch.Tensor, spare: torch.Tensor) -> None:
+        """NCCL has no bitwise reduction. Each round doubles the ranks whose bits a rank has, and
+        getting some of them twice does no harm. `spare` is like the values."""
+        for doubling in range((self.size - 1).bit_length()):
+            incoming, outgoing = [0] * self.size, [0] * self.size
+            outgoing[(self.rank + (1 << doubling)) % self.size] = len(values)
+            incoming[(self.rank - (1 << doubling)) % self.size] = len(values)
+            self.transfer(spare, values, incoming, outgoing)
+            values |= spare
+
     def keep_highest(self, values: torch.Tensor) -> None:
         dist.all_reduce(values, dist.ReduceOp.MAX, self._group)
 

@@ -1,19 +1,20 @@
-"""The union of every rank's sketch."""
+"""The union of every rank's sketch or filter."""
 
 from typing import Any
 
 import torch
 
+from cuhash._api._bloom_filter import BloomFilter
 from cuhash._api._hyperloglog import HyperLogLog
 from cuhash.distributed._peers import Peers
 
 
-def all_reduce(sketch: HyperLogLog, group: Any = None, *, stream: Any = None) -> None:
-    """Merge the sketches of all ranks into each. Every rank must call it.
+def all_reduce(sketch: HyperLogLog | BloomFilter, group: Any = None, *, stream: Any = None) -> None:
+    """Merge the sketches or filters of all ranks into each. Every rank must call it.
 
     Parameters
     ----------
-    sketch : HyperLogLog
+    sketch : HyperLogLog or BloomFilter
     group : torch.distributed.ProcessGroup, optional
         The default is all ranks.
     stream : stream, optional
@@ -34,11 +35,23 @@ def all_reduce(sketch: HyperLogLog, group: Any = None, *, stream: Any = None) ->
     """
     peers = Peers(group)
     with peers.agreement("all_reduce") as told:
-        if not isinstance(sketch, HyperLogLog):
-            raise TypeError(f"sketch must be a HyperLogLog, not a {type(sketch).__name__}")
-        settings = ", ".join(f"{name} {value}" for name, value in sketch._hashing().items())
-        told.step = f"all_reduce with {settings}, precision {sketch.precision}"
-        registers = torch.from_numpy(sketch.registers(stream=stream)).to(peers.wire)
-    peers.keep_highest(registers)
+        if isinstance(sketch, BloomFilter):
+            told.step = f"all_reduce of a filter {sketch._described()}"
+            own = torch.from_dlpack(sketch._snapshot(stream)).to(peers.wire)
+            received = torch.empty_like(own)
+        elif isinstance(sketch, HyperLogLog):
+            settings = ", ".join(f"{name} {value}" for name, value in sketch._hashing().items())
+            told.step = f"all_reduce with {settings}, precision {sketch.precision}"
+            own = torch.from_numpy(sketch.registers(stream=stream)).to(peers.wire)
+        else:
+            raise TypeError(
+                f"sketch must be a HyperLogLog or a BloomFilter, not a {type(sketch).__name__}"
+            )
+    if isinstance(sketch, BloomFilter):
+        peers.keep_any_bits(own, received)
+        with peers.agreement("merge"):
+            sketch._unite(own.to(sketch.device), stream)
+        return
+    peers.keep_highest(own)
     with peers.agreement("merge"):
-        sketch._raise_to(registers.cpu().numpy(), stream)
+        sketch._raise_to(own.cpu().numpy(), stream)

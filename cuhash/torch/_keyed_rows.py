@@ -21,7 +21,7 @@ from cuhash._ops.cache._add import Additions
 from cuhash._ops.cache._layout import MOST_IDS
 from cuhash._ops.embedding._rows import MOST_COLUMNS, Scatter, States, bits_of
 from cuhash.torch import _checkpoints, _handles
-from cuhash.torch._lookup import MODULES, Lookup
+from cuhash.torch._lookup import MODULES, Lookup, Source
 from cuhash.torch._module import ContainerHolder
 from cuhash.torch._operators import view_in_order
 from cuhash.torch._rows import Bags, kernels_for, wait_if_on_host
@@ -150,12 +150,14 @@ class KeyedRows(ContainerHolder):
         return self._look_up_here(keys, scores, bags)
 
     def _look_up_here(self, keys: Any, scores: Any, bags: Bags | None) -> Any:
-        weight = self.weight
-        ids = self._admit(keys, scores) if self.training else self.container.get(keys)
+        weight, cache = self.weight, self.container
+        used_at = cache._store.adds * self.training
+        ids = self._admit(keys, scores) if self.training else cache.get(keys)
         notes = notes_of(weight) if self.training else self._notes()
         if not torch.is_grad_enabled():
             return notes.kernels.look_up(weight, ids, bags)[0]
-        return Lookup.apply(weight, bags and bags.scales, (ids, bags, notes))
+        source = Source(cache, keys, used_at, cache._store.adds)
+        return Lookup.apply(weight, bags and bags.scales, (ids, bags, notes, source))
 
     @break_at
     def _on_shards(self, check: Callable[[], tuple[Any, Any, Bags | None]]) -> Any:
@@ -172,7 +174,7 @@ class KeyedRows(ContainerHolder):
         rows = route.fetch(lambda: self._look_up_here(route.keys, arrived, None))
         of_rows = Notes()
         of_rows.kernels = self._notes().kernels
-        return Lookup.apply(rows, bags and bags.scales, (route.places, bags, of_rows))
+        return Lookup.apply(rows, bags and bags.scales, (route.places, bags, of_rows, None))
 
     def _trace(self, keys: Any, scores: Any, bags: Bags | None) -> Any:
         operators, weight = torch.ops.cuhash, self.weight
@@ -185,14 +187,20 @@ class KeyedRows(ContainerHolder):
         is_trained = (
             weight.requires_grad and torch.is_grad_enabled() and not _handles.is_exporting()
         )
-        owner = (self._anchor, name) if is_trained else (None, None)
-        return operators.embedding_rows(
-            weight.detach(), scales, *owner, ids, of_keys, length, self._bundle
+        anchor, *of_gradient = (self._anchor, name, keys) if is_trained else (None, None, None)
+        rows = operators.embedding_rows(
+            weight.detach(), scales, anchor, ids, of_keys, length, self._bundle, *of_gradient
         )
+        if self.training and not weight.requires_grad:
+            operators.embedding_fence(token, rows)
+        return rows
 
     def _admit(self, keys: Any, scores: Any, rows: Any = None) -> Any:
         """Each key's id. A new one's row is started, and then set if there are `rows`."""
         notes, view = self._notes(), view_in_order(keys, "keys")
+        # A checkpointed forward runs again in the backward pass, and its keys have been counted.
+        if rows is None and torch._C._current_graph_task_id() != -1:
+            return self.container.get(view)
         given = NO_VALUES if scores is None else (scores.data_ptr(), 1, 0)
         return self.container._timeline.run(self._queue_admit, None, view, given, rows, notes)
 
@@ -204,7 +212,7 @@ class KeyedRows(ContainerHolder):
         rows, count, table = notes.kernels.rows, keys.rows, weight.data_ptr()
         batch, (ids, ids_at) = Batch(keys.address, count), buffers.new(keys, keys.shape, INT64)
         fresh, states = buffers.scratch(count), notes.states(weight) or _NO_STATES
-        protect = notes.protection(weight, store.adds, holds=given is None)
+        protect = notes.hold.protection(weight, store.adds, holds=given is None)
         if given is None:
             notes.origins = None
         else:
@@ -233,18 +241,20 @@ class KeyedRows(ContainerHolder):
             or weight.shape != self._shape
             or weight.dtype is not notes.kernels.dtype
         ):
-            self._settle()
+            self._settle(self.weight)
         return notes
 
-    def _settle(self) -> None:
+    def _settle(self, weight: Any) -> None:
         """Puts the weight where the kernels reach it, and renews what depends on its place."""
-        weight, cache, device = self.weight, self.container, self._device()
+        cache, device = self.container, self._device()
         self._shape = (cache.capacity, self.dim)
         if weight.shape != self._shape or not weight.is_floating_point():
             raise ValueError(
                 f"weight must be floats of shape {self._shape}, not {described(weight)}"
             )
-        on_host = self.storage == "host"
+        notes, on_host = notes_of(weight), self.storage == "host"
+        if notes.cache and notes.cache() not in (None, cache):
+            raise ValueError("two embeddings cannot share a weight: use one module in both places")
         if not is_reached(weight, device) or weight.is_cpu != (on_host or device.type == "cpu"):
             weight.data = empty_table(self._shape, weight.dtype, device, on_host).copy_(weight.data)
         self._scatter = Scatter(bits_of(self.init_std), hash_seed(self.seed))
@@ -253,22 +263,21 @@ class KeyedRows(ContainerHolder):
         # See _lookup.py.
         with _handles.untraced():
             self._anchor = torch.zeros((), dtype=torch.float32, device=device, requires_grad=True)
-        notes = notes_of(weight)
-        notes.device, notes.shards = device, self._shards
+        notes.device, notes.shards, notes.cache = device, self._shards, weakref.ref(cache)
         notes.kernels = kernels_for(device, weight.dtype, self.dim, self._bundle)
         notes.address = weight.data_ptr()
         MODULES[cache] = weakref.ref(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight" and isinstance(value, torch.nn.Parameter):
+            self._settle(value)
         super().__setattr__(name, value)
-        if name == "weight":
-            self._settle()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.storage == "device" and self.weight.device != self._device():
             self.container._move_to(str(self.weight.device))
-        self._settle()
+        self._settle(self.weight)
 
     def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Self:
         """Rows on the host follow only a cast."""
@@ -284,7 +293,7 @@ class KeyedRows(ContainerHolder):
             )
 
         torch.nn.Module._apply(self, convert, recurse)
-        self._settle()
+        self._settle(self.weight)
         return self
 
     def _save_to_state_dict(

@@ -5,13 +5,13 @@ itself, and stays in the graph by giving a gradient to the module's `anchor`.
 """
 
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from cuhash._core._errors import Error
 from cuhash.torch._handles import container_named
-from cuhash.torch._operators import library
+from cuhash.torch._operators import library, view_in_order
 from cuhash.torch._rows import Bags, kernels_for, real_type
 from cuhash.torch._untraced import never_compile
 from cuhash.torch._weights import Notes, is_reached
@@ -20,33 +20,56 @@ from cuhash.torch._weights import Notes, is_reached
 MODULES: "weakref.WeakKeyDictionary[Any, weakref.ref[Any]]" = weakref.WeakKeyDictionary()
 
 
+class Source(NamedTuple):
+    """Where a lookup's ids came from: the keys, the add that stamped them, and the adds so far."""
+
+    cache: Any
+    keys: Any
+    used_at: int
+    adds: int
+
+    def still_held(self, ids: Any) -> Any:
+        """With -1 where a row has gone to another key, which must not get this one's gradient."""
+        return ids.where(self.cache.get(view_in_order(self.keys)) == ids, -1)
+
+
 class Lookup(torch.autograd.Function):  # type: ignore[misc]
-    """`scales` are the bags', apart so that autograd sees them."""
+    """`scales` are the bags', apart so that autograd sees them. There is no Source for a table that
+    is not a weight."""
 
     @staticmethod
-    def forward(ctx: Any, table: Any, scales: Any, given: tuple[Any, Bags | None, Notes]) -> Any:
-        ids, bags, notes = given
+    def forward(
+        ctx: Any, table: Any, scales: Any, given: tuple[Any, Bags | None, Notes, Source | None]
+    ) -> Any:
+        ids, bags, notes, source = given
         trains_table, trains_scales, _ = ctx.needs_input_grad
-        if scales is not None:
+        if bags is not None:
             ctx.save_for_backward(scales, table if trains_scales else None)
+            ctx.bags = bags._replace(scales=None)
         rows, grouped = notes.kernels.look_up(table, ids, bags, trains_table)
-        ctx.given = table, ids, bags and bags._replace(scales=None), notes, notes.kernels, grouped
+        ctx.given = table, ids, bags is not None, notes, source, notes.kernels, grouped
         return rows
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
         if gradient.requires_grad and torch.is_grad_enabled():
             raise RuntimeError("an embedding of cuhash's has no second derivative")
-        table, ids, bags, notes, kernels, grouped = ctx.given
-        of_table = of_scales = None
-        if bags is not None and ctx.saved_tensors:
+        table, ids, is_pooled, notes, source, kernels, grouped = ctx.given
+        bags = of_table = of_scales = None
+        gradient = gradient.to_dense() if gradient.is_sparse else gradient
+        if source and notes.hold.may_have_lost(source.used_at, source.adds):
+            ids = source.still_held(ids)
+            grouped = grouped and kernels.group(ids, table.shape[0])
+        if is_pooled:
             scales, saved = ctx.saved_tensors
-            bags = bags._replace(scales=scales)
+            bags = ctx.bags._replace(scales=scales)
             if saved is not None:
                 rows, _ = kernels.look_up(saved, ids, None)
                 of_scales = _gradient_of_scales(gradient, rows, bags.of_keys)
         if grouped is not None:
             of_table = notes.gradient(table, *kernels.sum_by_id(gradient, grouped, bags))
+            if source and table.is_leaf:
+                notes.hold.take_gradient(table, source.used_at)
         return of_table, of_scales, None
 
 
@@ -70,7 +93,7 @@ def _admit(token: Any, name: Any, keys: Any, scores: Any, after: Any) -> Any:
 
 
 def _look_up(
-    table: Any, scales: Any, anchor: Any, name: Any, ids: Any, bags: Any, length: int, bundle: Any
+    table: Any, scales: Any, anchor: Any, ids: Any, bags: Any, length: int, bundle: Any, *_: Any
 ) -> Any:
     # A program that was exported and loaded has a plain copy of what was pinned.
     table = table if is_reached(table, ids.device) else table.to(ids.device).contiguous()
@@ -78,11 +101,14 @@ def _look_up(
     return kernels.look_up(table, ids, None if bags is None else Bags(bags, scales, length))[0]
 
 
-def _add_gradient(name: Any, gradient: Any, ids: Any, bags: Any, scales: Any) -> Any:
+def _add_gradient(name: Any, gradient: Any, keys: Any, ids: Any, bags: Any, scales: Any) -> Any:
     module = _module_named(name)
     weight, notes = module.weight, module._notes()
     pooled = None if bags is None else Bags(bags, scales, len(gradient))
-    grouped = notes.kernels.group(ids, len(weight))
+    # Which add gave the ids is not known here.
+    source = Source(module.cache, keys, notes.hold.last_since * module.training, 0)
+    grouped = notes.kernels.group(source.still_held(ids), len(weight))
+    notes.hold.take_gradient(weight, source.used_at)
     found = notes.gradient(weight, *notes.kernels.sum_by_id(gradient, grouped, pooled))
     weight.grad = found if weight.grad is None else weight.grad + found
     return ids.new_zeros((), dtype=torch.float32)
@@ -97,23 +123,23 @@ def find_bags(
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    table, scales, _, name, ids, bags, _, ctx.bundle = inputs
-    ctx.save_for_backward(table if ctx.needs_input_grad[1] else None, scales, name, ids, bags)
+    table, scales, _, ids, bags, _, ctx.bundle, name, keys = inputs
+    ctx.save_for_backward(table if ctx.needs_input_grad[1] else None, scales, ids, bags, name, keys)
 
 
 def _differentiate(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-    table, scales, name, ids, bags = ctx.saved_tensors
-    of_scales = of_anchor = None
+    table, scales, ids, bags, name, keys = ctx.saved_tensors
+    operators, of_scales, of_anchor = torch.ops.cuhash, None, None
     if table is not None:
-        rows = torch.ops.cuhash.embedding_rows(table, None, None, None, ids, None, 0, ctx.bundle)
+        rows = operators.embedding_rows(table, None, None, ids, None, 0, ctx.bundle, None, None)
         of_scales = _gradient_of_scales(gradient, rows, bags)
     if ctx.needs_input_grad[2]:
-        of_anchor = torch.ops.cuhash.embedding_gradient(name, gradient, ids, bags, scales)
-    return None, of_scales, of_anchor, *[None] * 5
+        of_anchor = operators.embedding_gradient(name, gradient, keys, ids, bags, scales)
+    return None, of_scales, of_anchor, *[None] * 6
 
 
 def _described_rows(
-    table: Any, scales: Any, anchor: Any, name: Any, ids: Any, bags: Any, length: Any, bundle: Any
+    table: Any, scales: Any, anchor: Any, ids: Any, bags: Any, length: Any, *_: Any
 ) -> Any:
     shape = ids.shape if bags is None else (length,)
     return ids.new_empty((*shape, table.shape[1]), dtype=table.dtype)
@@ -148,19 +174,22 @@ _define(
     _admit,
     lambda token, name, keys, *_: keys.new_empty(keys.shape, dtype=torch.int64),
 )
+# The name and the keys are for the gradient.
 _define(
-    "embedding_rows(Tensor table, Tensor? scales, Tensor? anchor, Tensor? name, Tensor ids, "
-    "Tensor? bags, SymInt length, str? bundle) -> Tensor",
+    "embedding_rows(Tensor table, Tensor? scales, Tensor? anchor, Tensor ids, Tensor? bags, "
+    "SymInt length, str? bundle, Tensor? name, Tensor? keys) -> Tensor",
     _look_up,
     _described_rows,
     is_captured=True,
 )
 _define(
-    "embedding_gradient(Tensor name, Tensor gradient, Tensor ids, Tensor? bags, Tensor? scales) "
-    "-> Tensor",
+    "embedding_gradient(Tensor name, Tensor gradient, Tensor keys, Tensor ids, Tensor? bags, "
+    "Tensor? scales) -> Tensor",
     _add_gradient,
-    lambda name, gradient, ids, *_: ids.new_empty((), dtype=torch.float32),
+    lambda name, gradient, keys, *_: keys.new_empty((), dtype=torch.float32),
 )
+# It does nothing, but keeps the reading of rows that nothing holds before the next admission.
+_define("embedding_fence(Tensor(a!) token, Tensor rows) -> ()", lambda *_: None, lambda *_: None)
 torch.library.register_autograd(
     "cuhash::embedding_rows", _differentiate, setup_context=_remember, lib=library
 )

@@ -48,9 +48,12 @@ class RowOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
             _arguments.real("each of betas", beta, 0, 1)
         if len(group.get("betas", (0, 0))) != 2:
             raise ValueError(f"betas must be a pair, not {group['betas']}")
-        for name in self._unsupported:
-            if group.get(name):
-                raise ValueError(f"{name} is not supported, since only the rows in use are updated")
+        self._refuse_unsupported(group)
+
+    def _refuse_unsupported(self, group: dict[str, Any]) -> None:
+        for name in filter(group.get, self._unsupported):
+            hint = ". Give a cyclic scheduler cycle_momentum=False." * (name == "momentum")
+            raise ValueError(f"{name} is not supported, as only the rows in use are updated{hint}")
 
     def _enlist(self) -> None:
         for weight in self._weights():
@@ -96,6 +99,8 @@ class RowOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         ------
         RuntimeError
             If a gradient is dense. Nothing has then changed.
+        ValueError
+            If a scheduler has set a momentum.
 
         Examples
         --------
@@ -114,7 +119,8 @@ class RowOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
             for group in self.param_groups
             for weight in group["params"]
         ]
-        for weight, gradient, _ in steps:
+        for weight, gradient, group in steps:
+            self._refuse_unsupported(group)
             if gradient is not None and not (gradient.is_sparse and gradient.sparse_dim() == 1):
                 raise RuntimeError(
                     "An embedding's gradient is dense, as after a use of its weight by itself."

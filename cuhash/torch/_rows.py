@@ -109,7 +109,9 @@ class Kernels:
             found = ids.new_zeros((bags.length, self.dim), dtype=self.dtype)
             terms = Terms(bags.of_keys.data_ptr(), 0, ids.data_ptr(), _scales(bags), ids.numel())
             self._sum(stream, terms, table, found)
-        return found, Grouped(self.loader, stream, ids, table.shape[0]) if groups else None
+        grouped = Grouped(self.loader, stream, ids, table.shape[0]) if groups else None
+        wait_if_on_host(stream, table)
+        return found, grouped
 
     @_launching
     def group(self, stream: Stream, ids: Any, capacity: int) -> Grouped:
@@ -124,16 +126,17 @@ class Kernels:
         # The rows may lie at any distance, as those of a slice or of a broadcast do.
         gradient = gradient if gradient.ndim == 2 else gradient.reshape(-1, self.dim)
         between_rows, between_columns = gradient.stride()
-        if between_columns != 1 or gradient.is_neg():
-            packed = (gradient if between_rows else gradient[:1]).resolve_neg().contiguous()
-            gradient = packed.expand_as(gradient)
+        # Autograd has tensors of zeros with no memory.
+        if between_columns != 1 or gradient.is_neg() or gradient._is_zerotensor():
+            rows = gradient if between_rows else gradient[:1]
+            gradient = rows.clone(memory_format=torch.contiguous_format).expand_as(gradient)
         distinct, word, grouped.word = grouped.distinct, grouped.word, None
         if word is not None:
             distinct.resize_(1, wait_for_word(self.device, stream, word))
         sums = gradient.new_empty((distinct.shape[1], self.dim))
         if distinct.shape[1]:
-            rows, scales = (0, 0) if bags is None else (bags.of_keys.data_ptr(), _scales(bags))
-            terms = Terms(grouped.runs, grouped.order, rows, scales, grouped.count)
+            sources, scales = (0, 0) if bags is None else (bags.of_keys.data_ptr(), _scales(bags))
+            terms = Terms(grouped.runs, grouped.order, sources, scales, grouped.count)
             self._sum(stream, terms, gradient, sums)
         return distinct.detach(), sums
 
@@ -185,8 +188,9 @@ def kernels_for(device: Any, dtype: Any, dim: int, bundle: str | None) -> Kernel
 
 
 def wait_if_on_host(stream: Stream, table: Any) -> None:
-    """Follows a write to a table, which torch may read from the host at any time."""
+    """Follows a use of a table, which torch may read or write from the host at any time."""
     if table.is_cpu:
+        _refuse_capture(stream)
         stream.synchronize()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_or_false, has_static_value
 
+from cuhash._api._bloom_filter import BloomFilter
 from cuhash._api._calls import CALLS, Call, as_returned
 from cuhash._api._hyperloglog import HyperLogLog
 from cuhash._core import _dtypes
@@ -115,8 +116,8 @@ def _obstacle(name: str, traced: Call, arguments: dict[str, Any]) -> str | None:
             if not is_tensor and argument is not torch:
                 return "without like=torch"
         elif parameter == "other":
-            if not isinstance(argument, HyperLogLog):
-                return "with what is no sketch"
+            if not isinstance(argument, (HyperLogLog, BloomFilter)):
+                return "with what is no sketch or filter"
         elif parameter == "out":
             outs = argument if isinstance(argument, (tuple, list)) else [argument]
             are_tensors = all(isinstance(out, torch.Tensor) for out in outs)

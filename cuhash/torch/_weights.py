@@ -8,6 +8,7 @@ import torch
 
 from cuhash._ops.embedding._rows import States
 from cuhash._runtime import get_device
+from cuhash.torch._holding import Hold
 from cuhash.torch._rows import Kernels
 
 # By the id of the weight, for as long as that lives.
@@ -15,8 +16,6 @@ _notes: dict[int, "Notes"] = {}
 
 
 class Notes:
-    """The rows that have been used since release() are held: no add evicts them."""
-
     # The embedding sets these whenever the weight's address is not this one.
     address = 0
     kernels: Kernels
@@ -24,37 +23,21 @@ class Notes:
     device: Any
     # Its _sharding.Shards, if it has any.
     shards: Any = None
+    # A weak reference to the KeyCache whose ids index it.
+    cache: Any = None
 
     # From a load until the next training: the row of the checkpoint that each row came from.
     origins: Any = None
-    # The cache's adds before the first that is held, now and at the last time that any was.
-    _held_from: int | None = None
-    _last_held_from: int | None = None
-    # The weight's, when a backward pass last reached it, and the forward passes that none has.
-    _version: int | None = None
-    _pending = 0
     # The ids of the last gradient that was made for it.
     _distinct: Any = None
 
     def __init__(self) -> None:
         self.optimizers: list[weakref.ref[Any]] = []
+        self.hold = Hold()
 
     def release(self) -> None:
-        self._held_from = self._version = self._distinct = None
-        self._pending = 0
-
-    def protection(self, weight: Any, adds: int, holds: bool) -> int:
-        """`protect` for the add that follows so many. If it `holds`, its own rows are held too."""
-        # Another library's optimizer, or a parent module's zero_grad(), shows only in its effect.
-        if self._version is not None and (
-            weight._version != self._version or (weight.grad is None and self._pending <= 0)
-        ):
-            self.release()
-        if holds and weight.requires_grad:
-            self._pending += 1
-            if self._held_from is None:
-                self._held_from = self._last_held_from = adds
-        return 1 if self._held_from is None else max(adds - self._held_from, 0) + 1
+        self.hold.release()
+        self._distinct = None
 
     def gradient(self, weight: Any, ids: Any, sums: Any) -> Any:
         """From what sum_by_id() gave, on the weight's device."""
@@ -62,9 +45,6 @@ class Notes:
             stream = torch.cuda.current_stream(ids.device)
             ids, sums = (part.to("cpu", non_blocking=True) for part in (ids, sums))
             stream.synchronize()
-        # Its rows are held again if zero_grad() came between the forward and the backward pass.
-        self._held_from, self._version = self._last_held_from, weight._version
-        self._pending -= 1
         # An alias, since autograd copies a gradient whose parts something else holds.
         self._distinct = ids.detach()
         return torch.sparse_coo_tensor(

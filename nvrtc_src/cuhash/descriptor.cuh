@@ -9,7 +9,7 @@ namespace cuhash::detail {
 // Changes with anything that a ref's code relies on: storage, probing, hashing, or this file.
 constexpr u64 layout_version = 1;
 
-enum class Holder : u64 { map = 1, set, index, sketch };
+enum class Holder : u64 { map = 1, set, index, sketch, filter };
 
 // DType.code in cuhash/_core/_dtypes.py.
 template <class T>
@@ -18,6 +18,9 @@ constexpr u64 dtype_code = 256 * (is_same<T, bf16>       ? 3
                                   : is_signed_integer<T> ? 0
                                                          : 1) +
                            sizeof(T);
+
+// In place of a value's, for a set. One whose kernel has zero there expects a value in each slot.
+constexpr u64 no_values_code = 0xffff;
 
 // The number of columns has its low byte below the holder, and the rest above it.
 template <Holder holder, class Key>
@@ -30,7 +33,7 @@ struct Descriptor {
   u64 signature;  // zero once the container is closed
   u64 stranger;   // the signature of a kernel that was refused
   void* memory;
-  u64 extent;  // a table's buckets, or a sketch's precision
+  u64 extent;  // a table's buckets, a sketch's precision, or a filter's blocks
   u64 seed;    // a table's, or a sketch's Scheme
   u64 capacity;
   u64 usable_slots;  // by keys and tombstones together

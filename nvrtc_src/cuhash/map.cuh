@@ -20,14 +20,14 @@ struct Found {
 
 namespace detail {
 
-template <class Key, class Value, u64 types>
+template <class Key, class Value, u64 types, bool has_values = true>
 struct TableRef {
   static constexpr u64 signature = types;
 
-  using View = TypedTable<PlainKey<Key>, Plain<Value>>;
+  using View = TypedTable<PlainKey<Key>, Plain<Value>, has_values>;
 
   // Whether find() may overlap insert() or accumulate() on this target.
-  static constexpr bool one_cas_per_slot = Table<typename View::Word>::one_cas_per_slot;
+  static constexpr bool one_cas_per_slot = View::Bare::one_cas_per_slot;
 
   Descriptor* descriptor;
 
@@ -38,7 +38,7 @@ struct TableRef {
 
  protected:
   CUHASH_FN Found<Value> find(const Key& key) const {
-    typename Table<typename View::Word>::Found entry{};
+    typename View::Bare::Found entry{};
     const auto plain = bit_cast<PlainKey<Key>>(key);
     if (is_valid()) entry = view().table.find_changing(view().query(View::key_word(plain)));
     return {bit_cast<Value>(View::value_of(entry.value)), entry.present};
@@ -79,10 +79,9 @@ template <Holder holder, class Key, class Value>
 using ValuedRef =
     TableRef<Key, Value, key_signature<holder, PlainKey<Key>> | dtype_code<Plain<Value>>>;
 
-// A set is a map whose values are as wide as its slots allow, and are never read.
 template <class Key>
 using KeyRef =
-    TableRef<Key, Select<(sizeof(Key) > 4), i64, i32>, key_signature<Holder::set, PlainKey<Key>>>;
+    TableRef<Key, i32, key_signature<Holder::set, PlainKey<Key>> | no_values_code, false>;
 
 }  // namespace detail
 

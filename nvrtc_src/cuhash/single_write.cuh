@@ -76,7 +76,7 @@ struct SingleWrite {
     fence();
     if (atomics::load(guard_word()) & guard_bit()) return false;
     fence();
-    View::reduce(how, &placed.slot->value, value);
+    if constexpr (!View::Bare::one_cas_per_slot) View::reduce(how, &placed.slot->value, value);
     return true;
   }
 

@@ -49,14 +49,34 @@ struct alignas(2 * sizeof(Word)) Slot {
   Word key, value;
 };
 
+// A set's slot. It reads as a Slot whose value is zero.
 template <class Word>
+struct KeySlot {
+  static constexpr Word value = 0;
+
+  Word key;
+
+  CUHASH_FN operator Slot<Word>() const { return {key, 0}; }
+};
+
+template <class Word, bool has_values = true>
 struct Storage {
-  static constexpr u32 bucket_slots = bucket_bytes / sizeof(Slot<Word>);
+  using Stored = Select<has_values, Slot<Word>, KeySlot<Word>>;
+
+  static CUHASH_FN Stored stored(Slot<Word> slot) {
+    if constexpr (has_values) {
+      return slot;
+    } else {
+      return {slot.key};
+    }
+  }
+
+  static constexpr u32 bucket_slots = bucket_bytes / sizeof(Stored);
 
   static constexpr u32 segment_slots = segment_buckets * bucket_slots;
 
   struct Bucket {
-    Slot<Word> slots[bucket_slots];
+    Stored slots[bucket_slots];
   };
 
   Counters* counters;
@@ -66,8 +86,8 @@ struct Storage {
   CUHASH_FN u64 main_slots() const { return buckets * bucket_slots; }
   CUHASH_FN u64 all_slots() const { return main_slots() + run_slots; }
 
-  CUHASH_FN Slot<Word>* slot(u64 index) const {
-    return reinterpret_cast<Slot<Word>*>(counters + 1) + index;
+  CUHASH_FN Stored* slot(u64 index) const {
+    return reinterpret_cast<Stored*>(counters + 1) + index;
   }
 
   CUHASH_FN u32* marks() const { return reinterpret_cast<u32*>(slot(all_slots())); }

@@ -30,15 +30,16 @@ struct WordQuery {
     return held == stored();
   }
 
-  CUHASH_FN void publish(Slot<Word>*, u64) const {}
+  CUHASH_FN void publish(Word*, u64) const {}
 };
 
-template <class Word>
-struct Table : Storage<Word> {
-  using Storage<Word>::bucket_slots;
+template <class Word, bool has_values = true>
+struct Table : Storage<Word, has_values> {
+  using Storage<Word, has_values>::bucket_slots;
+  using Stored = typename Storage<Word, has_values>::Stored;
 
   // Where this is false, place() swaps in the key alone and the caller writes the value.
-  static constexpr bool one_cas_per_slot = sizeof(Slot<Word>) == 8 || atomics::has_wide_cas;
+  static constexpr bool one_cas_per_slot = sizeof(Stored) <= 8 || atomics::has_wide_cas;
 
   u64 seed;
 
@@ -49,7 +50,7 @@ struct Table : Storage<Word> {
 
   struct Placed {
     Outcome outcome;
-    Slot<Word>* slot;
+    Stored* slot;
   };
 
   CUHASH_FN u64 hash(Word key) const { return scramble(key ^ seed); }
@@ -90,12 +91,14 @@ struct Table : Storage<Word> {
   CUHASH_FN Found find_changing(const Query& query) const {
     Probe at = probe(query.word());
     const Stop stop = seek<true>(query, at);
-    if (sizeof(Slot<Word>) == 8 || !stop.matched || stop.value != 0) {
-      return {stop.matched, stop.value};
+    if constexpr (sizeof(Stored) > 8) {
+      if (stop.matched && stop.value == 0) {
+        // The halves of 16 bytes are read apart, so this zero may be from before the key arrived.
+        fence();
+        return {true, atomics::load(&this->slot(at.bucket() * bucket_slots + stop.index)->value)};
+      }
     }
-    // The halves of 16 bytes are read apart, so this zero may be from before the key arrived.
-    fence();
-    return {true, atomics::load(&this->slot(at.bucket() * bucket_slots + stop.index)->value)};
+    return {stop.matched, stop.value};
   }
 
   // Finds the key's slot. If there is none and `may_claim`, takes one for it.
@@ -105,13 +108,13 @@ struct Table : Storage<Word> {
     do {
       const Stop stop = seek<true>(query, at);
       const u64 first = at.bucket() * bucket_slots;
-      Slot<Word>* const slots = this->slot(first);
+      Stored* const slots = this->slot(first);
       if (stop.matched) return {Outcome::present, slots + stop.index};
       if (!may_claim || stop.index == bucket_slots) break;
       for (u32 index = stop.index; index < bucket_slots; ++index) {
         const Word found = claim(slots + index, query.claimed(), value);
         if (found == empty_key) {
-          query.publish(slots + index, first + index);
+          query.publish(&slots[index].key, first + index);
           return {Outcome::inserted, slots + index};
         }
         if (query.template matches<true>(found, first + index)) {
@@ -132,7 +135,9 @@ struct Table : Storage<Word> {
     if (atomics::compare_exchange(&placed.slot->key, query.stored(), marker) != query.stored()) {
       return false;
     }
-    if (marker == empty_key) atomics::store(&placed.slot->value, Word(0));
+    if constexpr (has_values) {
+      if (marker == empty_key) atomics::store(&placed.slot->value, Word(0));
+    }
     return true;
   }
 
@@ -171,7 +176,7 @@ struct Table : Storage<Word> {
     Word value = 0;
     CUHASH_UNROLL
     for (u32 index = bucket_slots; index-- > 0;) {
-      const Slot<Word> slot = bucket.slots[index];
+      const Stored slot = bucket.slots[index];
       const bool is_match =
           query.template matches<changing>(slot.key, number * bucket_slots + index);
       match = is_match ? index : match;
@@ -182,8 +187,8 @@ struct Table : Storage<Word> {
   }
 
   // Returns the key that the slot held: empty_key if this thread took it.
-  static CUHASH_FN Word claim(Slot<Word>* slot, Word key, Word value) {
-    if constexpr (one_cas_per_slot) {
+  static CUHASH_FN Word claim(Stored* slot, Word key, Word value) {
+    if constexpr (has_values && one_cas_per_slot) {
       using Whole = Bits<Slot<Word>>;
       const Whole found = atomics::compare_exchange(reinterpret_cast<Whole*>(slot), Whole{},
                                                     bits_of(Slot<Word>{key, value}));

@@ -10,7 +10,8 @@ namespace cuhash {
 // The reductions keep the numbers that they have in Op. cuhash/_ops/table/_rows.py lists the same.
 enum class Write { add, min, max, bit_and, bit_or, bit_xor, insert, assign };
 
-template <class Key, class Value>
+// Without `has_values` it is a set, whose values are all zero, and which can only insert.
+template <class Key, class Value, bool has_values = true>
 struct TypedTable {
   using Word = Select<(sizeof(Key) > 4 || sizeof(Value) > 4), u64, u32>;
 
@@ -18,7 +19,9 @@ struct TypedTable {
   // bits of 32, where sums wrap and comparisons order as they do at its own width.
   using Cell = Wide<Value>;
 
-  Table<Word> table;
+  using Bare = Table<Word, has_values>;
+
+  Bare table;
 
   // The word of a wide key is its address, so the key must outlive it. To be written, the key must
   // be in global memory.
@@ -53,7 +56,7 @@ struct TypedTable {
     }
   }
 
-  CUHASH_FN typename Table<Word>::Found find(Word key) const { return table.find(query(key)); }
+  CUHASH_FN typename Bare::Found find(Word key) const { return table.find(query(key)); }
   CUHASH_FN bool erase(Word key) const { return table.erase(query(key)); }
 
   CUHASH_FN void count_erased(u64 keys) const {
@@ -100,12 +103,14 @@ struct TypedTable {
   // is not zero therefore needs an earlier launch that inserts its keys with identity_word().
   CUHASH_FN Outcome write(Write how, Word key, Word value, bool may_claim) const {
     const auto [outcome, slot] = table.place(query(key), value, may_claim);
-    if (outcome == Outcome::absent) return outcome;
-    if (outcome == Outcome::inserted && Table<Word>::one_cas_per_slot) return outcome;
-    if (how < Write::insert) {
-      reduce(how, &slot->value, value);
-    } else if (how == Write::assign || outcome == Outcome::inserted) {
-      atomics::store(&slot->value, value);
+    if constexpr (has_values) {
+      if (outcome == Outcome::absent) return outcome;
+      if (outcome == Outcome::inserted && Bare::one_cas_per_slot) return outcome;
+      if (how < Write::insert) {
+        reduce(how, &slot->value, value);
+      } else if (how == Write::assign || outcome == Outcome::inserted) {
+        atomics::store(&slot->value, value);
+      }
     }
     return outcome;
   }

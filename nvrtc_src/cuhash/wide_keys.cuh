@@ -46,13 +46,13 @@ class WideQuery {
   }
 
   // The thread that claimed the slot calls it.
-  CUHASH_FN void publish(Slot<u64>* slot, u64 index) const {
+  CUHASH_FN void publish(u64* slot_word, u64 index) const {
     CUHASH_UNROLL_SHORT
     for (u32 column = 0; column < column_count<Key>; ++column) {
       slot_keys_[index].columns[column] = bit_cast<ColumnOf<Key>>(own(column));
     }
     fence();
-    atomics::store(&slot->key, word());
+    atomics::store(slot_word, word());
   }
 
  private:

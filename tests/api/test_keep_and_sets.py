@@ -114,3 +114,15 @@ def test_keep_takes_the_path_that_the_map_was_made_with(device, monkeypatch):
     monkeypatch.setenv("CUHASH_PATH", "neither")
     m.insert([7, 7], [1, 2], keep="last")
     assert m[7] == 2
+
+
+@pytest.mark.parametrize(("key", "most"), [("int32", 8.5), ("int64", 16.5), (("int64", 2), 48.5)])
+@pytest.mark.parametrize("capacity", [100_001, 2**18])
+def test_a_set_has_no_room_for_values(device, key, most, capacity):
+    keys, seen = (
+        np.arange(capacity, dtype=np.dtype(key).base),
+        cuhash.HashSet(key, capacity=capacity, device=device),
+    )
+    seen.insert(np.stack([keys, -keys], 1) if isinstance(key, tuple) else keys)
+    assert len(seen) == seen.capacity == capacity
+    assert seen.nbytes <= most * capacity

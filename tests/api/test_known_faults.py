@@ -204,11 +204,12 @@ def test_an_array_of_another_gpu_is_refused_before_anything_runs(use, gpu_torch,
 def slot_keys(container):
     """The table's own key words, a bucket to a row."""
     slots = container._table.slots
-    layout, word = slots.layout, np.dtype(f"u{slots.layout.slot_bytes // 2}")
+    layout, word = slots.layout, np.dtype(f"u{slots.layout.word_bytes}")
     (_, first), _ = layout.parts_besides_buckets()
     with container._timeline.turn() as buffers:
-        words = buffers.download(slots.memory.address + first, 2 * layout.slots, word)
-    return words[::2].reshape(layout.buckets, -1)
+        step = 1 + layout.has_values
+        words = buffers.download(slots.memory.address + first, step * layout.slots, word)
+    return words[::step].reshape(layout.buckets, -1)
 
 
 def buckets_per_search(container):

@@ -138,6 +138,21 @@ def test_a_ref_of_other_types_is_caught(apply, fixed, options, word, monkeypatch
         len(newer)
 
 
+def test_a_kernel_built_when_sets_had_values_is_turned_away(options):
+    source = """
+    extern "C" __global__ void put(cuhash::SetRef<long> set, bool* is_valid) {
+      // The first release's signature of a SetRef<long>.
+      *is_valid = set.descriptor->admits(0x1020100080000);
+    }"""
+    seen, is_valid = cuhash.HashSet("int64", capacity=10, grow=False, **options), np.ones(1, bool)
+    cuhash.compile_kernel(source, "put", **options).launch(1, 1, seen.ref(), is_valid)
+    assert not is_valid[0]
+    with pytest.raises(
+        TypeError, match=r"another release's headers, and was given a SetRef<int64>"
+    ):
+        seen.check()
+
+
 def test_a_ref_whose_container_is_gone_is_refused(apply, fixed, word):
     ref = fixed(10).ref()
     others = [fixed(10) for _ in range(20)]

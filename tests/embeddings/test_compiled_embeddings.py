@@ -104,6 +104,16 @@ def test_a_whole_step_may_be_compiled(torch, device):
     assert table.eval()(torch.tensor([70, 5, 0]))[:, 0].tolist() == [-6, -1, 0]
 
 
+def test_rows_are_read_before_the_next_admission(torch, device):
+    tables = [cuhash.torch.Embedding(2, 2, device=device).requires_grad_(False) for _ in range(2)]
+    keys = torch.tensor([1, 2], device=device)
+
+    def twice(table):
+        return table(keys) * 2 + table(keys + 2)
+
+    torch.testing.assert_close(torch.compile(twice, fullgraph=True)(tables[0]), twice(tables[1]))
+
+
 def test_bad_offsets_in_compiled_code_change_nothing(torch, device):
     bags = cuhash.torch.EmbeddingBag(4, 2, device=device)
     with pytest.raises(ValueError, match="descend"):

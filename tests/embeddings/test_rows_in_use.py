@@ -29,7 +29,7 @@ def test_a_key_with_no_row_gives_zeros_and_gets_no_gradient(torch, table):
     assert table.cache.clock == clock
 
 
-@pytest.mark.parametrize("release", ["step", "zero_grad", "its own", "a parent's", "torch's step"])
+@pytest.mark.parametrize("release", ["step", "zero_grad", "its own", "a parent's", "torch's"])
 def test_rows_are_held_until_a_step_or_zero_grad(torch, table, release):
     optimizer = cuhash.torch.optim.SGD(table.parameters())
     table(torch.tensor([5])).sum().backward()
@@ -40,13 +40,15 @@ def test_rows_are_held_until_a_step_or_zero_grad(torch, table, release):
     pending.sum().backward()
     refused = torch.cat([*refused, table(torch.tensor([7]))])
     assert not refused.any()
-    refused.sum().backward()
+    with torch.no_grad():
+        table.weight.clamp_(-9, 9)
+        assert not table(torch.tensor([7])).any()
     {
         "step": optimizer.step,
         "zero_grad": optimizer.zero_grad,
         "its own": table.zero_grad,
         "a parent's": torch.nn.Sequential(table).zero_grad,
-        "torch's step": torch.optim.SGD(table.parameters()).step,
+        "torch's": lambda: torch.optim.SGD(table.parameters()).zero_grad(set_to_none=False),
     }[release]()
     assert table(torch.tensor([7])).all()
     assert has_rows(table, [5, 6, 7]) == [True, False, True]
@@ -63,6 +65,44 @@ def test_a_gradient_that_is_only_returned_releases_no_pending_row(torch, table):
     first, _ = table(torch.tensor([5])), table(torch.tensor([6]))
     torch.autograd.grad(first.sum(), table.weight)
     assert not table(torch.tensor([7])).any()
+
+
+@pytest.mark.parametrize("how", ["zero_grad", "eval", "compiled"])
+def test_a_late_gradient_never_reaches_the_key_that_took_its_row(torch, table, how):
+    table(torch.tensor([5, 6])), table.zero_grad()
+    forward = torch.compile(table, backend="aot_eager") if how == "compiled" else table
+    pending = forward.train(how != "eval")(torch.tensor([5, 6]))
+    table.train().zero_grad()
+    table(torch.tensor([6, 7]))
+    pending.sum().backward()
+    assert table.weight.grad.to_dense()[table.cache.get([6, 7]).tolist(), 0].tolist() == [1, 0]
+
+
+def test_another_optimizer_that_zeroes_after_the_forward_still_frees_rows(torch, table):
+    optimizer = torch.optim.SGD(table.parameters())
+    for key in range(6):
+        row = table(torch.tensor([key]))
+        assert row.all()
+        optimizer.zero_grad(), row.sum().backward(), optimizer.step()
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_a_checkpointed_forward_counts_its_keys_once(torch, device, is_reentrant):
+    from torch.utils.checkpoint import checkpoint
+
+    bags = cuhash.torch.EmbeddingBag(4, 1, admit_after=2, device=device)
+    bags.assign(torch.tensor([5]), torch.tensor([[6.0]]))
+    x = torch.ones(1, device=device, requires_grad=True)
+    checkpoint(lambda x: bags(torch.tensor([[5, 7]])) * x, x, use_reentrant=is_reentrant).backward()
+    assert (x.grad.tolist(), bags.weight.grad._values().tolist()) == ([3], [[0.5]])
+    assert has_rows(bags, [5, 7]) == [True, False]
+
+
+def test_gradients_with_no_memory_and_sparse_ones(torch, table):
+    table(torch.tensor([5, 6])).sgn().sum().backward()
+    rows = table(torch.tensor([5, 6]))
+    rows.gather(0, rows.new_ones((1, 3), dtype=torch.int64), sparse_grad=True).sum().backward()
+    assert table.weight.grad.to_dense().tolist() == [[0] * 3, [1] * 3]
 
 
 def test_a_frozen_table_holds_no_rows(torch, table):
@@ -160,6 +200,10 @@ def test_optimizers_refuse_what_they_cannot_do(torch, table):
             kind(table.parameters(), **options)
     with pytest.raises(ValueError, match="an optimizer of torch's"):
         optim.SGD(torch.nn.Linear(2, 2).parameters())
+    cyclic = optim.SGD(table.parameters())
+    torch.optim.lr_scheduler.OneCycleLR(cyclic, 0.1, total_steps=10)
+    with pytest.raises(ValueError, match="cycle_momentum=False"):
+        cyclic.step()
     table.weight.sum().backward()
     with pytest.raises(RuntimeError, match="dense"):
         optim.SGD(table.parameters()).step()
@@ -210,7 +254,9 @@ def test_training_goes_on_after_a_move_and_a_cast(torch, device, storage):
     torch.testing.assert_close(tables[0].weight.float().cpu(), tables[1].weight)
 
 
-def test_a_weight_of_another_shape_is_refused(torch, table):
+def test_a_weight_that_is_shared_or_of_another_shape_is_refused(torch, device, table):
+    with pytest.raises(ValueError, match="cannot share"):
+        cuhash.torch.Embedding(2, 3, device=device).weight = table.weight
     table.weight.data = table.weight.data[:1]
     with pytest.raises(ValueError, match=r"shape \(2, 3\)"):
         table(torch.tensor([5]))

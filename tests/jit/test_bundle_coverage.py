@@ -35,6 +35,10 @@ def use_a_cache(key, keys):
     cache.items(size=5)
 
 
+def use_a_filter(key, keys):
+    cuhash.BloomFilter(key, 100).add(keys, return_new=True)
+
+
 def use_a_multimap(key, keys):
     mm = cuhash.MultiMap(key, "int64")
     mm.insert(keys, 1)
@@ -83,6 +87,7 @@ def assert_covers(tmp_path, monkeypatch, force_path):
     ("container", "use"),
     [
         ("KeyIndex", use_an_index),
+        ("BloomFilter", use_a_filter),
         ("HyperLogLog", use_the_sketches),
         ("functions", use_the_functions),
     ],
@@ -101,6 +106,7 @@ def test_every_image_for_strings_is_covered(container, use, assert_covers):
         ('container = "HashSet"', use_a_set),
         ('container = "KeyIndex"', use_an_index),
         ('container = "KeyCache"', use_a_cache),
+        ('container = "BloomFilter"', use_a_filter),
         ('container = "MultiMap", value = "int64"', use_a_multimap),
         ('container = "HyperLogLog"', use_the_sketches),
         ('container = "functions"', use_the_functions),

@@ -32,6 +32,7 @@ from cuhash._jit._modules import (
     ModuleSpec,
     cache_module,
     embedding_module,
+    filter_module,
     group_sketches_module,
     map_module,
     map_part,
@@ -92,7 +93,7 @@ SPECS += [partition_module(key_of("int64")), ROUTES, sparse_sketches_module(key_
 SPECS += [reducing_module(key_of("int64")), sort_module("results", 8), sort_module("keys", 4)]
 SPECS += [CODES, RANKS, STRINGS, HASHES, AGGREGATE]
 SPECS += [cache_module(key_of("int64"), part) for part in CACHE_PARTS]
-SPECS += [embedding_module(dtype("float32")), GROUP_IDS]
+SPECS += [embedding_module(dtype("float32")), GROUP_IDS, filter_module(key_of("float64"))]
 
 
 @builds("9.0 12.0", exhaustively="7.0")
@@ -128,6 +129,8 @@ def test_every_kernel_for_the_card_with_the_fewest_threads(spec):
         sort_module("rows", 8),
         cache_module(key_of(("float32", 3)), "cache_add"),
         embedding_module(dtype("float16")),
+        map_module(key_of(("int64", 2)), None),
+        map_part(map_module(key_of("int32"), None), "map_partitioned"),
     ],
     ids=lambda spec: spec.name,
 )

@@ -1,4 +1,5 @@
 // The refs as a user's kernels call them. KEY and VALUE are the map's types.
+#include <cuhash/bloom_filter.cuh>
 #include <cuhash/hyperloglog.cuh>
 #include <cuhash/map.cuh>
 
@@ -33,4 +34,12 @@ extern "C" __global__ void observe(cuhash::SetRef<KEY> set, cuhash::IndexRef<KEY
   set.insert(keys[row]);
   sketch.add(keys[row]);
   ids[row] = index.get(keys[row]);
+}
+
+// The first `added` rows add their keys, and every row looks its own up.
+extern "C" __global__ void sieve(cuhash::BloomFilterRef<KEY> filter, const KEY* keys, bool* found,
+                                 int added, int count) {
+  const int row = blockIdx.x * blockDim.x + threadIdx.x;
+  if (row < added) filter.add(keys[row]);
+  if (row < count) found[row] = filter.contains(keys[row]);
 }

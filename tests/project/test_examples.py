@@ -88,3 +88,11 @@ def test_a_report_from_parquet(example):
     daily = sales.groupby(["shop", "day"], dropna=False).agg(**ways).reset_index()
     found = found.sort_values(["shop", "day"], ignore_index=True)
     pd.testing.assert_frame_equal(found, daily.merge(shops, "left", "shop"))
+
+
+def test_deduplicating_documents(example):
+    ran = example("deduplicate_documents.py", 3)
+    (by_set, set_bytes), (by_filter, filter_bytes) = ran["results"].values()
+    assert by_set == list(dict.fromkeys(itertools.chain(*ran["batches"](3))))
+    assert 0.999 * len(by_set) < len(by_filter) == len(set(by_filter) & set(by_set))
+    assert set_bytes > 20 * filter_bytes

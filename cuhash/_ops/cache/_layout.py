@@ -18,7 +18,7 @@ LEDGER = (
 )
 
 # At this load churn seldom fills a bucket, so rebuilding is rare.
-_SLOT_BYTES, _LOAD = 8, 1 / 3
+_WORD_BYTES, _LOAD = 4, 1 / 3
 # The sketch of admission has a block of 64 cells for each two ids, of at least so many.
 _BLOCK_CELLS, _FEWEST_SKETCHED_IDS = 64, 1 << 16
 
@@ -89,7 +89,7 @@ class CacheLayout(NamedTuple):
 
     @property
     def _directory(self) -> Layout:
-        return Layout(_SLOT_BYTES, _LOAD, grows=False).holding(self.capacity)
+        return Layout(_WORD_BYTES, True, _LOAD, grows=False).holding(self.capacity)
 
     @property
     def _sketch_blocks(self) -> int:

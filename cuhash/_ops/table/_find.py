@@ -16,8 +16,8 @@ from cuhash._ops.table._rows import ALWAYS, IF_MANY, IF_SOME
 from cuhash._ops.table._slots import Slots
 from cuhash._runtime import Stream
 
-# By the bytes of a slot. With more, the bins being probed at once outgrow the cache.
-_BLOCKS_PER_PROCESSOR = {8: 6, 16: 8}
+# By the bytes of a word. With more, the bins being probed at once outgrow the cache.
+_BLOCKS_PER_PROCESSOR = {4: 6, 8: 8}
 
 
 class FindPlan(NamedTuple):
@@ -125,7 +125,7 @@ def _find_in_bins(
         default_scalar=defaults[2],
         found=records_found,
     )
-    blocks = _BLOCKS_PER_PROCESSOR[slots.layout.slot_bytes] * module.device.processors
+    blocks = _BLOCKS_PER_PROCESSOR[slots.layout.word_bytes] * module.device.processors
     module.launch(stream, 0, finding, 8, blocks)
     gathering = map_gather(
         map=slots.map,
@@ -138,5 +138,5 @@ def _find_in_bins(
         found=found,
         **trail,
     )
-    staged = one.tile_rows * (slots.layout.slot_bytes // 2 + bool(records_found))
+    staged = one.tile_rows * (slots.layout.word_bytes + bool(records_found))
     _partitioning.launch_on_tiles(slots, stream, gathering, staged)

@@ -15,6 +15,7 @@ SEGMENT_BYTES = SEGMENT_BUCKETS * BUCKET_BYTES
 _RUN_SLOTS = 32
 _SLOTS_PER_MARK_BYTE = 4
 _REMAINDER_BYTES = 8
+_LARGE_SET_SLOTS = 1 << 17
 
 # Beyond any memory, yet small enough for exact arithmetic.
 _ABSURD_CAPACITY = 1 << 52
@@ -25,7 +26,9 @@ class Layout:
     """Of the slots beyond `capacity`, a third may hold keys that are about to make the table
     grow, a third may be tombstones, and a third is always empty, so that misses end quickly."""
 
-    slot_bytes: int
+    # Of a slot's key, and of its value if it has one.
+    word_bytes: int
+    has_values: bool
     max_load: float
     grows: bool
     # Of a key that is kept beside its slot.
@@ -33,11 +36,20 @@ class Layout:
     capacity: int = 0
     slots: int = 0
 
+    @property
+    def slot_bytes(self) -> int:
+        return self.word_bytes * (1 + self.has_values)
+
     def holding(self, capacity: int) -> "Layout":
         """The smallest table like this one that holds so many keys."""
         capacity = min(capacity, _ABSURD_CAPACITY)
         segment_slots = SEGMENT_BYTES // self.slot_bytes
-        slots = max(1, math.ceil(capacity / self.max_load / segment_slots)) * segment_slots
+        needed = capacity / self.max_load
+        slots = max(1, math.ceil(needed / segment_slots)) * segment_slots
+        if not self.has_values and self.max_load <= DEFAULT_MAX_LOAD and slots > _LARGE_SET_SLOTS:
+            # Its counters and its rounding come out of the spare slots, so that it never takes more
+            # than its bytes for each key.
+            slots = int(needed - 4 * _RUN_SLOTS) // segment_slots * segment_slots
         if self.grows:
             capacity = max(capacity, int(slots * self.max_load))
         return replace(self, capacity=capacity, slots=slots)

@@ -41,9 +41,9 @@ LOOKUP_SAMPLE = Sample(0.05, 0.05, most_rows=2048)
 
 SCRATCH_PER_BATCH_BYTE = 3
 
-# Smaller batches do not repay the launches of a partitioned call. Lookups go by a slot's bytes.
+# Smaller batches do not repay the launches of a partitioned call. Lookups go by a word's bytes.
 _FEWEST_INSERTS, _FEWEST_OTHER_WRITES = 3_600_000, 1_600_000
-_FEWEST_LOOKUPS = {8: 7_500_000, 16: 13_000_000}
+_FEWEST_LOOKUPS = {4: 7_500_000, 8: 13_000_000}
 # A block takes a segment, so a table with fewer slots a multiprocessor leaves the card idle.
 _FEWEST_SLOTS_PER_PROCESSOR = 2500
 # The load up to which shared memory combines keys well: that of one block, or in bins that of all.
@@ -80,7 +80,7 @@ def fewest_lookups(device: Device, path: str, layout: Layout) -> int:
         return 1
     if path != "auto" or caches < _SMALLEST_LOOKUP_TABLE:
         return _NEVER
-    fewest = _FEWEST_LOOKUPS[layout.slot_bytes] + layout.nbytes // _TABLE_BYTES_PER_ROW
+    fewest = _FEWEST_LOOKUPS[layout.word_bytes] + layout.nbytes // _TABLE_BYTES_PER_ROW
     # Only the probes that would miss the cache gain anything.
     return int(fewest / (1 - 0.5 / caches))
 
@@ -188,7 +188,7 @@ class Chooser:
         # One pass if that can reach single segments, else two of about the same width.
         shift = 0 if segments <= _MOST_BINS else (segments - 1).bit_length() // 2
         slot_bytes = self._layout.slot_bytes
-        record_bytes = slot_bytes if has_values else slot_bytes // 2
+        record_bytes = slot_bytes if has_values else self._layout.word_bytes
         tile = _ROW_TILE[slot_bytes] if has_values else _KEY_TILE
 
         def partitioning(chunk: int) -> Partitioning:
@@ -214,7 +214,7 @@ class Chooser:
         )
 
     def lookup(self, rows: int, has_values: bool, needs_found: bool) -> Partitioning | None:
-        segments, record_bytes = self._layout.segments, self._layout.slot_bytes // 2
+        segments, record_bytes = self._layout.segments, self._layout.word_bytes
         cached_segments = max(1, int(self._device.cache_bytes * _CACHE_SHARE) // SEGMENT_BYTES)
         shift = max(round(math.log2(cached_segments)), ((segments - 1) // _MOST_BINS).bit_length())
         # Two blocks of the gather share a multiprocessor, and stage a byte beside each record.

@@ -32,9 +32,9 @@ struct Entry {
   Word key, value;
   ColumnOf<Key> wide_key[column_count<Key>];
 
-  CUHASH_FN void read(const Table<Word>& table, u64 index) {
+  CUHASH_FN void read(const BareTable& table, u64 index) {
     key = atomics::load(&table.slot(index)->key);
-    value = atomics::load(&table.slot(index)->value);
+    value = has_values ? atomics::load(value_in(table.slot(index))) : 0;
     CUHASH_UNROLL_SHORT
     for (u32 column = 0; key >= stand_in_key && column != columns; ++column) {
       wide_key[column] = atomics::load(cell(table, index, column));
@@ -43,9 +43,9 @@ struct Entry {
 
   // Leaves it in the slot, and becomes what was there if it `lifts` that, or else a free one. There
   // is never a second Entry, which for a long key would be a kilobyte for each thread.
-  CUHASH_FN void swap(const Table<Word>& table, u64 index, bool lifts) {
+  CUHASH_FN void swap(const BareTable& table, u64 index, bool lifts) {
     swap_part(&table.slot(index)->key, key, lifts);
-    swap_part(&table.slot(index)->value, value, lifts);
+    if (has_values) swap_part(value_in(table.slot(index)), value, lifts);
     CUHASH_UNROLL_SHORT
     for (u32 column = 0; column != columns; ++column) {
       swap_part(cell(table, index, column), wide_key[column], lifts);
@@ -59,13 +59,13 @@ struct Entry {
     own = displaced;
   }
 
-  static CUHASH_FN ColumnOf<Key>* cell(const Table<Word>& table, u64 index, u32 column) {
+  static CUHASH_FN ColumnOf<Key>* cell(const BareTable& table, u64 index, u32 column) {
     return table.wide_keys<ColumnOf<Key>>() + index * columns + column;
   }
 };
 
 // Places `entry`, which becomes the entry that this lifted in turn, or a free one.
-CUHASH_FN void place(const Table<Word>& table, Entry& entry) {
+CUHASH_FN void place(const BareTable& table, Entry& entry) {
   Probe at = table.probe(entry.key);
   do {
     for (u32 offset = 0; offset < table.bucket_slots; ++offset) {
@@ -82,7 +82,7 @@ CUHASH_FN void place(const Table<Word>& table, Entry& entry) {
   entry.key = 0;
 }
 
-CUHASH_FN void rehash_in_place(const Table<Word>& table) {
+CUHASH_FN void rehash_in_place(const BareTable& table) {
   for_each_index(table.main_slots(), [&](u64 index, bool in_range) {
     if (!in_range) return;
     // Read before the mark is set, since from then on the slot may be overwritten. If it already
@@ -101,7 +101,7 @@ CUHASH_FN void rehash_in_place(const Table<Word>& table) {
 }
 
 // Empties the slots that nothing was placed in, and clears the marks for the next cleaning.
-CUHASH_FN void sweep(const Table<Word>& table) {
+CUHASH_FN void sweep(const BareTable& table) {
   for_each_index(table.main_slots() / slots_per_mark_word, [&](u64 word, bool in_range) {
     if (!in_range) return;
     const u32 marks = table.marks()[word];

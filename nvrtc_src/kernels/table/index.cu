@@ -24,7 +24,7 @@ CUHASH_ENTRY(index_add, (row_table_threads, row_table_blocks), u64 phases, u8* w
     if (is_leader) table.header()->first_id = size;
     for_each_index(size > 0 ? count : 0, [&](u64 row, bool in_range) {
       const bool is_chosen = in_range && chosen_by(where)(row);
-      Table<Word>::Found entry{};
+      BareTable::Found entry{};
       if (is_chosen) entry = map.find(Map::key_word(keys[row]));
       sync_warp();
       if (in_range) ids[row] = entry.present ? Map::value_of(entry.value) : is_chosen ? is_new : -1;

@@ -1,5 +1,5 @@
-// A table's writes and lookups, built for one key type and CUHASH_VALUE. All that a first call need
-// not wait for the compiler to build is in other modules.
+// A table's writes and lookups, built for one key type and any CUHASH_VALUE. All that a first call
+// need not wait for the compiler to build is in other modules.
 #include <kernels/table/writer.cuh>
 
 using namespace cuhash;
@@ -9,7 +9,7 @@ using namespace cuhash;
 CUHASH_ENTRY(map_write, (256), Map map, const Key* keys, u64 count, Values<Value> values, u64 how,
              u64 limit, When when, RowMask only, u8* is_new, Remainders remainders, u64 prepare) {
   const Source source{keys, values, false};
-  Writer writer(map, Write(how), prepare, limit, remainders);
+  Writer writer(map, write_of(how), prepare, limit, remainders);
   if (writer.is_needless() || !is_due(when, map)) return;
 
   for_each_index(count, [&](u64 index, bool in_range) {
@@ -27,7 +27,7 @@ CUHASH_ENTRY(map_write, (256), Map map, const Key* keys, u64 count, Values<Value
 // Follows the writes of a float sum. A cell's number is that of its slot.
 CUHASH_ENTRY(map_fold_sums, (256), Map map, Remainders remainders) {
   if (is_float<Value>) {
-    remainders.fold([&](u64 slot) { return cell_in(&map.table.slot(slot)->value); });
+    remainders.fold([&](u64 slot) { return cell_in(value_in(map.table.slot(slot))); });
   }
 }
 
@@ -40,7 +40,7 @@ CUHASH_ENTRY(map_find, (256), Map map, const Key* keys, u64 count, const u8* whe
   u64 matches = 0;
   const auto find_each = [&](auto is_asked) {
     for_each_index(count, [&](u64 row, bool in_range) {
-      Table<Word>::Found entry{};
+      BareTable::Found entry{};
       if (in_range && is_asked(row)) entry = map.find(Map::key_word(keys[row]));
       // Reconverging first makes the stores one transaction.
       sync_warp();

@@ -143,7 +143,7 @@ CUHASH_ENTRY(map_write_combined, (1024), Map map, const void* keys, u64 count, V
              u64 how, u64 limit, When when, u64 shared_buckets, u64 give_up, const u32* fills,
              u64 bins, RowMask only, Leftovers first_pass, Leftovers second_pass,
              Remainders remainders, u64 prepare) {
-  Writer writer(map, Write(how), prepare != 0, limit, remainders);
+  Writer writer(map, write_of(how), prepare != 0, limit, remainders);
   if (!is_due(when, map) || writer.is_needless()) return;
   const u32 passes =
       u32(!only.is_empty()) | u32(first_pass.has_any()) << 1 | u32(second_pass.has_any()) << 2;
@@ -170,7 +170,7 @@ CUHASH_ENTRY(map_write_combined, (1024), Map map, const void* keys, u64 count, V
 // values to carry it runs at the speed of memory.
 CUHASH_ENTRY(map_tally, (1024), Map map, const void* keys, u64 count, u64 value_scalar, u64 limit,
              When when, u64 shared_buckets, u64 give_up, const u32* fills, u64 bins) {
-  if (!is_due(when, map)) return;
+  if (!has_values || !is_due(when, map)) return;
   const Source source{keys, {nullptr, 0, value_scalar}, fills != nullptr};
   Writer writer(map, Write::add, false, limit);
   Combiner<true> combiner(u32(shared_buckets), Write::add, Word(map.table.seed));

@@ -28,7 +28,7 @@ CUHASH_ENTRY(map_partition_rows, (partition_threads), Map map, const void* keys,
              const u32* input_fills, u64 input_capacity, u64 input_bins, Bins bins, u64 shift,
              u64 fan, u64 tile_rows, RowMask leftovers, const Value* value_array, u64 value_step) {
   // The compiler drops the forms of Source that have no array.
-  if (map.table.counters->skew || !value_array) return;
+  if (!has_values || map.table.counters->skew || !value_array) return;
   const Source source{keys, {value_array, value_step, 0}, input_fills != nullptr};
   partition<Row>(map.table, {source, input_fills, u32(input_capacity), u32(input_bins)}, bins,
                  {u32(shift), u32(fan), u32(tile_rows)}, leftovers, {});
@@ -38,14 +38,15 @@ CUHASH_ENTRY(map_partition_rows, (partition_threads), Map map, const void* keys,
 CUHASH_ENTRY(map_write_segments_keys, (segment_threads, segment_blocks - 1), Map map, Bins bins,
              u64 how, u64 limit, u64 is_empty, RowMask leftovers, u64 value_scalar) {
   if (map.table.counters->skew) return;
-  write_segments<4>(map.table, bins, {nullptr, 0, value_scalar}, Write(how), limit, is_empty,
+  write_segments<4>(map.table, bins, {nullptr, 0, value_scalar}, write_of(how), limit, is_empty,
                     leftovers);
 }
 
 CUHASH_ENTRY(map_write_segments_rows, (segment_threads, segment_blocks), Map map, Bins bins,
              u64 how, u64 limit, u64 is_empty, RowMask leftovers, const Value* value_array) {
-  if (map.table.counters->skew || !value_array) return;
-  write_segments<2>(map.table, bins, {value_array, 0, 0}, Write(how), limit, is_empty, leftovers);
+  if (!has_values || map.table.counters->skew || !value_array) return;
+  write_segments<2>(map.table, bins, {value_array, 0, 0}, write_of(how), limit, is_empty,
+                    leftovers);
 }
 
 // Replaces each record by its value, or by `default_scalar`. Blocks take stretches of records in
@@ -74,10 +75,10 @@ CUHASH_ENTRY(map_find_records, (256, resident_threads / 256), Map map, Word* rec
     CUHASH_UNROLL
     for (u32 n = 0; n < group; ++n) {
       const u32 record = first + n * warp_size;
-      Table<Word>::Found entry{};
+      BareTable::Found entry{};
       if (record < end) entry = map.find(keys[n]);
       sync_warp();
-      if (record < end) records[record] = entry.present ? entry.value : absent;
+      if (has_values && record < end) records[record] = entry.present ? entry.value : absent;
       if (record < end && found) found[record] = entry.present;
     }
     if (thread_in_block() == 0) taken[turn] = next;
@@ -114,7 +115,7 @@ CUHASH_ENTRY(map_gather, (1024, resident_threads / 1024), Map map, const Key* ke
           }
         }
       };
-      if (values) copy(staged, records);
+      if (has_values && values) copy(staged, records);
       if (records_found) copy(staged_found, records_found);
     }
     sync_block();
@@ -147,8 +148,8 @@ CUHASH_ENTRY(map_gather, (1024, resident_threads / 1024), Map map, const Key* ke
 // the old slots that it could not move.
 CUHASH_ENTRY(map_rehash_segments, (segment_threads), Map map, Map old_map, RowMask leftovers) {
   constexpr u32 stride = block_threads<segment_threads>, group = 4;
-  const Table<Word> table = map.table;
-  const Table<Word> old = old_map.table;
+  const BareTable table = map.table;
+  const BareTable old = old_map.table;
 
   for (u64 number = block_in_grid(); number < table.segments(); number += blocks_in_grid()) {
     const u64 first = number * old.segments() / table.segments();

@@ -58,7 +58,7 @@ constexpr u32 most_tile_rows = partition_threads * (is_same<Record, Word> ? 16
 // Record is Word or Row. Rows that do not fit go to `leftovers`, unless there is a `trail`.
 // Needs a tile of records and 16 x (fan + 1) bytes of shared memory.
 template <class Record>
-CUHASH_FN void partition(const Table<Word>& table, PassInput input, Bins output, PassShape shape,
+CUHASH_FN void partition(const BareTable& table, PassInput input, Bins output, PassShape shape,
                          RowMask leftovers, Trail trail) {
   constexpr u32 stride = block_threads<partition_threads>;
   constexpr u32 group = most_tile_rows<Record> / stride, own_bins = partition_threads / stride;

@@ -11,15 +11,29 @@
 
 namespace cuhash {
 
+// A set is built with no CUHASH_VALUE.
+#if defined(CUHASH_VALUE)
+constexpr bool has_values = true;
 using Value = CUHASH_VALUE;
-using Map = TypedTable<Key, Value>;
+#else
+constexpr bool has_values = false;
+using Value = i32;
+#endif
+using Map = TypedTable<Key, Value, has_values>;
+using BareTable = Map::Bare;
 using Word = Map::Word;
 using Row = Slot<Word>;
 
 // Such a write keeps remainders: see float_sums.cuh.
 CUHASH_FN bool is_float_sum(Write how) { return is_float<Value> && how == Write::add; }
 
+// What a write does, which for a set the compiler then knows.
+CUHASH_FN Write write_of(u64 how) { return has_values ? Write(how) : Write::insert; }
+
 CUHASH_FN Map::Cell* cell_in(Word* value) { return reinterpret_cast<Map::Cell*>(value); }
+
+// For a set there is none, and this is never used.
+CUHASH_FN Word* value_in(BareTable::Stored* slot) { return &slot->key + has_values; }
 
 // The host launches every side of a choice that map_sample makes, and all but one end at once. This
 // has a bit for each skew at which a launch is wanted. cuhash/_ops/table/_rows.py names them.
@@ -58,13 +72,13 @@ struct Source {
       CUHASH_UNROLL
       for (u32 n = 0; n < group; ++n) rows[n] = wanted(n) ? read(row_of(n)) : Row{};
     };
-    const Word scalar = Map::value_word(values.constant());
+    const Word scalar = has_values ? Map::value_word(values.constant()) : 0;
     const Key* const plain = static_cast<const Key*>(keys);
-    if (is_records && values.array) {
+    if (has_values && is_records && values.array) {
       each([&](u64 row) { return static_cast<const Row*>(keys)[row]; });
     } else if (is_records) {
       each([&](u64 row) { return Row{static_cast<const Word*>(keys)[row], scalar}; });
-    } else if (values.array) {
+    } else if (has_values && values.array) {
       each([&](u64 row) {
         return Row{Map::key_word(plain[row]), Map::value_word(values.array[row * values.step])};
       });
@@ -80,8 +94,9 @@ struct Answers {
   Value* values;
   u8* found;
 
-  CUHASH_FN void write(u64 row, Table<Word>::Found entry) const {
-    if (values) values[row] = entry.present ? Map::value_of(entry.value) : defaults[row];
+  CUHASH_FN void write(u64 row, BareTable::Found entry) const {
+    if (has_values && values)
+      values[row] = entry.present ? Map::value_of(entry.value) : defaults[row];
     if (found) found[row] = entry.present;
   }
 };

@@ -15,9 +15,9 @@ namespace cuhash {
 // store(). The table has fewer than 2^32 buckets.
 class Segment {
  public:
-  static constexpr u32 slots = Table<Word>::segment_slots;
+  static constexpr u32 slots = BareTable::segment_slots;
 
-  CUHASH_FN Segment(const Table<Word>& table, u32 number, Write how)
+  CUHASH_FN Segment(const BareTable& table, u32 number, Write how)
       : table_(table),
         shared_(slots, how, false, 16),
         units_(reinterpret_cast<u128*>(table.slot(u64(number) * slots))) {}
@@ -63,7 +63,8 @@ class Segment {
     for (u32 unit = thread_in_block(); unit < slots / unit_slots; unit += threads_per_block()) {
       Unit stored;
       CUHASH_UNROLL
-      for (u32 n = 0; n < unit_slots; ++n) stored.rows[n] = shared_.get(unit * unit_slots + n);
+      for (u32 n = 0; n < unit_slots; ++n)
+        stored.rows[n] = BareTable::stored(shared_.get(unit * unit_slots + n));
       units_[unit] = bit_cast<u128>(stored);
     }
     // No barrier: load() gives each thread the same slots as this loop.
@@ -71,7 +72,7 @@ class Segment {
   }
 
  private:
-  static constexpr u32 unit_slots = sizeof(u128) / sizeof(Row);
+  static constexpr u32 unit_slots = sizeof(u128) / sizeof(BareTable::Stored);
 
   // The part of Probe that stays in the segment.
   struct HomeProbe {
@@ -84,10 +85,12 @@ class Segment {
   };
 
   struct Unit {
-    Row rows[unit_slots];
+    BareTable::Stored rows[unit_slots];
   };
 
-  static CUHASH_FN u32* new_keys() { return shared_words() + slots * sizeof(Row) / sizeof(u32); }
+  static CUHASH_FN u32* new_keys() {
+    return shared_words() + slots * sizeof(BareTable::Stored) / sizeof(u32);
+  }
 
   // A batch with too many keys would otherwise fill the first segments completely, and every later
   // probe would walk through them all. It is halfway from the limit's share to full.
@@ -109,7 +112,7 @@ class Segment {
     return true;
   }
 
-  Table<Word> table_;
+  BareTable table_;
   SharedSlots shared_;
   u128* units_;
   u32 old_keys_ = 0;
@@ -121,7 +124,7 @@ constexpr u32 segment_blocks = resident_threads >= 1536 ? 6 : 4;
 
 // Applies each bin to the segment of the same number, with `group` rows at a time in each thread.
 template <u32 group>
-CUHASH_FN void write_segments(const Table<Word>& table, Bins bins, Values<Value> values, Write how,
+CUHASH_FN void write_segments(const BareTable& table, Bins bins, Values<Value> values, Write how,
                               u64 limit, bool is_empty, RowMask leftovers) {
   constexpr u32 stride = block_threads<segment_threads>;
   const Source source{bins.records, values, true};

@@ -1,5 +1,5 @@
 // Slots in shared memory, in buckets as the table's are. Keys lie apart from values, so that one
-// load reads a bucket's keys and one narrow CAS claims a slot, on every target. A free slot's value
+// load reads a map's bucket and one narrow CAS claims a slot, on every target. A free slot's value
 // is the reduction's identity, so no reduction races a first write.
 #pragma once
 
@@ -9,7 +9,7 @@ namespace cuhash {
 
 class SharedSlots {
  public:
-  static constexpr u32 bucket_slots = Table<Word>::bucket_slots;
+  static constexpr u32 bucket_slots = BareTable::bucket_slots;
 
   // Takes `slots` rows' worth of the block's shared memory, from its start. A float sum takes a
   // remainder for each as well, after `gap` bytes that are the caller's. If it `tallies`, a row
@@ -25,12 +25,12 @@ class SharedSlots {
   // These three need a barrier between them and write().
   CUHASH_FN void set(u32 index, Row row) const {
     keys_[index] = row.key;
-    values_[index] = row.key == empty_key ? free_value_ : row.value;
+    if (has_values) values_[index] = row.key == empty_key ? free_value_ : row.value;
     if (is_float_sum(how_)) remainders_[index] = identity<f64>(Op::add);
   }
 
   CUHASH_FN Row get(u32 index) const {
-    Row row{keys_[index], values_[index]};
+    Row row{keys_[index], has_values ? values_[index] : 0};
     if (is_float_sum(how_)) {
       row.value = bits_of(rounded_total(Map::cell_of(row.value), remainders_[index]));
     }
@@ -116,7 +116,13 @@ class SharedSlots {
     struct Keys {
       Word words[bucket_slots];
     };
-    const Keys keys = bit_cast<Keys>(load_shared(reinterpret_cast<u128*>(keys_) + bucket));
+    struct Units {
+      u128 parts[sizeof(Keys) / sizeof(u128)];
+    } loaded;
+    const u128* unit = (reinterpret_cast<Units*>(keys_) + bucket)->parts;
+    CUHASH_UNROLL
+    for (u128& part : loaded.parts) part = load_shared(unit++);
+    const Keys keys = bit_cast<Keys>(loaded);
     u32 offset = bucket_slots;
     bool is_match = false;
     CUHASH_UNROLL
@@ -138,6 +144,7 @@ class SharedSlots {
   template <u32 group>
   CUHASH_FN void apply(const Row (&rows)[group], const Attempt (&attempts)[group], u32 placed,
                        u32 inserted) const {
+    if (!has_values) return;
     using Cell = Map::Cell;
     const auto each = [&](u32 chosen, auto act) {
       CUHASH_UNROLL

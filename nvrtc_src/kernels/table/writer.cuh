@@ -17,7 +17,7 @@ class Writer {
         remainders_(remainders),
         room_(map.table.counters, limit) {}
 
-  CUHASH_FN bool is_needless() const { return prepare_ && Table<Word>::one_cas_per_slot; }
+  CUHASH_FN bool is_needless() const { return prepare_ && BareTable::one_cas_per_slot; }
   CUHASH_FN Write how() const { return prepare_ ? Write::insert : asked_; }
   CUHASH_FN bool was_refused() const { return mask_of_lanes(refused_); }
 
@@ -83,9 +83,9 @@ class Writer {
     if constexpr (is_float<Value>) {
       if (is_float_sum(how())) {
         const auto [outcome, slot] = map_.table.place(map_.query(row.key), row.value, may_claim);
-        const bool is_stored = outcome == Outcome::inserted && Table<Word>::one_cas_per_slot;
+        const bool is_stored = outcome == Outcome::inserted && BareTable::one_cas_per_slot;
         if (outcome != Outcome::absent && !is_stored) {
-          remainders_.add(cell_in(&slot->value), slot - map_.table.slot(0),
+          remainders_.add(cell_in(value_in(slot)), slot - map_.table.slot(0),
                           Map::cell_of(row.value));
         }
         return outcome;

@@ -3,6 +3,7 @@
 // runs its threads.
 #pragma once
 
+#include <cuhash/bloom_filter.cuh>
 #include <cuhash/hyperloglog.cuh>
 #include <cuhash/map.cuh>
 #include <kernels/common/entry.cuh>
