@@ -5,6 +5,7 @@ Usage: sanitizer_workload.py DEVICE STRATEGY
 """
 
 import ctypes
+import itertools
 import os
 import pickle
 import re
@@ -287,6 +288,17 @@ def refs():
     assert (len(seen), ids.tolist()) == (len(index), expected.tolist())
 
 
+def sets():
+    for path, key in itertools.product(("direct", "partitioned"), ("int32", "int64")):
+        os.environ["CUHASH_PATH"] = path
+        seen, keys = cuhash.HashSet(key, max_load=0.9, **WHERE), SKEWED.astype(key)
+        seen.insert(keys)
+        seen.erase(keys[::2])
+        seen.reserve(2 * seen.capacity)
+        assert (seen.contains(keys) != np.isin(keys, keys[::2])).all()
+    del os.environ["CUHASH_PATH"]
+
+
 def caches():
     _add.MOST_EXACT_IDS = _add.LEAST_WINDOW = 64
     for policy, admit_after in (("lru", 1), ("lfu", 2), ("score", 1)):
@@ -381,9 +393,10 @@ def main():
         part()
     if WHERE["atomics"] != "cas":
         return
-    # Their images serve both strategies.
+    # The images of the first two serve both strategies, and a set has no atomic that a map lacks.
     long_batches()
     embeddings()
+    sets()
     reached = {name for name, _ in launched}
     assert kernels <= reached, f"never reached: {sorted(kernels - reached)}"
     print(f"All {len(kernels)} kernels were launched.")

@@ -6,12 +6,15 @@ The oracle hashes nothing: each key is made from a number, and dense torch array
 are present and with what value. Each thread has numbers of its own, which it inserts, assigns, adds
 to, erases and looks up. All threads also add to shared ones. In the first half of the rounds the
 numbers in use grow, and the map with them. In the second half a GPU's memory must stay flat.
+
+The threads then share a set, a filter, a cache and an index of strings in the same way.
 """
 
 import argparse
 import contextlib
 import itertools
 import random
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -136,6 +139,67 @@ def soak(dtype, atomics, rows, keys, device):
     return sent
 
 
+def soak_the_others(atomics, rows, keys, device):
+    """Returns the rows that it sent."""
+    numbers, where = keys // THREADS // 8, {"atomics": atomics, "device": device}
+    workers = [Worker(rank, numbers, torch.int64, device) for rank in range(THREADS)]
+    seen, cache = cuhash.HashSet("int64", **where), cuhash.KeyCache("int64", numbers, **where)
+    bits = cuhash.BloomFilter("int64", THREADS * numbers, **where)
+    words = cuhash.KeyIndex("string", **where)
+    # Who has each of the cache's ids follows from its results alone, if they are read in order.
+    holders, in_turn = torch.full((numbers,), -1, device=device), threading.Lock()
+
+    def use_the_cache(worker, batch):
+        with in_turn:
+            ids, fresh, evicted, evicted_keys = cache.add(batch, return_evicted=True)
+            worker.wrong += (
+                holders[ids[fresh]] != evicted_keys[fresh].where(evicted[fresh], -1)
+            ).sum()
+            holders[ids[fresh]] = batch[fresh]
+            assert not (worker.wrong + ((ids >= 0) & (holders[ids] != batch)).sum())
+
+    def work(worker):
+        sent = 0
+        with torch.cuda.stream(worker.stream) if worker.stream else contextlib.nullcontext():
+            while sent < rows // (THREADS * ROUNDS):
+                length = int(numbers ** (1 - worker.random.random() ** 4))
+                chosen = torch.randint(
+                    numbers, (length,), generator=worker.generator, device=device
+                )
+                batch, adds = worker.keys(chosen, worker.rank), worker.random.random() < 0.7
+                worker.wrong += (seen.contains(batch) != worker.present[chosen]).sum()
+                worker.wrong += (worker.shared_present[chosen] & ~bits.contains(batch)).sum()
+                seen.insert(batch) if adds else seen.erase(batch)
+                worker.present[chosen], worker.shared_present[chosen] = adds, True
+                bits.add(batch)
+                use_the_cache(worker, batch)
+                short = (chosen[:1000] % 5000).tolist()
+                ids = words.add([f"word {number}" for number in short]).tolist()
+                assert [id_of.setdefault(*pair) for pair in zip(short, ids, strict=True)] == ids
+                sent += 5 * length
+        return sent
+
+    sent, memory, id_of = 0, [], {}
+    with ThreadPoolExecutor(THREADS) as pool:
+        for _ in range(ROUNDS):
+            if device == "cuda":
+                memory.append(memory_in_use() - seen.nbytes)
+            sent += sum(pool.map(work, workers))
+    assert not any(worker.wrong for worker in workers), "a lookup was wrong"
+    assert len(seen) == sum(int(worker.present.sum()) for worker in workers)
+    listed, ids, _ = cache.items(like=holders)
+    assert torch.equal(listed, holders[ids])
+    assert len(ids) == numbers
+    assert sorted(id_of.values()) == list(range(len(words)))
+    added = sum(int(worker.shared_present.sum()) for worker in workers)
+    assert abs(bits.count() / added - 1) < 0.03
+    print(f"The others, {atomics}: {sent:,} rows; {cache.stats().evictions:,} evictions")
+    if steady := memory[ROUNDS // 2 :]:
+        print(f"  MiB besides the set: {[used >> 20 for used in memory]}")
+        assert max(steady) - min(steady) <= FLAT_BYTES, "device memory is not flat"
+    return sent
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=4 * 10**10, help="at least so many in all")
@@ -145,6 +209,8 @@ def main():
     maps = list(itertools.product(MULTIPLIER, ("cas", "atomic_ref")))
     sent = sum(soak(*m, options.rows // len(maps), options.keys, options.device) for m in maps)
     assert sent >= options.rows
+    for atomics in ("cas", "atomic_ref"):
+        sent += soak_the_others(atomics, options.rows // 16, options.keys, options.device)
     print(f"{sent:,} rows in {time.monotonic() - start:.0f} s, and nothing was lost.")
 
 

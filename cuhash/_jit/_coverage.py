@@ -60,7 +60,7 @@ def specs_of(module: ContainerModule | SourceModule) -> list[ModuleSpec]:
 def _keyed(container: str, key: KeyType, value: DType | None) -> list[ModuleSpec]:
     if container == "bloomfilter":
         chosen = key_type(INT64, ()) if key is STRING else key
-        hashing = [HASHES, STRINGS, CELLS] * (key is STRING)
+        hashing = [HASHES, CODES, STRINGS, CELLS] * (key is STRING)
         return [filter_module(key), row_table_module("choose", chosen), *hashing]
     if key is STRING or (container == "functions" and key.columns > MOST_PLAIN_COLUMNS):
         return _for_columns(container, key, value)

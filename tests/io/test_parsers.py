@@ -184,7 +184,7 @@ def test_a_saved_file(sample, data):
     file = data.draw(spliced(zipped(members))) if part == "archive" else zipped(members)
     with contextlib.suppress(cuhash.FormatError):
         loaded = cuhash.load(io.BytesIO(file), "cpu")
-        assert loaded.count() >= 0 if isinstance(loaded, cuhash.HyperLogLog) else len(loaded) <= 5
+        assert len(loaded) <= 5 if hasattr(loaded, "__len__") else loaded.count() >= 0
 
 
 def test_endless_input_is_refused(tmp_path):

@@ -48,7 +48,7 @@ def eager(device, monkeypatch):
         ("_FEWEST_INSERTS", 10_000),
         ("_FEWEST_OTHER_WRITES", 10_000),
         ("_FEWEST_BINNED", 10_000),
-        ("_FEWEST_LOOKUPS", {8: 10_000, 16: 10_000}),
+        ("_FEWEST_LOOKUPS", {4: 10_000, 8: 10_000}),
         ("_FEWEST_SLOTS_PER_PROCESSOR", 0),
     ]:
         monkeypatch.setattr(_paths, name, value)
@@ -297,3 +297,17 @@ def test_a_trial_write_that_does_not_fit_leaves_no_trace(make_map, held):
     m.accumulate(keys[:held])
     m.accumulate(keys)
     assert_holds(m, keys[:5000], 40 + (np.arange(5000) < held))
+
+
+@pytest.mark.parametrize("skew", ["a marker key", "zipf", "half hot", "distinct"])
+@pytest.mark.parametrize("max_load", [0.5, 0.95])
+def test_a_set_on_every_path(device, eager, shape, word, skew, max_load):
+    keys, seen = SKEWS[skew].astype(word), cuhash.HashSet(word, max_load=max_load, device=device)
+    asked = np.arange(-ROWS // 2, ROWS, dtype=word)
+    seen.insert(keys[: ROWS // 2])
+    seen.erase(keys[: ROWS // 4])
+    seen.insert(keys[ROWS // 2 :])
+    seen.reserve(2 * ROWS)
+    expected = np.union1d(np.setdiff1d(keys[: ROWS // 2], keys[: ROWS // 4]), keys[ROWS // 2 :])
+    assert np.array_equal(np.sort(seen.keys(like=np)), expected)
+    assert np.array_equal(seen.contains(asked), np.isin(asked, expected))
