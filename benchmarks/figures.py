@@ -15,14 +15,13 @@ LOAD = "100M int64 pairs against load, G keys/s"
 HITS = "get of 100M int64 keys against hit rate, G keys/s"
 SKEW = "100M int64 rows against skew, G keys/s"
 
-MAP = "HashMap, 100M keys, G keys/s"
-COUNTING = "Counting 100M int64 keys, G keys/s"
+BY_SIZE = "Calls of n int64 keys, times torch"
+# Each of ours, and what it stands beside.
 HEADLINES = {
-    "int32, load 0.5, insert": "Insert int32",
-    "int32, load 0.5, get present": "Look up int32",
-    "int64, load 0.5, insert": "Insert int64",
-    "int64, load 0.5, get present": "Look up int64",
-    "drawn from 1,000,000": "Count int64, 1M distinct",
+    "isin, against n/2": "isin, against torch.isin",
+    "unique_inverse": "unique_inverse, against torch.unique",
+    "get": "HashMap.get, against searchsorted",
+    "unique_counts": "unique_counts, against torch.unique",
 }
 
 _NOTES = {"cuco": "cuCollections", "target": "Target"}
@@ -70,23 +69,22 @@ def _pyplot():
 
 
 def draw_headline(rows, path):
-    figure, panel = _pyplot().subplots(figsize=(8, 2.3), layout="constrained")
-    found = {(row["work"], row["column"]): row for row in rows if row["section"] in (MAP, COUNTING)}
-    bars = {
-        "cuhash": [found[work, "cas"]["figure"] for work in HEADLINES],
-        "cuCollections": [float(found[work, "cas"]["cuco"]) for work in HEADLINES],
-        "torch, by sorting": [found[work, "torch"]["figure"] for work in HEADLINES],
-    }
-    for number, (name, heights) in enumerate(bars.items()):
-        places = [group + (number - 1) * 0.27 for group in range(len(heights))]
-        color = ("C0", "0.45", "0.75")[number]
-        panel.bar_label(panel.bar(places, heights, 0.25, label=name, color=color), fmt="%.0f")
-    panel.set_xticks(range(len(HEADLINES)), HEADLINES.values())
-    panel.set_ylabel("Billion keys a second")
-    panel.margins(y=0.12)
+    """The lower figure of the two kinds of keys."""
+    figure, panel = _pyplot().subplots(figsize=(8, 3), layout="constrained")
+    for call, label in HEADLINES.items():
+        own = [r for r in rows if r["section"] == BY_SIZE and r["work"].startswith(f"{call};")]
+        sizes = list(dict.fromkeys(row["column"] for row in own))
+        lowest = [min(row["figure"] for row in own if row["column"] == size) for size in sizes]
+        panel.plot(sizes, lowest, "o-", label=label, markersize=4)
+    panel.axhline(1, color="0.4", linestyle="--", label="As fast as torch")
+    panel.set_yscale("log")
+    panel.set_yticks([1, 2, 5, 10], ["1x", "2x", "5x", "10x"])
+    panel.minorticks_off()
+    panel.set_xlabel("int64 keys in the call")
+    panel.set_title("Speed beside torch on an H100, with default arguments", loc="left")
     panel.spines[["top", "right"]].set_visible(False)
-    panel.set_title("100M keys on an H100", loc="left")
-    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    panel.grid(axis="y", alpha=0.3)
+    figure.legend(loc="outside right center", frameon=False)
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 

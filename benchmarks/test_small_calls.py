@@ -6,7 +6,7 @@ from workloads import distinct_keys, drawn_keys, median_seconds, shuffled, torch
 import cuhash
 
 WARM_UPS = 4
-SIZES = [10**power for power in range(3, 8)]
+SIZES = [10**power for power in range(3, 9)]
 BETWEEN = [
     2_500,
     5_000,
@@ -105,7 +105,7 @@ CALLS = {
 
 
 def times_torch(benchmark, rows, ours, theirs, setup=None):
-    runs = 101 if rows <= 10**6 else 15
+    runs = 101 if rows <= 10**6 else 15 if rows <= 10**7 else 5
     our_time = benchmark.pedantic(median_seconds, (ours, runs, setup, WARM_UPS))
     their_time = median_seconds(theirs, runs, warm_ups=WARM_UPS)
     benchmark.extra_info["microseconds"] = [1e6 * our_time, 1e6 * their_time]

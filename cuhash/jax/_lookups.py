@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cuhash._api._bloom_filter import BloomFilter
 from cuhash._api._hashmap import HashMap
 from cuhash._api._hashset import HashSet
+from cuhash._api._keycache import KeyCache
 from cuhash._api._keyindex import KeyIndex
 from cuhash._api._multimap import MultiMap
 from cuhash._core._dtypes import OF_ARRAY, DType
@@ -19,12 +21,12 @@ def get(container: Any, keys: Any, default: Any = None, *, where: Any = None) ->
 
     Parameters
     ----------
-    container : HashMap or KeyIndex
+    container : HashMap, KeyIndex or KeyCache
         As it is when the program runs.
     keys : array_like
         Of any shape, in the key dtype or one that it holds.
     default : number or array_like, optional
-        For a key that is absent or skipped. Without it that has 0, or in an index -1.
+        For a key that is absent or skipped. Without it that has 0, or as an id -1.
     where : array_like of bool, optional
         One for each row. A row where it is false is skipped.
 
@@ -44,9 +46,11 @@ def get(container: Any, keys: Any, default: Any = None, *, where: Any = None) ->
     >>> cuhash.jax.get(m, [7, 3], -1).tolist()
     [70, -1]
     """
-    arrays = _rows(container, (HashMap, KeyIndex), keys, where)
-    if isinstance(container, KeyIndex):
-        ids = stage("index_get", container, arrays)
+    arrays = _rows(container, (HashMap, KeyIndex, KeyCache), keys, where)
+    if not isinstance(container, HashMap):
+        ids = stage(
+            "index_get" if isinstance(container, KeyIndex) else "cache_get", container, arrays
+        )
         if default is None:
             return ids
         return jnp.where(ids < 0, _for_each_row(default, ids.shape, OF_ARRAY[ids.dtype]), ids)
@@ -98,7 +102,7 @@ def contains(container: Any, keys: Any, *, where: Any = None) -> Any:
 
     Parameters
     ----------
-    container : HashMap, HashSet, KeyIndex or MultiMap
+    container : any but a HyperLogLog
         As it is when the program runs.
     keys : array_like
         Of any shape, in the key dtype or one that it holds.
@@ -121,9 +125,8 @@ def contains(container: Any, keys: Any, *, where: Any = None) -> Any:
     >>> cuhash.jax.contains(m, [7, 3]).tolist()
     [True, False]
     """
-    return stage(
-        "contains", container, _rows(container, (HashMap, HashSet, KeyIndex, MultiMap), keys, where)
-    )
+    kinds = (HashMap, HashSet, KeyIndex, KeyCache, MultiMap, BloomFilter)
+    return stage("contains", container, _rows(container, kinds, keys, where))
 
 
 def _rows(container: Any, kinds: tuple[type, ...], keys: Any, where: Any) -> dict[str, Any]:

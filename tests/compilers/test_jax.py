@@ -305,3 +305,13 @@ def test_ctrl_c_is_never_swallowed(jax, signals_raise, monkeypatch):
             run_until_interrupted()
         assert "KeyboardInterrupt" in repr(raised.value)
     assert swallowed == []
+
+
+def test_a_cache_and_a_filter_are_read(jax, device):
+    cache, seen = (
+        kind("int32", 100, device=device) for kind in (cuhash.KeyCache, cuhash.BloomFilter)
+    )
+    cache.add([70, 30]), seen.add([30])
+    read = jax.jit(lambda x: (cuhash.jax.get(cache, x), cuhash.jax.contains(seen, x)))
+    ids, found = read(jax.numpy.array([30, 5]))
+    assert (ids.tolist(), found.tolist()) == ([1, -1], [True, False])

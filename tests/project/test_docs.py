@@ -54,6 +54,8 @@ def test_a_code_block(block, device, monkeypatch, request):
         pytest.skip("CuPy needs a GPU")
     for library in re.findall(r"(?m)^import (torch|cupy)$", block):
         pytest.importorskip(library)
+    if "bloom_filter_options" in block:
+        pytest.importorskip("pyarrow", "27")
     for library, fixture in (("cuhash.torch", "traced"), ("cuhash.jax", "jax")):
         if f"import {library}" in block:
             request.getfixturevalue(fixture)
