@@ -67,7 +67,7 @@ test-compilers:
 	set -e; for pair in "torch==2.11.0 jax==0.6.2" "torch==2.16.0 jax==0.12.2"; do \
 	  $(PYTHON) -m venv --clear build/compilers; \
 	  build/compilers/bin/pip install --quiet --editable ".[torch,jax]" $$pair hypothesis pandas pytest pytest-xdist safetensors xxhash; \
-	  build/compilers/bin/pytest $(IN_PARALLEL) tests/compilers; \
+	  build/compilers/bin/pytest $(IN_PARALLEL) tests/compilers tests/embeddings; \
 	done
 
 $(BIN)/pip:

@@ -12,10 +12,10 @@ BLOCK_BYTES = 32
 _TILE_ROWS, _MOST_BINS, _TILES_PER_BLOCK = 4096, 256, 8
 _ADDER_BYTES, _ORDERING_BYTES = 8 * 512, 8 * _TILE_ROWS + 4 * (_MOST_BINS + 32)
 # The share of the cache that one bin's part of the filter should take, and the most that it may.
-_BIN_SHARE, _LARGEST_BIN_SHARE = 1 / 8, 1 / 2
+_BIN_SHARE, _LARGEST_BIN_SHARE = 1 / 6, 1 / 2
 # For a lookup and for an add: the smallest filter that gains from bins, in caches, and the fewest
 # rows, besides so many for each block.
-_FEWEST = {False: (1.7, 4_000_000, 1.0), True: (0.8, 1_000_000, 0.5)}
+_FEWEST = {False: (1.1, 4_000_000, 1.0), True: (0.8, 1_000_000, 0.5)}
 # A longer batch goes in chunks, which bounds the workspace.
 CHUNK_ROWS = 1 << 27
 

@@ -146,7 +146,9 @@ def _described_rows(
 
 
 def _described_bags(offsets: Any, count: Any, _: bool, is_mean: bool, dtype: Any, *__: Any) -> Any:
-    return offsets.new_empty(count), offsets.new_empty(count * is_mean, dtype=real_type(dtype))
+    return offsets.new_empty(count), offsets.new_empty(
+        count if is_mean else 0, dtype=real_type(dtype)
+    )
 
 
 def _define(schema: str, run: Any, describe: Any, is_captured: bool = False) -> None:

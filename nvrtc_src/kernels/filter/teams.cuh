@@ -22,20 +22,7 @@ class Adder {
 
   CUHASH_FN void add(u64 hash, bool is_wanted) const {
     // Atomics on one address queue up, so a key that the block has just had is left out.
-#if !(VARIANT & 1)
     is_wanted = is_wanted && atomics::exchange(recent() + hash % recent_hashes, hash) != hash;
-#endif
-#if VARIANT & 2
-    const u32 own = is_wanted ? filter_.block_of(hash) : no_block;
-    CUHASH_UNROLL
-    for (u32 n = 0; n < 8; ++n) {
-      const u32 owner = lane() / 8 * 8 + n;
-      const u32 block = from_lane(own, owner), low = from_lane(u32(hash), owner);
-      if (block != no_block)
-        atomics::or_(filter_.words + u64(block) * 8 + lane() % 8, filter_.bit_in(lane() % 8, low));
-    }
-    return;
-#endif
     constexpr u32 pairs = SplitBlocks::block_words / 2, team = on_gpu ? pairs : 1;
     const u32 own_block = is_wanted ? filter_.block_of(hash) : no_block;
     CUHASH_UNROLL

@@ -136,7 +136,11 @@ class SharedSlots {
   CUHASH_FN Outcome claim(Attempt attempt, Word key) {
     if (attempt.is_match) return Outcome::present;
     if (attempt.is_full) return Outcome::absent;
-    const Word held = atomics::compare_exchange(keys_ + attempt.index, Word(empty_key), key);
+    Word held;
+    // More keys race for a set's bucket, and with no value to write, any of its slots will do.
+    do {
+      held = atomics::compare_exchange(keys_ + attempt.index, Word(empty_key), key);
+    } while (!has_values && held != empty_key && held != key && ++attempt.index % bucket_slots);
     inserted_ += held == empty_key;
     return held == empty_key ? Outcome::inserted : held == key ? Outcome::present : Outcome::absent;
   }
