@@ -141,7 +141,7 @@ class BloomFilter(Container, kind="BloomFilter"):
                 f"a bitset has 1 to {_MOST_BLOCKS:,} blocks of {BLOCK_BYTES} bytes, and this is "
                 f"{len(bits):,} bytes. Leave out the header that comes before it in a Parquet file."
             )
-        capacity = int(blocks * _filter_sizes.keys_per_block(rate))
+        capacity = _filter_sizes.capacity_of(blocks, rate)
         return cls._holding(key, bits, True, capacity, rate, **options)
 
     @classmethod

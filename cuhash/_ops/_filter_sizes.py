@@ -38,6 +38,12 @@ def blocks_for(capacity: int, error_rate: float) -> int:
     return max(int(wanted), math.ceil(wanted / _SPARE), 1)
 
 
+def capacity_of(blocks: int, error_rate: float) -> int:
+    """One for which blocks_for() gives so many, where there is one."""
+    keys = math.ceil(blocks * keys_per_block(error_rate))
+    return keys if blocks_for(keys, error_rate) == blocks else keys - 1
+
+
 def estimated_keys(set_bits: int, blocks: int) -> int:
     """Each key sets one bit among those of each word of all blocks. A filter with no clear bit
     counts as having half of one."""

@@ -27,7 +27,7 @@ from cuhash.torch._operators import view_in_order
 from cuhash.torch._rows import Bags, kernels_for, wait_if_on_host
 from cuhash.torch._sharding import Shards, on_every_rank
 from cuhash.torch._untraced import break_at
-from cuhash.torch._weights import Notes, empty_table, is_reached, notes_of
+from cuhash.torch._weights import Notes, empty_table, is_reached, notes_of, watch_other_optimizers
 
 _NO_STATES = [States()]
 
@@ -121,10 +121,10 @@ class KeyedRows(ContainerHolder):
                 )
             rows = rows.detach().to(keys.device, self.weight.dtype).resolve_neg().contiguous()
         if self._shards is None:
-            return self._admit(keys, scores, rows) >= 0
+            return self._admit(keys, scores, rows)[0] >= 0
         route = self._shards.route(self.container, keys)
         arrived = [route.outward(tensor) for tensor in (scores, rows)]
-        stored = route.homeward(lambda: self._admit(route.keys, *arrived) >= 0)
+        stored = route.homeward(lambda: self._admit(route.keys, *arrived)[0] >= 0)
         return stored[route.places]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -151,13 +151,13 @@ class KeyedRows(ContainerHolder):
 
     def _look_up_here(self, keys: Any, scores: Any, bags: Bags | None) -> Any:
         weight, cache = self.weight, self.container
-        used_at = cache._store.adds * self.training
-        ids = self._admit(keys, scores) if self.training else cache.get(keys)
+        # A lookup in eval() stamps nothing, so only holding every row would hold its own.
+        ids, used_at = self._admit(keys, scores) if self.training else (cache.get(keys), 0)
         notes = notes_of(weight) if self.training else self._notes()
         if not torch.is_grad_enabled():
             return notes.kernels.look_up(weight, ids, bags)[0]
-        source = Source(cache, keys, used_at, cache._store.adds)
-        return Lookup.apply(weight, bags and bags.scales, (ids, bags, notes, source))
+        source = Source(cache, used_at, cache._store.adds)
+        return Lookup.apply(weight, bags and bags.scales, (keys, ids, bags, notes, source))
 
     @break_at
     def _on_shards(self, check: Callable[[], tuple[Any, Any, Bags | None]]) -> Any:
@@ -174,20 +174,20 @@ class KeyedRows(ContainerHolder):
         rows = route.fetch(lambda: self._look_up_here(route.keys, arrived, None))
         of_rows = Notes()
         of_rows.kernels = self._notes().kernels
-        return Lookup.apply(rows, bags and bags.scales, (route.places, bags, of_rows, None))
+        return Lookup.apply(rows, bags and bags.scales, (None, route.places, bags, of_rows, None))
 
     def _trace(self, keys: Any, scores: Any, bags: Bags | None) -> Any:
         operators, weight = torch.ops.cuhash, self.weight
         of_keys, scales, length = bags if bags is not None else (None, None, 0)
         token, name = _handles.tensors_of(self.container._handle)
         if self.training:
-            ids = operators.embedding_admit(token, name, keys, scores, of_keys)
+            ids, used_at = operators.embedding_admit(token, name, keys, scores, of_keys)
         else:
-            ids = self.container.get(keys)
+            ids, used_at = self.container.get(keys), None
         is_trained = (
             weight.requires_grad and torch.is_grad_enabled() and not _handles.is_exporting()
         )
-        anchor, *of_gradient = (self._anchor, name, keys) if is_trained else (None, None, None)
+        anchor, *of_gradient = (self._anchor, name, keys, used_at) if is_trained else [None] * 4
         rows = operators.embedding_rows(
             weight.detach(), scales, anchor, ids, of_keys, length, self._bundle, *of_gradient
         )
@@ -195,18 +195,20 @@ class KeyedRows(ContainerHolder):
             operators.embedding_fence(token, rows)
         return rows
 
-    def _admit(self, keys: Any, scores: Any, rows: Any = None) -> Any:
-        """Each key's id. A new one's row is started, and then set if there are `rows`."""
+    def _admit(self, keys: Any, scores: Any, rows: Any = None) -> tuple[Any, int]:
+        """Each key's id, and the add that stamped them. A new key's row is started, and then set if
+        there are `rows`."""
         notes, view = self._notes(), view_in_order(keys, "keys")
         # A checkpointed forward runs again in the backward pass, and its keys have been counted.
         if rows is None and torch._C._current_graph_task_id() != -1:
-            return self.container.get(view)
+            return self.container.get(view), notes.hold.last_since
         given = NO_VALUES if scores is None else (scores.data_ptr(), 1, 0)
-        return self.container._timeline.run(self._queue_admit, None, view, given, rows, notes)
+        ids, since = self.container._timeline.run(self._queue_admit, None, view, given, rows, notes)
+        return ids, since
 
     def _queue_admit(
         self, buffers: Buffers, keys: View, scores: Values, given: Any, notes: Notes
-    ) -> Any:
+    ) -> tuple[Any, int]:
         buffers.refuse_capture()
         weight, store, stream = self.weight, self.container._store, buffers.stream
         rows, count, table = notes.kernels.rows, keys.rows, weight.data_ptr()
@@ -227,7 +229,7 @@ class KeyedRows(ContainerHolder):
             if given is not None:
                 rows.put(stream, given.data_ptr(), ids_at, count, last_rows, table)
         wait_if_on_host(stream, weight)
-        return ids
+        return ids, store.adds - 1
 
     def _device(self) -> Any:
         return torch.device(self.container.device)
@@ -267,6 +269,7 @@ class KeyedRows(ContainerHolder):
         notes.kernels = kernels_for(device, weight.dtype, self.dim, self._bundle)
         notes.address = weight.data_ptr()
         MODULES[cache] = weakref.ref(self)
+        watch_other_optimizers()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "weight" and isinstance(value, torch.nn.Parameter):

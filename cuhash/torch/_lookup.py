@@ -21,30 +21,29 @@ MODULES: "weakref.WeakKeyDictionary[Any, weakref.ref[Any]]" = weakref.WeakKeyDic
 
 
 class Source(NamedTuple):
-    """Where a lookup's ids came from: the keys, the add that stamped them, and the adds so far."""
+    """Where a lookup's ids came from: the add that stamped them, and the adds by then."""
 
     cache: Any
-    keys: Any
     used_at: int
     adds: int
 
-    def still_held(self, ids: Any) -> Any:
+    def still_held(self, keys: Any, ids: Any) -> Any:
         """With -1 where a row has gone to another key, which must not get this one's gradient."""
-        return ids.where(self.cache.get(view_in_order(self.keys)) == ids, -1)
+        return ids.where(self.cache.get(view_in_order(keys)) == ids, -1)
 
 
 class Lookup(torch.autograd.Function):  # type: ignore[misc]
-    """`scales` are the bags', apart so that autograd sees them. There is no Source for a table that
-    is not a weight."""
+    """`scales` are the bags', apart so that autograd sees them. There are no keys and no Source for
+    a table that is not a weight."""
 
     @staticmethod
     def forward(
-        ctx: Any, table: Any, scales: Any, given: tuple[Any, Bags | None, Notes, Source | None]
+        ctx: Any, table: Any, scales: Any, given: tuple[Any, Any, Bags | None, Notes, Source | None]
     ) -> Any:
-        ids, bags, notes, source = given
+        keys, ids, bags, notes, source = given
         trains_table, trains_scales, _ = ctx.needs_input_grad
+        ctx.save_for_backward(keys, scales, table if trains_scales else None)
         if bags is not None:
-            ctx.save_for_backward(scales, table if trains_scales else None)
             ctx.bags = bags._replace(scales=None)
         rows, grouped = notes.kernels.look_up(table, ids, bags, trains_table)
         ctx.given = table, ids, bags is not None, notes, source, notes.kernels, grouped
@@ -55,21 +54,21 @@ class Lookup(torch.autograd.Function):  # type: ignore[misc]
         if gradient.requires_grad and torch.is_grad_enabled():
             raise RuntimeError("an embedding of cuhash's has no second derivative")
         table, ids, is_pooled, notes, source, kernels, grouped = ctx.given
+        keys, scales, saved = ctx.saved_tensors
         bags = of_table = of_scales = None
         gradient = gradient.to_dense() if gradient.is_sparse else gradient
         if source and notes.hold.may_have_lost(source.used_at, source.adds):
-            ids = source.still_held(ids)
+            ids = source.still_held(keys, ids)
             grouped = grouped and kernels.group(ids, table.shape[0])
         if is_pooled:
-            scales, saved = ctx.saved_tensors
             bags = ctx.bags._replace(scales=scales)
             if saved is not None:
                 rows, _ = kernels.look_up(saved, ids, None)
                 of_scales = _gradient_of_scales(gradient, rows, bags.of_keys)
         if grouped is not None:
             of_table = notes.gradient(table, *kernels.sum_by_id(gradient, grouped, bags))
-            if source and table.is_leaf:
-                notes.hold.take_gradient(table, source.used_at)
+            if source:
+                notes.hold.take_gradient(source.used_at)
         return of_table, of_scales, None
 
 
@@ -88,8 +87,9 @@ def _module_named(name: Any) -> Any:
     return found()
 
 
-def _admit(token: Any, name: Any, keys: Any, scores: Any, after: Any) -> Any:
-    return _module_named(name)._admit(keys, scores)
+def _admit(token: Any, name: Any, keys: Any, scores: Any, after: Any) -> tuple[Any, Any]:
+    ids, used_at = _module_named(name)._admit(keys, scores)
+    return ids, ids.new_full((), used_at)
 
 
 def _look_up(
@@ -101,14 +101,17 @@ def _look_up(
     return kernels.look_up(table, ids, None if bags is None else Bags(bags, scales, length))[0]
 
 
-def _add_gradient(name: Any, gradient: Any, keys: Any, ids: Any, bags: Any, scales: Any) -> Any:
+def _add_gradient(
+    name: Any, gradient: Any, keys: Any, used_at: Any, ids: Any, bags: Any, scales: Any
+) -> Any:
     module = _module_named(name)
     weight, notes = module.weight, module._notes()
     pooled = None if bags is None else Bags(bags, scales, len(gradient))
-    # Which add gave the ids is not known here.
-    source = Source(module.cache, keys, notes.hold.last_since * module.training, 0)
-    grouped = notes.kernels.group(source.still_held(ids), len(weight))
-    notes.hold.take_gradient(weight, source.used_at)
+    source = Source(module.cache, 0 if used_at is None else int(used_at), 0)
+    if notes.hold.may_have_lost(source.used_at, source.adds):
+        ids = source.still_held(keys, ids)
+    grouped = notes.kernels.group(ids, len(weight))
+    notes.hold.take_gradient(source.used_at)
     found = notes.gradient(weight, *notes.kernels.sum_by_id(gradient, grouped, pooled))
     weight.grad = found if weight.grad is None else weight.grad + found
     return ids.new_zeros((), dtype=torch.float32)
@@ -123,19 +126,19 @@ def find_bags(
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    table, scales, _, ids, bags, _, ctx.bundle, name, keys = inputs
-    ctx.save_for_backward(table if ctx.needs_input_grad[1] else None, scales, ids, bags, name, keys)
+    table, scales, _, ids, bags, _, ctx.bundle, *origin = inputs
+    ctx.save_for_backward(table if ctx.needs_input_grad[1] else None, scales, ids, bags, *origin)
 
 
 def _differentiate(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-    table, scales, ids, bags, name, keys = ctx.saved_tensors
+    table, scales, ids, bags, name, *origin = ctx.saved_tensors
     operators, of_scales, of_anchor = torch.ops.cuhash, None, None
     if table is not None:
-        rows = operators.embedding_rows(table, None, None, ids, None, 0, ctx.bundle, None, None)
+        rows = operators.embedding_rows(table, None, None, ids, None, 0, ctx.bundle, *[None] * 3)
         of_scales = _gradient_of_scales(gradient, rows, bags)
     if ctx.needs_input_grad[2]:
-        of_anchor = operators.embedding_gradient(name, gradient, keys, ids, bags, scales)
-    return None, of_scales, of_anchor, *[None] * 6
+        of_anchor = operators.embedding_gradient(name, gradient, *origin, ids, bags, scales)
+    return None, of_scales, of_anchor, *[None] * 7
 
 
 def _described_rows(
@@ -172,21 +175,21 @@ _define(
 # held, nor which optimizers there are.
 _define(
     "embedding_admit(Tensor(a!) token, Tensor name, Tensor keys, Tensor? scores, Tensor? after) "
-    "-> Tensor",
+    "-> (Tensor, Tensor)",
     _admit,
-    lambda token, name, keys, *_: keys.new_empty(keys.shape, dtype=torch.int64),
+    lambda token, name, keys, *_: (keys.new_empty(keys.shape), keys.new_empty(())),
 )
-# The name and the keys are for the gradient.
+# The last three are for the gradient.
 _define(
     "embedding_rows(Tensor table, Tensor? scales, Tensor? anchor, Tensor ids, Tensor? bags, "
-    "SymInt length, str? bundle, Tensor? name, Tensor? keys) -> Tensor",
+    "SymInt length, str? bundle, Tensor? name, Tensor? keys, Tensor? used_at) -> Tensor",
     _look_up,
     _described_rows,
     is_captured=True,
 )
 _define(
-    "embedding_gradient(Tensor name, Tensor gradient, Tensor keys, Tensor ids, Tensor? bags, "
-    "Tensor? scales) -> Tensor",
+    "embedding_gradient(Tensor name, Tensor gradient, Tensor keys, Tensor? used_at, Tensor ids, "
+    "Tensor? bags, Tensor? scales) -> Tensor",
     _add_gradient,
     lambda name, gradient, keys, *_: keys.new_empty((), dtype=torch.float32),
 )

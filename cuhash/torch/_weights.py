@@ -1,10 +1,12 @@
 """What an embedding and its optimizers both need to know about a weight, and where its rows lie."""
 
+import functools
 import warnings
 import weakref
 from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from cuhash._ops.embedding._rows import States
 from cuhash._runtime import get_device
@@ -74,6 +76,19 @@ def notes_of(weight: Any) -> Notes:
         notes = _notes[id(weight)] = Notes()
         weakref.finalize(weight, _notes.pop, id(weight)).atexit = False
     return notes
+
+
+@functools.cache
+def watch_other_optimizers() -> None:
+    """So that a step of any optimizer releases the rows of the weights that it has."""
+    register_optimizer_step_post_hook(_release_after_step)
+
+
+def _release_after_step(optimizer: Any, *_: Any) -> None:
+    if not torch.compiler.is_compiling():
+        for group in optimizer.param_groups:
+            for notes in filter(None, map(_notes.get, map(id, group["params"]))):
+                notes.release()
 
 
 def is_reached(table: Any, device: Any) -> bool:

@@ -49,16 +49,17 @@ def written_by_pyarrow(column):
     return file.getvalue()[end - chunk.bloom_filter_length // 32 * 32 : end]
 
 
-@pytest.mark.parametrize("key", [*KEY_DTYPES, "string", "binary", "fixed"])
+@pytest.mark.parametrize("key", [*KEY_DTYPES, "string", "binary", "fixed", "rows"])
 def test_the_bits_are_those_of_a_parquet_file(device, key):
     pa = pytest.importorskip("pyarrow")
     if key in ("string", "binary"):
         texts = [None, "", *("é" * (n % 90) + str(n) for n in range(3000)), "x" * 20_000]
         key, keys = "string", pa.array(texts, key)
         column = keys
-    elif key == "fixed":
-        key, keys = ("uint8", 13), random_bits(13 * 3000, "uint8").reshape(-1, 13)
-        column = pa.array(map(bytes, keys), pa.binary(13))
+    elif key in ("fixed", "rows"):
+        rows = random_bits(13 * 3000, "uint8").reshape(-1, 13)
+        column = pa.array(map(bytes, rows), pa.binary(13))
+        key, keys = ("string", column) if key == "fixed" else (("uint8", 13), rows)
     else:
         keys = np.append(random_bits(3000, key), np.array([-0.0], key))
         column = pa.array(keys)
@@ -142,6 +143,13 @@ def test_a_union_equals_a_filter_of_all_the_keys(device, atomics):
     one |= other
     one.merge(one)
     assert one.bitset() == whole.bitset()
+
+
+@pytest.mark.parametrize("blocks", [1, 2, 41, 64, 1 << 15])
+def test_a_bitsets_capacity_makes_a_filter_that_merges_with_it(blocks):
+    read = cuhash.BloomFilter.from_bitset(bytes(32 * blocks), "int64", device="cpu")
+    twin = cuhash.BloomFilter("int64", read.capacity, read.error_rate, device="cpu")
+    assert (read | twin).nbytes == 32 * blocks
 
 
 def test_an_overfull_filter_still_counts(device):

@@ -78,12 +78,37 @@ def test_a_late_gradient_never_reaches_the_key_that_took_its_row(torch, table, h
     assert table.weight.grad.to_dense()[table.cache.get([6, 7]).tolist(), 0].tolist() == [1, 0]
 
 
-def test_another_optimizer_that_zeroes_after_the_forward_still_frees_rows(torch, table):
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_step_of_torchs_own_optimizer_frees_rows(torch, table, is_compiled):
     optimizer = torch.optim.SGD(table.parameters())
+    forward = torch.compile(table, backend="aot_eager") if is_compiled else table
     for key in range(6):
-        row = table(torch.tensor([key]))
-        assert row.all()
-        optimizer.zero_grad(), row.sum().backward(), optimizer.step()
+        rows = forward(torch.tensor([70, key]))
+        assert rows.all()
+        optimizer.zero_grad(), rows.sum().backward(), optimizer.step()
+
+
+@pytest.mark.parametrize("how", ["eager", "compiled", "checkpointed"])
+def test_a_gradient_holds_the_rows_of_its_own_forward(torch, table, how):
+    from torch.utils.checkpoint import checkpoint
+
+    forward = torch.compile(table, backend="aot_eager") if how == "compiled" else table
+    if how == "checkpointed":
+        one = torch.ones((), requires_grad=True)
+        row = checkpoint(lambda x: table(torch.tensor([5])) * x, one, use_reentrant=True)
+        table(torch.tensor([6])), table.zero_grad()
+    else:
+        row = forward(torch.tensor([5]))
+        table.zero_grad(), forward(torch.tensor([6]))
+    row.sum().backward()
+    assert not forward(torch.tensor([7])).any()
+
+
+def test_keys_that_change_before_the_backward_pass_are_noticed(torch, device, table):
+    rows = table(keys := torch.tensor([5], device=device))
+    keys.fill_(6)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        rows.sum().backward()
 
 
 @pytest.mark.parametrize("is_reentrant", [False, True])
