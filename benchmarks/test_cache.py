@@ -1,5 +1,6 @@
 """KeyCache, and embeddings beside torch's table of fixed size."""
 
+import gc
 import itertools
 import statistics
 import time
@@ -123,6 +124,7 @@ def step_seconds(table, optimizer, batches, *offsets):
 def test_an_embedding_step(benchmark, report, kind, name):
     """Ours are full, and have a row for every key unless the keys are from 64 times as many."""
     section = "A training step on 16M rows of 128 floats, ms"
+    gc.collect()  # the card has no room for the tables of two cases
     generator = torch.Generator("cuda").manual_seed(0)
     ours = getattr(cuhash.torch, kind)(ROWS, DIM)
     theirs = getattr(torch.nn, kind)(ROWS, DIM, sparse=True, device="cuda")
