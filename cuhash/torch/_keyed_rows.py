@@ -265,6 +265,8 @@ class KeyedRows(ContainerHolder):
         # See _lookup.py.
         with _handles.untraced():
             self._anchor = torch.zeros((), dtype=torch.float32, device=device, requires_grad=True)
+            # Else autograd would keep the first that comes, which a CUDA graph may own and reuse.
+            self._anchor.grad = torch.zeros_like(self._anchor)
         notes.device, notes.shards, notes.cache = device, self._shards, weakref.ref(cache)
         notes.kernels = kernels_for(device, weight.dtype, self.dim, self._bundle)
         notes.address = weight.data_ptr()

@@ -42,12 +42,15 @@ def trained(torch, device, prepare=lambda model: model, autocasts=False, **optio
         torch.optim.SGD(model.dense.parameters(), 0.1),
     )
     forward = prepare(model)
+    # torch cannot add to a dense gradient that came out of a CUDA graph.
+    for parameter in model.dense.parameters():
+        parameter.grad = torch.zeros_like(parameter)
     for step in range(12):
         with torch.autocast(device, torch.bfloat16, enabled=autocasts):
             forward(*batch(torch, device, step)).float().square().mean().backward()
         assert model.users.weight.grad.is_sparse
         for optimizer in optimizers * (step % 4 != 0):
-            optimizer.step(), optimizer.zero_grad()
+            optimizer.step(), optimizer.zero_grad(set_to_none=optimizer is optimizers[0])
     assert model.users.cache.stats().evictions > 0
     return model
 
