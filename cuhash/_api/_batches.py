@@ -9,6 +9,7 @@ from cuhash._core._dtypes import BOOL
 from cuhash._core._errors import CapacityError
 from cuhash._core._signals import HeldSignals, signals_held_if
 from cuhash._interop import Buffers, View
+from cuhash._keys import KeyType
 from cuhash._ops import _cells, _unique
 from cuhash._ops._row_table import Batch
 from cuhash._ops._workspace import COUNT, NO_VALUES, WHOLE, WRITE, size_class
@@ -132,11 +133,16 @@ def _write_keeping(
         for first in reversed(starts) if (rows.how == "insert") == keeps_last else starts:
             piece = rows.part(first, min(step, rows.length - first), table.slots.settings)
             batch = Batch(piece.keys, piece.length, where and where + first)
-            plan = _unique.plan_choice(buffers.loader, table.key, size_class(piece.length))
-            with buffers.scratch_scope():
-                workspace = buffers.scratch(plan.workspace_bytes)
-                _unique.run_choice(plan, buffers.stream, workspace, batch, keeps_last, chosen)
+            choose_rows(buffers, table.key, batch, keeps_last, chosen)
             table.write(buffers, piece._replace(only=chosen))
+
+
+def choose_rows(buffers: Buffers, key: KeyType, batch: Batch, is_last: bool, chosen: int) -> None:
+    """Names the first or the last row of each key in the RowMask `chosen`."""
+    plan = _unique.plan_choice(buffers.loader, key, size_class(batch.rows))
+    with buffers.scratch_scope():
+        workspace = buffers.scratch(plan.workspace_bytes)
+        _unique.run_choice(plan, buffers.stream, workspace, batch, is_last, chosen)
 
 
 def _rows_within_limit(buffers: Buffers, table: Table, rows: int) -> int:

@@ -95,7 +95,7 @@ class BloomFilter(Container, kind="BloomFilter"):
         super().__init__(filter_module(key), atomics, device, bundle, capturable=True)
         with self._timeline.turn(stream) as buffers:
             self._memory = buffers.allocate(_bytes_of(key, blocks))
-            buffers.stream.zero(self._memory.address, self._memory.nbytes)
+            self._clear(buffers)
         width = INT64.width if key is STRING else key.width
         self._filter = Filter(self._module, SplitBlocks(self._memory.address, blocks), width, path)
         self._timeline.state.append(self._memory)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cuhash._api._batches import choose_rows
 from cuhash._api._lengths import ResultType, new_columns
 from cuhash._api._table_options import hash_seed
 from cuhash._core._dtypes import BOOL, INT64, UINT8
@@ -13,7 +14,7 @@ from cuhash._core._errors import broken_container
 from cuhash._core._signals import HeldSignals
 from cuhash._interop import Buffers, View
 from cuhash._jit._modules import cache_module
-from cuhash._ops import _cells, _unique
+from cuhash._ops import _cells
 from cuhash._ops._row_table import MOST_NARROW_ROWS, Batch
 from cuhash._ops._workspace import NO_VALUES, Values, size_class
 from cuhash._ops.cache import _add, _upkeep
@@ -106,10 +107,7 @@ class CacheStore:
     def last_rows(self, buffers: Buffers, batch: Batch) -> int:
         """A RowMask of each key's last row."""
         mask = buffers.scratch(_cells.mask_bytes(batch.rows))
-        plan = _unique.plan_choice(buffers.loader, self.layout.key, size_class(batch.rows))
-        with buffers.scratch_scope():
-            workspace = buffers.scratch(plan.workspace_bytes)
-            _unique.run_choice(plan, buffers.stream, workspace, batch, True, mask)
+        choose_rows(buffers, self.layout.key, batch, True, mask)
         return mask
 
     def look_up(self, buffers: Buffers, keys: View, gives_ids: bool, out: View | None) -> Any:

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from cuhash._api._batches import choose_rows
 from cuhash._api._codes import Placed
 from cuhash._core._dtypes import BOOL, INT64
 from cuhash._interop import Buffers, Keys, View
 from cuhash._keys import STRING, KeyType, key_type
-from cuhash._ops import _cells, _unique
+from cuhash._ops import _cells
 from cuhash._ops._filter import DIRECT, Filter, FilterPlan
 from cuhash._ops._row_table import MOST_NARROW_ROWS, Batch
-from cuhash._ops._workspace import size_class
 from cuhash._ops.columns import _hashes
 
 _HASH = key_type(INT64, ())
@@ -71,8 +71,6 @@ def _mark_new(buffers: Buffers, bits: Filter, key: KeyType, batch: Batch, is_new
         plan, workspace = _planned(buffers, bits, batch, adds=False)
         bits.find(plan, stream, workspace, batch, True, is_new)
     with buffers.scratch_scope():
-        choice = _unique.plan_choice(buffers.loader, key, size_class(batch.rows))
-        workspace = buffers.scratch(choice.workspace_bytes)
         firsts = buffers.scratch(_cells.mask_bytes(batch.rows))
-        _unique.run_choice(choice, stream, workspace, batch._replace(where=is_new), False, firsts)
+        choose_rows(buffers, key, batch._replace(where=is_new), False, firsts)
         bits.flag_rows(stream, firsts, batch.rows, is_new)

@@ -75,7 +75,7 @@ class HyperLogLog(Container, kind="HyperLogLog"):
         self._precision, self._size = precision, 1 << precision
         # The registers, and their floor: see kernels/sketch/hyperloglog.cu.
         self._memory = buffers.allocate((self._size + 1) * UINT32.width)
-        buffers.stream.zero(self._memory.address, self._memory.nbytes)
+        self._clear(buffers)
         self._timeline.state[:] = [self._memory]
 
     @property
