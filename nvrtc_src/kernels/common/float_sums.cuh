@@ -10,6 +10,7 @@
 
 #include <cuhash/atomics.cuh>
 #include <cuhash/hash.cuh>
+#include <kernels/common/numbers.cuh>
 
 namespace cuhash {
 
@@ -31,24 +32,10 @@ CUHASH_FN void add_in_two_parts(T* cell, f64 term, Keep keep) {
   }
 }
 
-template <class T>
-CUHASH_FN f64 to_f64(T value) {
-  if constexpr (is_half<T>) {
-    return to_f32(value);
-  } else {
-    return value;
-  }
-}
-
 // The cell with its remainder added.
 template <class T>
 CUHASH_FN T rounded_total(T cell, f64 remainder) {
-  const f64 total = ieee_sum(to_f64(cell), remainder);
-  if constexpr (is_half<T>) {
-    return from_f32<T>(f32(total));
-  } else {
-    return T(total);
-  }
+  return converted<T>(ieee_sum(converted<f64>(cell), remainder));
 }
 
 // Rounds, where there is no remainder to add to.

@@ -1,9 +1,23 @@
-// Numbers whose dtype is known only at run time.
+// Converts numbers, whether their dtype is known when compiling or only at run time.
 #pragma once
 
 #include <cuhash/floats.cuh>
 
 namespace cuhash {
+
+// A cast that takes halves too, by way of float32.
+template <class To, class From>
+CUHASH_FN To converted(From number) {
+  if constexpr (is_same<To, From>) {
+    return number;
+  } else if constexpr (is_half<To>) {
+    return from_f32<To>(f32(number));
+  } else if constexpr (is_half<From>) {
+    return to_f32(number);
+  } else {
+    return To(number);
+  }
+}
 
 enum class Kind { signed_integer, unsigned_integer, ieee_float, brain_float, boolean };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kernels/common/entry.cuh>
+#include <kernels/common/numbers.cuh>
 #include <kernels/common/warps.cuh>
 
 namespace cuhash {
@@ -19,19 +20,6 @@ struct alignas(sizeof(T) * width < 16 ? sizeof(T) * width : 16) Piece {
     return reinterpret_cast<Piece*>(const_cast<T*>(row))[piece];
   }
 };
-
-template <class To, class From>
-CUHASH_FN To converted(From number) {
-  if constexpr (is_same<To, From>) {
-    return number;
-  } else if constexpr (is_half<To>) {
-    return from_f32<To>(number);
-  } else if constexpr (is_half<From>) {
-    return to_f32(number);
-  } else {
-    return To(number);
-  }
-}
 
 template <class To, class From, u32 width>
 CUHASH_FN Piece<To, width> converted(const Piece<From, width>& piece) {

@@ -117,7 +117,7 @@ CUHASH_ENTRY(scatter_reduce, (1024), Value* target, Scatter scatter, Values<Valu
         if (sizeof(Value) < sizeof(Partial) && partials) {
           atomics::fetch<op>(partials + offset, partial);
         } else {
-          atomics::fetch<op>(target + offset, narrowed<Value>(partial));
+          atomics::fetch<op>(target + offset, converted<Value>(partial));
         }
       };
       if (fits_cache<op>(scatter)) {
@@ -135,7 +135,7 @@ CUHASH_ENTRY(scatter_fold, (256), const Partial* partials, u64 count, u64 reduct
     constexpr Op op = decltype(constant)::value;
     for_each_index(count, [&](u64 cell, bool in_range) {
       if (in_range && bits_of(partials[cell]) != bits_of(identity<Partial>(op))) {
-        atomics::fetch<op>(cells + cell, narrowed<Value>(partials[cell]));
+        atomics::fetch<op>(cells + cell, converted<Value>(partials[cell]));
       }
     });
   });

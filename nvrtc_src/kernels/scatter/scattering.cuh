@@ -79,20 +79,7 @@ struct Scatter {
 
 template <class T>
 CUHASH_FN Wide<T> widened(T value) {
-  if constexpr (is_half<T>) {
-    return to_f32(value);
-  } else {
-    return value;
-  }
-}
-
-template <class T>
-CUHASH_FN T narrowed(Wide<T> value) {
-  if constexpr (is_half<T>) {
-    return from_f32<T>(value);
-  } else {
-    return T(value);
-  }
+  return converted<Wide<T>>(value);
 }
 
 // Applies fold(held, value) to each lane's cell, and returns what the cell held before that lane.
@@ -113,11 +100,11 @@ CUHASH_FN T fetch_together(T* target, Update<T> update, Fold fold) {
   Wide<T> held{};
   if (lane() == leader && update.offset != nowhere) {
     held = widened(atomics::update(
-        target + update.offset, [&](T cell) { return narrowed<T>(fold(widened(cell), total)); }));
+        target + update.offset, [&](T cell) { return converted<T>(fold(widened(cell), total)); }));
   }
   sync_warp();
   held = from_lane(held, leader);
-  return narrowed<T>(lane() == leader || update.offset == nowhere ? held : fold(held, before));
+  return converted<T>(lane() == leader || update.offset == nowhere ? held : fold(held, before));
 }
 
 }  // namespace cuhash
