@@ -27,7 +27,14 @@ from cuhash.torch._operators import view_in_order
 from cuhash.torch._rows import Bags, kernels_for, wait_if_on_host
 from cuhash.torch._sharding import Shards, on_every_rank
 from cuhash.torch._untraced import break_at
-from cuhash.torch._weights import Notes, empty_table, is_reached, notes_of, watch_other_optimizers
+from cuhash.torch._weights import (
+    Notes,
+    choose_gradient_dtype,
+    empty_table,
+    is_reached,
+    notes_of,
+    watch_other_optimizers,
+)
 
 _NO_STATES = [States()]
 
@@ -259,6 +266,7 @@ class KeyedRows(ContainerHolder):
             raise ValueError("two embeddings cannot share a weight: use one module in both places")
         if not is_reached(weight, device) or weight.is_cpu != (on_host or device.type == "cpu"):
             weight.data = empty_table(self._shape, weight.dtype, device, on_host).copy_(weight.data)
+        choose_gradient_dtype(weight)
         self._scatter = Scatter(bits_of(self.init_std), hash_seed(self.seed))
         self._needs_scores = cache.policy == "score"
         self._bundle = cache._loader.bundle and str(cache._loader.bundle)
@@ -332,6 +340,8 @@ break_at(KeyedRows.assign)
 def integers(tensor: Any, role: str, device: Any) -> Any:
     """As packed int64 on the device. A uint64 keeps its bits."""
     is_tensor = isinstance(tensor, torch.Tensor)
+    if is_tensor and (tensor.layout is not torch.strided or tensor.is_nested):
+        raise TypeError(f"{role} must be a dense tensor, not a sparse or nested one")
     if is_tensor and tensor.dtype is torch.int64 and tensor.device == device:
         return tensor.contiguous()
     if (

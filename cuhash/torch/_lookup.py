@@ -113,6 +113,7 @@ def _add_gradient(
     grouped = notes.kernels.group(ids, len(weight))
     notes.hold.take_gradient(source.used_at)
     found = notes.gradient(weight, *notes.kernels.sum_by_id(gradient, grouped, pooled))
+    found = found.to(weight.grad_dtype)
     weight.grad = found if weight.grad is None else weight.grad + found
     return ids.new_zeros((), dtype=torch.float32)
 

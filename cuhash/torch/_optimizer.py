@@ -139,6 +139,8 @@ class RowOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         are_distinct = notes.are_distinct(ids) or gradient.is_coalesced()
         if weight.is_cpu:
             ids, sums = (part.to(notes.device, non_blocking=True) for part in (ids, sums))
+        if sums.dtype is not weight.dtype:
+            sums = sums.to(weight.dtype)
         ids, sums = ids.contiguous(), sums.contiguous()
         if not are_distinct:
             ids, sums = kernels.sum_by_id(sums, kernels.group(ids, len(weight)), None)

@@ -91,6 +91,15 @@ def _release_after_step(optimizer: Any, *_: Any) -> None:
                 notes.release()
 
 
+def choose_gradient_dtype(weight: Any) -> None:
+    """On the host torch cannot add sparse gradients of float16, so they are float32 there."""
+    dtype = torch.float32 if weight.is_cpu and weight.dtype is torch.float16 else weight.dtype
+    if weight.grad_dtype is not dtype:
+        gradient, weight.grad = weight.grad, None
+        weight.grad_dtype = dtype
+        weight.grad = None if gradient is None else gradient.to(dtype)
+
+
 def is_reached(table: Any, device: Any) -> bool:
     """Whether kernels on that device can use it as it is."""
     is_near = table.device == device or (table.is_cpu and table.is_pinned())

@@ -213,6 +213,14 @@ def test_bad_settings_are_refused(traced, arguments):
         cuhash.torch.EmbeddingBag(**{"capacity": 5, "dim": 2, "device": "cpu"} | arguments)
 
 
+def test_sparse_and_nested_keys_are_refused(torch, device):
+    bags, keys = cuhash.torch.EmbeddingBag(3, 2, device=device), torch.tensor([[1, 2]])
+    for odd in (keys.to_sparse(), torch.nested.as_nested_tensor(keys, layout=torch.jagged)):
+        with pytest.raises(TypeError, match="keys must be a dense tensor"):
+            bags(odd)
+    assert not len(bags.cache)
+
+
 def test_optimizers_refuse_what_they_cannot_do(torch, table):
     optim = cuhash.torch.optim
     for kind, options in [

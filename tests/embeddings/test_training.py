@@ -149,6 +149,22 @@ def test_other_dtypes(torch, device, dtype):
     torch.testing.assert_close(tables[0].weight.float(), tables[1].weight, atol=tolerance, rtol=0)
 
 
+@every_storage
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+def test_gradients_of_float16_accumulate_and_follow_a_cast(torch, device, storage, backend):
+    options = {"storage": storage, "dtype": torch.float16, "device": device}
+    table, keys = cuhash.torch.Embedding(4, 2, init_std=0, **options), torch.tensor([7, 8, 9])
+    optimizer = cuhash.torch.optim.SGD(table.parameters(), 0.5)
+    forward = torch.compile(table, fullgraph=True, backend=backend) if backend else table
+    for step, dtype in enumerate((torch.float16, torch.float64, torch.float16), 1):
+        (forward(keys[:2]) + forward(keys[1:])).sum().backward()
+        table.to(dtype)
+        forward(keys[1:]).sum().backward()
+        assert table.weight.grad.itemsize >= dtype.itemsize
+        optimizer.step(), optimizer.zero_grad()
+        assert rows_of(table, keys)[:, 0].tolist() == [-0.5 * step, -1.5 * step, -step]
+
+
 def train(torch, table, optimizer, steps):
     for step in steps:
         keys = (3000 ** torch.rand(900, generator=torch.Generator().manual_seed(step))).long()
