@@ -83,6 +83,9 @@ def compare(steps):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("steps", type=int, nargs="?", default=600)
-    losses = compare(parser.parse_args().steps)
+    steps = parser.parse_args().steps
+    if steps < 0:
+        parser.error("steps cannot be negative")
+    losses = compare(steps)
     for name, loss in losses.items():
         print(f"{name}: held-out loss {loss:.4f}")

@@ -46,6 +46,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("batches", type=int, nargs="?", default=20)
     count = parser.parse_args().batches
+    if count < 0:
+        parser.error("batches cannot be negative")
     results = deduplicate(count)
     for name, (kept, nbytes) in results.items():
         print(f"{name}: kept {len(kept):,} of {count * BATCH_ROWS:,}, in {nbytes / 1e6:.2f} MB")

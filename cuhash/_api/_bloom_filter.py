@@ -33,11 +33,11 @@ class BloomFilter(Container, kind="BloomFilter"):
     Parameters
     ----------
     key_dtype : dtype or (dtype, int)
-        An integer or float of up to 64 bits, a row of up to 1,024 bytes, or "string".
+        An integer, float32 or float64, a row of up to 1,024 bytes, or "string".
     capacity : int
         The distinct keys that it is sized for. More may be added, and raise the rate.
     error_rate : float, default 0.01
-        The most that the share of other keys which seem present is, at that capacity.
+        The highest chance that another key seems present, at that capacity.
     atomics, device, bundle, stream : optional
         As for a HashMap.
 
@@ -102,7 +102,15 @@ class BloomFilter(Container, kind="BloomFilter"):
 
     @classmethod
     def from_bitset(
-        cls, data: Any, key_dtype: Any, error_rate: float = 0.01, **options: Any
+        cls,
+        data: Any,
+        key_dtype: Any,
+        error_rate: float = 0.01,
+        *,
+        atomics: str = "auto",
+        device: Any = None,
+        bundle: Any = None,
+        stream: Any = None,
     ) -> Self:
         """Make a filter of the given bits, such as a Parquet file's for one of its columns.
 
@@ -114,8 +122,8 @@ class BloomFilter(Container, kind="BloomFilter"):
             That of the keys that made them. With "string", a null may be present.
         error_rate : float, default 0.01
             It only sets `capacity`, to the keys that so many bits hold at this rate.
-        **options
-            `atomics`, `device`, `bundle` and `stream`.
+        atomics, device, bundle, stream : optional
+            As for a HashMap.
 
         Returns
         -------
@@ -142,6 +150,7 @@ class BloomFilter(Container, kind="BloomFilter"):
                 f"{len(bits):,} bytes. Leave out the header that comes before it in a Parquet file."
             )
         capacity = _filter_sizes.capacity_of(blocks, rate)
+        options = {"atomics": atomics, "device": device, "bundle": bundle, "stream": stream}
         return cls._holding(key, bits, True, capacity, rate, **options)
 
     @classmethod

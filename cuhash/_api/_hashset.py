@@ -17,8 +17,7 @@ class HashSet(KeyedContainer, kind="HashSet"):
     Parameters
     ----------
     key_dtype : dtype or (dtype, int)
-        An integer or float of up to 64 bits, or a row of up to 1,024 bytes, such as ``("int32",
-        3)``.
+        An integer, float32 or float64, or a row of up to 1,024 bytes, such as ``("int32", 3)``.
     **options
         Those of a HashMap.
 

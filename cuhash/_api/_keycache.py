@@ -70,7 +70,7 @@ class KeyCache(Membership, kind="KeyCache"):
     Parameters
     ----------
     key_dtype : dtype or (dtype, int)
-        An integer or float of up to 64 bits, or a row of up to 1,024 bytes: ``("int32", 3)``.
+        An integer, float32 or float64, or a row of up to 1,024 bytes: ``("int32", 3)``.
     capacity : int
         The number of ids, from 1 to 2**31.
     policy : {"lru", "lfu", "score"}

@@ -21,7 +21,7 @@ class KeyIndex(KeyedContainer, kind="KeyIndex"):
     Parameters
     ----------
     key_dtype : dtype or (dtype, int)
-        An integer or float of up to 64 bits, a row of up to 1,024 bytes such as ``("int32", 3)``,
+        An integer, float32 or float64, a row of up to 1,024 bytes such as ``("int32", 3)``,
         or "string". An index of strings takes any column of them, waits in every `add`, and lists
         its keys as `Strings`.
     id_dtype : {"int64", "int32"}

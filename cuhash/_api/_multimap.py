@@ -43,8 +43,7 @@ class MultiMap(KeyedContainer, kind="MultiMap"):
     Parameters
     ----------
     key_dtype : dtype or (dtype, int)
-        An integer or float of up to 64 bits, or a row of up to 1,024 bytes, such as ``("int32",
-        3)``.
+        An integer, float32 or float64, or a row of up to 1,024 bytes, such as ``("int32", 3)``.
     value_dtype : dtype
         An integer or float of up to 64 bits, float16 and bfloat16 included.
     **options
