@@ -75,7 +75,8 @@ def draw_headline(rows, path):
         own = [r for r in rows if r["section"] == BY_SIZE and r["work"].startswith(f"{call};")]
         sizes = list(dict.fromkeys(row["column"] for row in own))
         lowest = [min(row["figure"] for row in own if row["column"] == size) for size in sizes]
-        panel.plot(sizes, lowest, "o-", label=label, markersize=4)
+        ticks = [size.replace(",000,000", "M") for size in sizes]
+        panel.plot(ticks, lowest, "o-", label=label, markersize=4)
     panel.axhline(1, color="0.4", linestyle="--", label="As fast as torch")
     panel.set_yscale("log")
     panel.set_yticks([1, 2, 5, 10], ["1x", "2x", "5x", "10x"])
